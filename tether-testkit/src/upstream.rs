@@ -1,0 +1,176 @@
+//! A stand-in for the Messages API, on loopback.
+//!
+//! An [`Upstream`] answers `POST /v1/messages` from a script of [`Response`]s and keeps each request
+//! as a [`Recorded`].
+//!
+//! ```
+//! use serde_json::json;
+//! use tether_testkit::upstream::{Response, Upstream, call};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> std::io::Result<()> {
+//! let upstream = Upstream::start().await?;
+//! upstream.script([
+//!     Response::blocks([call("toolu_1", "read", json!({"path": "Cargo.toml"}))]),
+//!     Response::text("It is a workspace."),
+//! ]);
+//! // Point a client at `upstream.url()`, then look at `upstream.requests()`.
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # What it rejects
+//!
+//! A request that the real API would refuse gets a 400, leaves the script as it is, and is recorded
+//! with its [`rejection`](Recorded::rejection):
+//!
+//! | Part | Refused |
+//! |---|---|
+//! | Tools | A repeated name; one that is not 1 to 64 of `A-Za-z0-9_-`; a schema that is not an object, or has `anyOf`, `oneOf` or `allOf` at its root |
+//! | Calls | A bad or repeated id; arguments that are not an object; no result in the next message |
+//! | Results | No call in the previous message; a repeat; other blocks before it; an error without content |
+//! | Content | An empty message; blank text; unsigned thinking |
+//! | Breakpoints | More than four; a one-hour one after a five-minute one |
+//!
+//! A body over [`MAX_BODY_BYTES`] gets a 413.
+//!
+//! # The prompt cache
+//!
+//! [`Usage`] comes from a model of the cache as Anthropic documents it. It shows whether requests
+//! share a prefix. It is no measurement of the real service.
+//!
+//! - A request writes an entry at each breakpoint whose prefix has the model's minimum length.
+//! - It reads the longest entry within 20 positions of a breakpoint. A run of calls is one
+//!   position, and so is a run of results.
+//! - An entry lives for five minutes or an hour after its last use.
+//! - Each model has its own entries. A change of `thinking`, effort or `tool_choice` loses the
+//!   messages and keeps tools and system prompt.
+//! - A token is four bytes of [`Recorded::prompt`].
+
+mod cache;
+mod delivery;
+mod events;
+mod gate;
+mod prompt;
+mod recorded;
+mod response;
+mod server;
+mod state;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use self::cache::Usage;
+pub use self::gate::Gate;
+pub use self::recorded::{Recorded, Stray};
+pub use self::response::{Response, call, text, thinking};
+use self::state::Shared;
+
+/// The largest request body that is accepted: 64 MiB.
+pub const MAX_BODY_BYTES: usize = 64 << 20;
+
+/// How many requests are kept. Beyond that, each new one displaces the oldest.
+pub const MAX_RECORDED: usize = 10_000;
+
+/// A running stand-in. Dropping it closes its port and cuts the replies in flight.
+pub struct Upstream {
+    url: String,
+    shared: Arc<Shared>,
+    _stop: DropGuard,
+}
+
+impl Upstream {
+    /// Starts serving on a free loopback port, on the current Tokio runtime.
+    ///
+    /// # Errors
+    ///
+    /// Fails if no port can be bound.
+    pub async fn start() -> io::Result<Self> {
+        let shared = Arc::new(Shared::new());
+        let stop = CancellationToken::new();
+        let address = server::spawn(Arc::clone(&shared), stop.clone()).await?;
+        Ok(Self { url: format!("http://{address}"), shared, _stop: stop.drop_guard() })
+    }
+
+    /// The value for `ANTHROPIC_BASE_URL`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Replaces the queue of responses. Each valid request takes the next one.
+    pub fn script(&self, responses: impl IntoIterator<Item = Response>) {
+        let script = responses.into_iter().collect();
+        self.shared.lock().script = script;
+    }
+
+    /// Adds a response to the end of the queue.
+    pub fn push(&self, response: Response) {
+        self.shared.lock().script.push_back(response);
+    }
+
+    /// Sets what answers while the queue is empty. The default is the text `ok`.
+    ///
+    /// `responder` must not call this `Upstream`, which is locked meanwhile. The request's
+    /// [`usage`](Recorded::usage) is still zero, since it depends on the response.
+    pub fn respond_with(&self, responder: impl Fn(&Recorded) -> Response + Send + Sync + 'static) {
+        self.shared.lock().responder = Box::new(responder);
+    }
+
+    /// The requests to `/v1/messages`, oldest first, rejected ones included.
+    pub fn requests(&self) -> Vec<Arc<Recorded>> {
+        self.shared.lock().requests.iter().cloned().collect()
+    }
+
+    /// The latest of [`requests`](Self::requests).
+    pub fn last(&self) -> Option<Arc<Recorded>> {
+        self.shared.lock().requests.back().cloned()
+    }
+
+    /// The requests to any other route, oldest first. Each got a 404.
+    pub fn strays(&self) -> Vec<Stray> {
+        self.shared.lock().strays.iter().cloned().collect()
+    }
+
+    /// How many requests `/v1/messages` has had, rejected and forgotten ones included.
+    pub fn count(&self) -> usize {
+        self.shared.count()
+    }
+
+    /// Waits, with no deadline, until [`count`](Self::count) is at least `count`.
+    pub async fn wait_for(&self, count: usize) {
+        self.shared.wait_for(count).await;
+    }
+
+    /// Frees the recorded requests, for long runs. The count and the cache stay as they are.
+    pub fn forget_requests(&self) {
+        self.shared.lock().requests.clear();
+    }
+
+    /// Gives every cache entry this lifetime, in place of five minutes or an hour.
+    pub fn set_cache_lifetime(&self, lifetime: Duration) {
+        self.shared.lock().cache.lifetime = Some(lifetime);
+    }
+
+    /// Sets the shortest prefix that is cached, in place of each model's own 512 to 4,096 tokens.
+    pub fn set_cache_minimum(&self, tokens: u64) {
+        self.shared.lock().cache.minimum_tokens = Some(tokens);
+    }
+
+    /// Moves the cache's clock forward. It also runs with real time.
+    pub fn advance(&self, by: Duration) {
+        self.shared.lock().advance(by);
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream")
+            .field("url", &self.url)
+            .field("count", &self.count())
+            .finish_non_exhaustive()
+    }
+}

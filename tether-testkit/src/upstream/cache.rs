@@ -1,0 +1,193 @@
+//! A model of the prompt cache. It does no I/O and is told the time.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use blake3::{Hash, Hasher};
+use serde_json::{Value, json};
+
+use super::prompt::{Kind, Part, Ttl, tokens};
+
+/// How many positions a breakpoint searches, counting its own.
+const LOOKBACK: usize = 20;
+/// With this many entries, the less recently used half is dropped.
+const CAPACITY: usize = 1 << 16;
+
+/// The input tokens of a request, by how they would be billed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Neither read from the cache nor written to it.
+    pub input: u64,
+    /// Read from the cache.
+    pub cache_read: u64,
+    /// Written to the cache for five minutes.
+    pub cache_write_5m: u64,
+    /// Written to the cache for an hour.
+    pub cache_write_1h: u64,
+}
+
+impl Usage {
+    /// The tokens written to the cache, for either lifetime.
+    pub fn cache_write(&self) -> u64 {
+        self.cache_write_5m + self.cache_write_1h
+    }
+
+    /// The size of the whole prompt.
+    pub fn total(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write()
+    }
+}
+
+/// Every prefix of a request, shortest first.
+pub(super) struct Prefixes {
+    chain: Vec<Prefix>,
+    model_minimum: u64,
+}
+
+struct Prefix {
+    hash: Hash,
+    tokens: u64,
+    /// Its place for the purpose of looking back.
+    position: usize,
+    breakpoint: Option<Ttl>,
+}
+
+impl Prefixes {
+    pub(super) fn new(body: &Value, parts: &[Part]) -> Self {
+        let model = body["model"].as_str().unwrap_or_default();
+        let mut settings =
+            json!([body["thinking"], body["output_config"]["effort"], body["tool_choice"]]);
+        settings.sort_all_objects();
+        let mut message_settings = Some(settings.to_string());
+
+        let mut chain = Vec::with_capacity(parts.len());
+        let (mut hash, mut total, mut position) = (blake3::hash(model.as_bytes()), 0, 0);
+        let mut previous = Kind::Preamble;
+        for part in parts {
+            if let Some(settings) = message_settings.take_if(|_| part.kind != Kind::Preamble) {
+                hash = link(hash, &settings);
+            }
+            hash = link(hash, &part.text);
+            total += tokens(&part.text);
+            let continues_run =
+                part.kind == previous && matches!(previous, Kind::Call | Kind::Result);
+            position += usize::from(!continues_run);
+            previous = part.kind;
+            chain.push(Prefix { hash, tokens: total, position, breakpoint: part.breakpoint });
+        }
+
+        // A marker on the request itself stands for one on the last block that can bear it.
+        if let Some(last) = parts.iter().rposition(|part| part.kind != Kind::Thinking) {
+            chain[last].breakpoint = chain[last].breakpoint.or(Ttl::marked_on(body));
+        }
+        Self { chain, model_minimum: minimum_tokens(model) }
+    }
+}
+
+fn link(previous: Hash, text: &str) -> Hash {
+    Hasher::new().update(previous.as_bytes()).update(text.as_bytes()).finalize()
+}
+
+/// The documented minimum length. A model that is not listed gets that of the newest ones.
+fn minimum_tokens(model: &str) -> u64 {
+    const BY_NAME: [(&str, u64); 10] = [
+        ("haiku-4-5", 4096),
+        ("opus-4-5", 4096),
+        ("opus-4-6", 4096),
+        ("opus-4-7", 2048),
+        ("mythos-preview", 2048),
+        ("3-5-haiku", 2048),
+        ("3-haiku", 2048),
+        ("claude-3", 1024),
+        ("opus-4", 1024),
+        ("sonnet-4", 1024),
+    ];
+    // Its name is the start of its successors' names, so the table cannot hold it.
+    if model.ends_with("sonnet-5") {
+        return 1024;
+    }
+    BY_NAME.iter().find(|(name, _)| model.contains(name)).map_or(512, |&(_, tokens)| tokens)
+}
+
+#[derive(Default)]
+pub(super) struct PromptCache {
+    /// Replaces both lifetimes.
+    pub(super) lifetime: Option<Duration>,
+    /// Replaces every model's minimum.
+    pub(super) minimum_tokens: Option<u64>,
+    entries: HashMap<Hash, Entry>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    used_at: Duration,
+    ttl: Ttl,
+}
+
+impl PromptCache {
+    /// Reads and writes as the request would. `now` counts from any fixed moment.
+    pub(super) fn serve(&mut self, prefixes: &Prefixes, now: Duration) -> Usage {
+        self.make_room();
+        let chain = &prefixes.chain;
+        let minimum = self.minimum_tokens.unwrap_or(prefixes.model_minimum);
+        let breakpoints: Vec<(usize, Ttl)> = (0..)
+            .zip(chain)
+            .filter(|(_, prefix)| prefix.tokens >= minimum)
+            .filter_map(|(index, prefix)| Some((index, prefix.breakpoint?)))
+            .collect();
+
+        let mut usage = Usage::default();
+        for &(index, _) in &breakpoints {
+            let read = self.read(&chain[..=index], now);
+            usage.cache_read = usage.cache_read.max(read);
+        }
+        let mut cached = usage.cache_read;
+        for (index, ttl) in breakpoints {
+            let prefix = &chain[index];
+            if self.live(prefix, now).is_none() {
+                self.entries.insert(prefix.hash, Entry { used_at: now, ttl });
+            }
+            let written = prefix.tokens.saturating_sub(cached);
+            cached += written;
+            match ttl {
+                Ttl::FiveMinutes => usage.cache_write_5m += written,
+                Ttl::OneHour => usage.cache_write_1h += written,
+            }
+        }
+        usage.input = chain.last().map_or(0, |whole| whole.tokens) - cached;
+        usage
+    }
+
+    /// Refreshes the longest entry within reach of the end of `chain`, and returns its length.
+    fn read(&mut self, chain: &[Prefix], now: Duration) -> u64 {
+        let end = chain.last().map_or(0, |prefix| prefix.position);
+        for prefix in chain.iter().rev().take_while(|prefix| end - prefix.position < LOOKBACK) {
+            if let Some(entry) = self.live(prefix, now) {
+                entry.used_at = now;
+                return prefix.tokens;
+            }
+        }
+        0
+    }
+
+    fn live(&mut self, prefix: &Prefix, now: Duration) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(&prefix.hash)?;
+        let lifetime = self.lifetime.unwrap_or(match entry.ttl {
+            Ttl::FiveMinutes => Duration::from_mins(5),
+            Ttl::OneHour => Duration::from_hours(1),
+        });
+        (now.saturating_sub(entry.used_at) < lifetime).then_some(entry)
+    }
+
+    fn make_room(&mut self) {
+        if self.entries.len() >= CAPACITY {
+            let mut entries: Vec<_> = self.entries.drain().collect();
+            entries.sort_unstable_by_key(|(_, entry)| entry.used_at);
+            self.entries.extend(entries.split_off(CAPACITY / 2));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

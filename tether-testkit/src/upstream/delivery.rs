@@ -1,0 +1,129 @@
+//! Puts a response on the wire, with its pauses and faults.
+
+use std::io;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{self, StatusCode};
+use axum::response::IntoResponse;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::events::Reply;
+use super::response::{Content, Ending};
+use super::state::Exchange;
+use super::{Gate, Response};
+
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream";
+
+enum Step {
+    Send(String),
+    Sleep(Duration),
+    Hold(Gate),
+    Cut,
+}
+
+pub(super) async fn deliver(exchange: Exchange, stop: CancellationToken) -> http::Response<Body> {
+    let response = &exchange.response;
+    for hold in response.holds.iter().filter(|hold| hold.after_events == 0) {
+        if stop.run_until_cancelled(hold.gate.pass()).await.is_none() {
+            return StatusCode::SERVICE_UNAVAILABLE.into_response();
+        }
+    }
+
+    let (status, content_type, chunks) = render(&exchange);
+    let body = stream::iter(schedule(chunks, response))
+        .then(move |step| {
+            let stop = stop.clone();
+            async move { stop.run_until_cancelled(step.run()).await.unwrap_or_else(|| Err(cut())) }
+        })
+        .try_filter_map(async |chunk| Ok(chunk));
+
+    let mut head = http::Response::builder().status(status);
+    let request_id = format!("req_{}", exchange.number);
+    for (name, value) in [("content-type", content_type), ("request-id", &request_id)] {
+        if !response.headers.contains_key(name) {
+            head = head.header(name, value);
+        }
+    }
+    for (name, value) in &response.headers {
+        head = head.header(name, value);
+    }
+    head.body(Body::from_stream(body)).unwrap_or_else(|cause| {
+        let body = error("api_error", &format!("The scripted response is not valid HTTP: {cause}"));
+        (StatusCode::INTERNAL_SERVER_ERROR, [("content-type", JSON)], body.to_string())
+            .into_response()
+    })
+}
+
+/// The status, the content type, and the body as one chunk for each event.
+fn render(Exchange { number, request, response }: &Exchange) -> (u16, &'static str, Vec<String>) {
+    let whole = |status, body: Value| (status, JSON, vec![body.to_string()]);
+    let blocks = match &response.content {
+        Content::Blocks(blocks) => blocks,
+        Content::Error { status, kind, message } => return whole(*status, error(kind, message)),
+    };
+    let reply = Reply::new(*number, request, blocks, response.stop.as_deref());
+    if request.body["stream"] != true {
+        return match &response.ending {
+            Ending::Fail { kind, message, .. } => whole(500, error(kind, message)),
+            Ending::Complete | Ending::Cut { .. } => whole(200, reply.message()),
+        };
+    }
+    let mut events = reply.events();
+    if let Ending::Fail { after_events, kind, message } = &response.ending {
+        events.truncate(*after_events);
+        events.push(error(kind, message));
+    }
+    (200, EVENT_STREAM, events.iter().map(server_sent).collect())
+}
+
+fn schedule(mut chunks: Vec<String>, response: &Response) -> Vec<Step> {
+    let mut ending = None;
+    if let Ending::Cut { after_events } = response.ending {
+        chunks.truncate(after_events);
+        ending = Some(Step::Cut);
+    }
+    let total = chunks.len();
+    let mut steps = Vec::new();
+    for (sent, chunk) in (1..).zip(chunks) {
+        if sent > 1 && !response.pace.is_zero() {
+            steps.push(Step::Sleep(response.pace));
+        }
+        steps.push(Step::Send(chunk));
+        let holds = response.holds.iter().filter(|hold| hold.after_events.min(total) == sent);
+        steps.extend(holds.map(|hold| Step::Hold(hold.gate.clone())));
+    }
+    steps.extend(ending);
+    steps
+}
+
+impl Step {
+    async fn run(self) -> io::Result<Option<String>> {
+        match self {
+            Self::Send(chunk) => return Ok(Some(chunk)),
+            Self::Sleep(pause) => tokio::time::sleep(pause).await,
+            Self::Hold(gate) => gate.pass().await,
+            Self::Cut => {
+                // hyper flushes when a body is pending, and discards its buffer when one fails.
+                tokio::task::yield_now().await;
+                return Err(cut());
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn cut() -> io::Error {
+    io::ErrorKind::ConnectionAborted.into()
+}
+
+fn error(kind: &str, message: &str) -> Value {
+    json!({"type": "error", "error": {"type": kind, "message": message}})
+}
+
+fn server_sent(event: &Value) -> String {
+    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
+}
