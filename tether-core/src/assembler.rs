@@ -1,0 +1,177 @@
+//! From stream events to a message, and back.
+
+use std::sync::Arc;
+
+use crate::limits::{MAX_JSON_DEPTH, MAX_LINE_BYTES};
+use crate::{Block, Delta, Error, ErrorKind, Event, Json, Message, Result, Role, Stop, Usage};
+
+/// What an event is taken to cost beside its text, so that empty ones cannot pile up either.
+const EVENT_OVERHEAD: usize = 64;
+
+/// Builds a reply from its stream events. It refuses one above [`MAX_LINE_BYTES`].
+#[derive(Debug, Default)]
+pub struct Assembler {
+    head: Option<(Arc<str>, Arc<str>)>,
+    drafts: Vec<Draft>,
+    stop: Option<Stop>,
+    usage: Usage,
+    bytes: usize,
+    complete: bool,
+}
+
+#[derive(Debug)]
+struct Draft {
+    start: Block,
+    body: String,
+    signature: String,
+    citations: Vec<Json>,
+}
+
+impl Assembler {
+    /// Takes the next event.
+    pub fn push(&mut self, event: &Event) -> Result<()> {
+        self.bytes += EVENT_OVERHEAD;
+        match event {
+            Event::Notice(_) => {}
+            Event::MessageStart { id, model, usage } if self.head.is_none() => {
+                self.head = Some((id.clone(), model.clone()));
+                self.usage = *usage;
+            }
+            _ if self.head.is_none() || self.complete => return Err(out_of_order()),
+            Event::BlockStart { index, block } if *index == self.drafts.len() => {
+                self.bytes += serde_json::to_vec(block).map_or(0, |json| json.len());
+                let (body, signature, citations) = Default::default();
+                self.drafts.push(Draft { start: block.clone(), body, signature, citations });
+            }
+            Event::BlockDelta { index, delta } => {
+                self.bytes += self.drafts.get_mut(*index).ok_or_else(out_of_order)?.push(delta);
+            }
+            Event::BlockStop { .. } => {}
+            Event::MessageDelta { stop, usage } => {
+                self.stop = stop.clone().or(self.stop.take());
+                self.usage = self.usage.merged(*usage);
+            }
+            Event::MessageStop => self.complete = true,
+            Event::MessageStart { .. } | Event::BlockStart { .. } => return Err(out_of_order()),
+        }
+        if self.bytes > MAX_LINE_BYTES {
+            let message = format!("the reply is larger than {} MiB", MAX_LINE_BYTES >> 20);
+            return Err(Error::new(ErrorKind::Protocol, message));
+        }
+        Ok(())
+    }
+
+    /// The id and the model of the reply, once it has begun.
+    pub fn head(&self) -> Option<&(Arc<str>, Arc<str>)> {
+        self.head.as_ref()
+    }
+
+    /// Why the model stopped, once the reply is complete.
+    pub fn stop(&self) -> Option<&Stop> {
+        self.stop.as_ref().filter(|_| self.complete)
+    }
+
+    /// The tokens so far.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// The message so far.
+    pub fn message(&self) -> Message {
+        Message::new(Role::Assistant, self.drafts.iter().map(Draft::block))
+    }
+
+    /// The events of a reply that is already whole, for a backend that does not stream.
+    pub fn events(model: &str, content: &[Block], stop: Stop, usage: Usage) -> Vec<Event> {
+        let mut events = vec![Event::MessageStart { id: "".into(), model: model.into(), usage }];
+        for (index, block) in content.iter().enumerate() {
+            let (block, deltas) = take_apart(block.clone());
+            events.push(Event::BlockStart { index, block });
+            events.extend(deltas.into_iter().map(|delta| Event::BlockDelta { index, delta }));
+            events.push(Event::BlockStop { index });
+        }
+        events.extend([Event::MessageDelta { stop: Some(stop), usage }, Event::MessageStop]);
+        events
+    }
+}
+
+fn take_apart(mut block: Block) -> (Block, Vec<Delta>) {
+    use std::mem::{replace, take};
+    let deltas = match &mut block {
+        Block::Text(block) => vec![Delta::Text(take(&mut block.text))],
+        Block::Thinking(block) => {
+            vec![
+                Delta::Thinking(take(&mut block.text)),
+                Delta::Signature(take(&mut block.signature)),
+            ]
+        }
+        Block::ToolCall(call) => {
+            let input = replace(&mut call.input, Json::object::<&str>([]));
+            vec![Delta::Arguments(input.to_string().into())]
+        }
+        _ => Vec::new(),
+    };
+    (block, deltas)
+}
+
+impl Draft {
+    /// Returns the number of bytes added.
+    fn push(&mut self, delta: &Delta) -> usize {
+        let (target, text) = match delta {
+            Delta::Text(text) | Delta::Thinking(text) | Delta::Arguments(text) => {
+                (&mut self.body, text)
+            }
+            Delta::Signature(text) => (&mut self.signature, text),
+            Delta::Other(json) => {
+                self.citations.extend(json.get("citation").cloned());
+                return json.to_string().len();
+            }
+        };
+        target.push_str(text);
+        text.len()
+    }
+
+    fn block(&self) -> Block {
+        let joined = |start: &str, rest: &str| Arc::from([start, rest].concat());
+        let mut block = self.start.clone();
+        match &mut block {
+            Block::Text(block) => {
+                block.text = joined(&block.text, &self.body);
+                if !self.citations.is_empty() {
+                    block.extra =
+                        with(&block.extra, "citations", Json::array(self.citations.clone()));
+                }
+            }
+            Block::Thinking(block) => {
+                block.text = joined(&block.text, &self.body);
+                block.signature = joined(&block.signature, &self.signature);
+            }
+            _ if self.body.is_empty() => {}
+            Block::ToolCall(call) => call.input = arguments(&self.body),
+            Block::Other(whole) => *whole = with(whole, "input", arguments(&self.body)),
+            _ => {}
+        }
+        block
+    }
+}
+
+/// The field that holds arguments which are not a JSON object, so that the history stays valid.
+pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
+
+fn arguments(text: &str) -> Json {
+    let parsed = text.parse::<Json>().ok();
+    let usable = parsed.filter(|json| json.is_object() && !json.is_deeper_than(MAX_JSON_DEPTH));
+    usable.unwrap_or_else(|| Json::object([(INVALID_JSON, text.into())]))
+}
+
+fn with(object: &Json, key: &str, value: Json) -> Json {
+    let others = object.fields().filter(|(name, _)| *name != key);
+    Json::object(others.map(|(name, value)| (name, value.clone())).chain([(key, value)]))
+}
+
+fn out_of_order() -> Error {
+    Error::new(
+        ErrorKind::Protocol,
+        "the events of the reply came out of order; send the call again",
+    )
+}

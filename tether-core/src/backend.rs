@@ -1,0 +1,171 @@
+//! The seam between core and one way of reaching a model.
+//!
+//! A backend translates; core decides. A [`Backend`] launches a [`Process`] that holds a history,
+//! and core drives each call through three steps:
+//!
+//! 1. [`Process::stage`] hands over whatever the process does not hold yet. Nothing is billed.
+//! 2. [`Process::request`] makes the one request, once the overage guard has agreed.
+//! 3. [`Process::next`] gives the reply, event by event.
+//!
+//! A process is only a cache. Core never asks one to cancel, rewind or recover: it drops it, and
+//! launches another with the whole history. A backend that cannot keep processes at all declares
+//! no [`Capabilities`], and every call is an import.
+
+use std::fmt::Debug;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+
+pub use crate::assembler::Assembler;
+pub use crate::history::{History, Mark};
+pub use crate::prefix::Digest;
+pub use crate::reporter::Reporter;
+use crate::{Account, Cause, Event, Result, Setup};
+
+/// A way to launch model processes.
+#[async_trait]
+pub trait Backend: Debug + Send + Sync + 'static {
+    /// What its processes can do.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// A private folder in which core may keep the overage guard's state between runs.
+    fn state_dir(&self) -> Option<&Path> {
+        None
+    }
+
+    /// What a process launched now would be. This is asked on every call, so it should be cheap.
+    async fn identity(&self, account: &Account) -> Result<Identity>;
+
+    /// Starts a process that holds `launch.history`, and makes no request.
+    ///
+    /// Dropping the future must end what it has started.
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>>;
+}
+
+#[async_trait]
+impl<B: Backend + ?Sized> Backend for Arc<B> {
+    fn capabilities(&self) -> Capabilities {
+        (**self).capabilities()
+    }
+
+    fn state_dir(&self) -> Option<&Path> {
+        (**self).state_dir()
+    }
+
+    async fn identity(&self, account: &Account) -> Result<Identity> {
+        (**self).identity(account).await
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+        (**self).launch(launch).await
+    }
+}
+
+/// A live process. Dropping it, at any point, ends it and must cause no request.
+#[async_trait]
+pub trait Process: Send {
+    /// Brings the process up to `history`, which is what it holds plus [`History::since`] `held`.
+    /// Right after a launch there may be nothing to add.
+    ///
+    /// After an error or [`Staged::Inexact`], core imports the history into a new process.
+    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged>;
+
+    /// Makes the request. An error promises that none was made, so that core may import instead.
+    async fn request(&mut self) -> Result<()>;
+
+    /// The next piece of the reply. An error ends the call and the process.
+    async fn next(&mut self) -> Result<Output>;
+
+    /// Whether the process is still there, as far as is known without waiting.
+    fn is_alive(&self) -> bool {
+        true
+    }
+}
+
+/// Whether a process can take new input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Staged {
+    /// Its request will be the one that an import would make.
+    Exact,
+    /// It would alter the input.
+    Inexact,
+}
+
+/// A piece of a reply.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Output {
+    /// An event for the host.
+    Event(Event),
+    /// Nothing to show, but the model is at work: the idle timeout starts again.
+    Progress,
+    /// The reply is complete.
+    End {
+        /// Whether the process now holds exactly the history and this reply, and will make no
+        /// request by itself.
+        reusable: bool,
+    },
+}
+
+/// What a backend's processes can do. They also select the behaviour tests that apply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// A process takes a user message after a reply.
+    pub append: bool,
+    /// A process takes tool results after a reply.
+    pub handoff: bool,
+    /// A process reports the account's allowance.
+    pub allowance: bool,
+}
+
+impl Capabilities {
+    /// Every capability that exists in this release; later ones are not added to it.
+    pub const WARM: Self = Self { append: true, handoff: true, allowance: true };
+}
+
+/// The backend's part of a launch signature: a process serves only calls with an equal one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The backend's name, such as `print`.
+    pub backend: Arc<str>,
+    /// The version of what it runs.
+    pub version: Arc<str>,
+    /// A digest of anything else that can change while the host runs, such as the binary.
+    pub configuration: Digest,
+}
+
+impl Identity {
+    /// An identity with no further configuration.
+    pub fn new(backend: impl Into<Arc<str>>, version: impl Into<Arc<str>>) -> Self {
+        Self { backend: backend.into(), version: version.into(), configuration: Digest::of([]) }
+    }
+
+    /// Sets the digest of the configuration.
+    #[must_use]
+    pub fn configured(self, configuration: Digest) -> Self {
+        Self { configuration, ..self }
+    }
+}
+
+/// What a process is launched with.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The model, prompt, tools and options.
+    pub setup: Arc<Setup>,
+    /// Whose login to use.
+    pub account: Account,
+    /// The history. That of a spare may be empty or end with a reply, but never with open calls.
+    pub history: Arc<History>,
+    /// Why it is launched. A [`Cause::Probe`] must run no hook and leave nothing on disk.
+    pub cause: Cause,
+    /// Where the process reports what is no part of a reply. Shutdown waits until this is
+    /// dropped, so keep it until the process is really gone.
+    pub reporter: Reporter,
+}

@@ -1,0 +1,149 @@
+//! The settings of a [`Tether`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use crate::guard::{FileStore, Guard, GuardStore, Policy};
+use crate::observer::Observers;
+use crate::pool::Pool;
+use crate::tether::Shared;
+use crate::{Accounts, Backend, Observer, Selection, Tether};
+
+/// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
+#[derive(Debug)]
+#[must_use]
+pub struct Builder {
+    backend: Arc<dyn Backend>,
+    accounts: Arc<dyn Accounts>,
+    observers: Observers,
+    guard_store: Option<Arc<dyn GuardStore>>,
+    policy: Policy,
+    timing: Timing,
+    max_parked: usize,
+    max_running: usize,
+    spares: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Timing {
+    pub(crate) keep_alive: Option<Duration>,
+    pub(crate) idle_timeout: Duration,
+    pub(crate) handoff_wait: Duration,
+}
+
+impl Builder {
+    pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
+        Self {
+            backend,
+            accounts: Arc::new(Selection::default()),
+            observers: Observers::default(),
+            guard_store: None,
+            policy: Policy::default(),
+            timing: Timing {
+                keep_alive: None,
+                idle_timeout: Duration::from_secs(300),
+                handoff_wait: Duration::from_secs(30 * 60),
+            },
+            max_parked: 4,
+            max_running: 16,
+            spares: true,
+        }
+    }
+
+    /// Adds an observer, such as a ledger.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.add(observer);
+        self
+    }
+
+    /// How many processes may wait between calls, spares included. The least recently used goes
+    /// first. The default is 4.
+    pub fn max_parked(mut self, processes: usize) -> Self {
+        self.max_parked = processes;
+        self
+    }
+
+    /// How many calls run at once, at least 1; further ones wait their turn. A conversation that
+    /// waits for a tool does not count. The default is 16.
+    pub fn max_running(mut self, calls: usize) -> Self {
+        self.max_running = calls.clamp(1, Semaphore::MAX_PERMITS);
+        self
+    }
+
+    /// How long an idle process lives. By default it lives as long as its prompt cache: 5 minutes
+    /// or an hour, as usage shows. Zero suits one-shot hosts; a tool loop still stays warm.
+    pub fn keep_alive(mut self, time: Duration) -> Self {
+        self.timing.keep_alive = Some(time);
+        self
+    }
+
+    /// How long a call may see no progress. It does not run while the host runs a tool or is slow
+    /// to read. The default is 300 s.
+    pub fn idle_timeout(mut self, time: Duration) -> Self {
+        self.timing.idle_timeout = time;
+        self
+    }
+
+    /// How long a process waits for tool results. Later ones are imported. The default is 30 min.
+    pub fn handoff_wait(mut self, time: Duration) -> Self {
+        self.timing.handoff_wait = time;
+        self
+    }
+
+    /// Whether a process that is lost to a cancel, a retryable error or a cut reply is replaced in
+    /// the background, if the pool has room. A spare makes no request. The default is yes.
+    pub fn spares(mut self, launch: bool) -> Self {
+        self.spares = launch;
+        self
+    }
+
+    /// Whether calls go on once they are billed beyond the plan. The default is no.
+    pub fn allow_overage(mut self, allow: bool) -> Self {
+        self.policy.allow_overage = allow;
+        self
+    }
+
+    /// Refuses calls while any window of the plan is used to this share, where 1 is all. Unlike
+    /// the overage latch, this can stop before any credit is spent.
+    pub fn stop_at_utilization(mut self, share: f64) -> Self {
+        self.policy.stop_at = Some(share);
+        self
+    }
+
+    /// Where the overage guard keeps its state. The default is a [`FileStore`] in the backend's
+    /// [`state_dir`](Backend::state_dir), or only memory if it has none.
+    pub fn guard_store(mut self, store: impl GuardStore) -> Self {
+        self.guard_store = Some(Arc::new(store));
+        self
+    }
+
+    /// Where accounts come from. By default there is one: the login that Claude Code already has.
+    pub fn accounts(mut self, accounts: impl Accounts) -> Self {
+        self.accounts = Arc::new(accounts);
+        self
+    }
+
+    /// Makes the tether.
+    pub fn build(self) -> Tether {
+        let store = self.guard_store.or_else(|| {
+            Some(Arc::new(FileStore::new(self.backend.state_dir()?.join(FileStore::FILE_NAME))))
+        });
+        Tether::from_shared(Shared {
+            backend: self.backend,
+            accounts: self.accounts,
+            observers: self.observers,
+            guard: Arc::new(Guard::new(self.policy, store)),
+            pool: Arc::new(Pool::new(self.max_parked)),
+            timing: self.timing,
+            spares: self.spares,
+            running: Semaphore::new(self.max_running),
+            moves: Default::default(),
+            closing: Default::default(),
+            tasks: Default::default(),
+            calls: Default::default(),
+            last_process: Default::default(),
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! One host call, from its request to its verdict, across the accounts that it may use.
+
+mod attempt;
+mod parking;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::attempt::Attempt;
+use crate::backend::History;
+use crate::prefix::Digest;
+use crate::tether::Shared;
+use crate::worker::Recipe;
+use crate::{
+    Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
+    Setup, clock, failover,
+};
+
+/// A request that has been checked.
+pub(crate) struct Call<'a> {
+    shared: &'a Shared,
+    setup: Arc<Setup>,
+    history: Arc<History>,
+    conversation: Option<Arc<str>>,
+    account: Option<Arc<str>>,
+    one_off: bool,
+    started: Instant,
+}
+
+/// The way to the host.
+pub(crate) struct Outlet {
+    events: mpsc::Sender<Event>,
+    cancel: CancellationToken,
+    notices: Vec<Notice>,
+}
+
+impl Outlet {
+    pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
+        Self { events, cancel, notices: Vec::new() }
+    }
+
+    /// Waits while the host is behind, unless it has cancelled.
+    async fn send(&mut self, event: Event) {
+        if let Event::Notice(notice) = &event {
+            if self.notices.contains(notice) {
+                return;
+            }
+            tracing::info!(kind = %notice.kind, "{notice}");
+            self.notices.push(notice.clone());
+        }
+        self.cancel.run_until_cancelled(self.events.send(event)).await;
+    }
+
+    async fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        for notice in notices {
+            self.send(Event::Notice(notice)).await;
+        }
+    }
+}
+
+async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = cancel.cancelled() => Err(Error::new(ErrorKind::Cancelled, "the call was cancelled")),
+        outcome = work => outcome,
+    }
+}
+
+/// Answers a request.
+pub(crate) async fn run(
+    shared: &Shared,
+    mut request: Request,
+    mut outlet: Outlet,
+) -> Result<Reply> {
+    let ignored = std::mem::take(&mut request.notices);
+    let call = Call::new(shared, request)?;
+    call.history.check_answerable()?;
+    outlet.notify(ignored).await;
+
+    let admission = async {
+        shared.wind_down().await;
+        Ok((shared.running.acquire().await, call.accounts().await?))
+    };
+    let (_permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+    let can_move = accounts.len() > 1;
+    let mut refusals: Vec<(Arc<str>, Error)> = Vec::new();
+    for account in accounts {
+        let name = account.name.clone();
+        let outcome = async {
+            let recipe = unless_cancelled(&outlet.cancel, call.admit(account, can_move)).await?;
+            outlet.notify(refusals.last().map(|(from, _)| moved(from, &name))).await;
+            Attempt::new(&call, recipe).run(&mut outlet).await
+        };
+        match outcome.await {
+            Err(error) if can_move && failover::is_limit(&error) => refusals.push((name, error)),
+            // A fallback that has lost its login should not hide those after it.
+            Err(error) if !refusals.is_empty() && error.kind() == ErrorKind::SignedOut => {
+                refusals.push((name, error));
+            }
+            outcome => {
+                shared.moves.settle(call.identity(), &selected, &name);
+                return outcome;
+            }
+        }
+    }
+    Err(failover::none_left(&refusals, SystemTime::now()))
+}
+
+/// Launches a spare for the call that will follow `request`, and waits until it is ready.
+pub(crate) async fn prewarm(shared: &Shared, request: Request) -> Result<()> {
+    let call = Call::new(shared, request)?;
+    let history = call.history.settled(None).ok_or_else(|| {
+        Error::invalid("a history that ends in calls cannot be prewarmed; add their results")
+    })?;
+    let (_, accounts) = call.accounts().await?;
+    let account = accounts.into_iter().next().unwrap_or_default();
+    let recipe = Recipe::new(shared, call.setup.clone(), account).await?;
+    match call.launch_spare(&recipe, history, Cause::Prewarm, None) {
+        Some(failure) => {
+            call.within(Phase::Launch, async { failure.await.map_or(Ok(()), Err) }).await
+        }
+        None => Ok(()),
+    }
+}
+
+impl<'a> Call<'a> {
+    fn new(shared: &'a Shared, request: Request) -> Result<Self> {
+        let started = Instant::now();
+        let Request { setup, messages, conversation, account, one_off, notices: _ } = request;
+        setup.check()?;
+        let (setup, history) = (Arc::new(setup), Arc::new(History::new(messages)?));
+        Ok(Self { shared, setup, history, conversation, account, one_off, started })
+    }
+
+    /// What tells this conversation from others, as well as that can be known.
+    fn identity(&self) -> Digest {
+        let key = self.conversation.as_ref().map(|key| Digest::of([key.as_bytes()]));
+        key.or(self.history.opening()).unwrap_or(self.history.end().digest)
+    }
+
+    /// The name of the selected account, and the accounts to try.
+    async fn accounts(&self) -> Result<(Arc<str>, Vec<Account>)> {
+        let selection = self.shared.accounts.select(self.account.as_deref()).await?;
+        Ok((selection.account.name.clone(), self.shared.moves.order(self.identity(), selection)))
+    }
+
+    /// Asks the guard before any process is touched, so that a parked one survives a refusal.
+    async fn admit(&self, account: Account, can_move: bool) -> Result<Recipe> {
+        let (guard, now) = (&self.shared.guard, SystemTime::now());
+        let standing = guard.standing(&account.name).await?;
+        guard.policy.admit(&account.name, &standing, now)?;
+        if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
+            let message = format!("the allowance resets {}", clock::in_words(reset, now));
+            return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
+        }
+        self.within(Phase::Launch, Recipe::new(self.shared, self.setup.clone(), account)).await
+    }
+
+    /// Applies the idle timeout to one wait.
+    async fn within<T>(&self, phase: Phase, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = self.shared.timing.idle_timeout;
+        tokio::time::timeout(limit, wait).await.unwrap_or_else(|_| {
+            let message = format!(
+                "nothing happened for {limit:?} in the {phase} phase; \
+                 send the call again, or raise the idle timeout"
+            );
+            Err(Error::new(ErrorKind::Timeout, message).with_phase(phase))
+        })
+    }
+}
+
+fn moved(from: &str, to: &str) -> Notice {
+    let message = format!(
+        "Account {from:?} has no allowance left, so the conversation moves to {to:?}, \
+         which starts with an empty prompt cache."
+    );
+    Notice::new(NoticeKind::Failover, message)
+}

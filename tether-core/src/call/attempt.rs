@@ -1,0 +1,211 @@
+//! A call on one account: find a process, make the one request, and relay the reply.
+
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::{Call, Outlet, unless_cancelled};
+use crate::assembler::{Assembler, INVALID_JSON};
+use crate::backend::{Output, Staged};
+use crate::observer::{Record, Requested};
+use crate::plan::{CacheState, Plan};
+use crate::worker::{Recipe, Worker};
+use crate::{
+    Cause, Error, ErrorKind, Event, Message, Notice, NoticeKind, Phase, Reply, Result, Route,
+};
+
+pub(super) struct Attempt<'a> {
+    call: &'a Call<'a>,
+    recipe: Recipe,
+    plan: Plan,
+    /// When the request left, or may have.
+    requested_at: Option<Instant>,
+    latency: Option<Duration>,
+    reply: Assembler,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(call: &'a Call<'a>, recipe: Recipe) -> Self {
+        let (plan, reply) = (Plan::import(Cause::OneOff), Assembler::default());
+        Self { call, recipe, plan, requested_at: None, latency: None, reply }
+    }
+
+    pub(super) async fn run(mut self, outlet: &mut Outlet) -> Result<Reply> {
+        let mut parked = None;
+        if !self.call.one_off {
+            (self.plan, parked) = self.call.shared.pool.claim(self.call.wanted(&self.recipe));
+        }
+        let is_fresh = parked.is_none();
+        let mut worker = parked.unwrap_or_else(|| self.launch());
+
+        let cancel = outlet.cancel.clone();
+        let exchange = async {
+            self.start(&mut worker, is_fresh, outlet).await?;
+            let reusable = self.relay(&mut worker, outlet).await?;
+            Ok((self.finished()?, reusable))
+        };
+        let outcome = unless_cancelled(&cancel, exchange).await;
+        self.record(&worker, outcome.as_ref().map(|(reply, _)| reply));
+
+        match outcome {
+            Ok((mut reply, reusable)) => {
+                self.call.park(&self.recipe, worker, &reply, reusable, self.cache());
+                outlet.notify(self.remarks(&reply.message)).await;
+                reply.notices = std::mem::take(&mut outlet.notices);
+                Ok(reply)
+            }
+            Err(error) => {
+                self.call.give_up(&self.recipe, worker, &error, self.cache());
+                Err(error.with_partial(self.reply.head().map(|_| self.reply.message())))
+            }
+        }
+    }
+
+    fn launch(&self) -> Worker {
+        let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
+        Worker::launch(self.call.shared, &self.recipe, self.call.history.clone(), cause).0
+    }
+
+    /// Makes the request. A process from the pool that cannot is replaced by an import, once.
+    async fn start(
+        &mut self,
+        worker: &mut Worker,
+        mut is_fresh: bool,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
+        loop {
+            outlet.notify(self.call.history.notices(self.plan.route == Route::Import)).await;
+            let (cause, error) = match self.stage(worker).await {
+                Ok(Staged::Exact) => match self.request(worker).await? {
+                    Ok(()) => return Ok(()),
+                    Err(error) => (Cause::Exited, error),
+                },
+                Ok(Staged::Inexact) => {
+                    let message = "the backend cannot send this history as it is";
+                    (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
+                }
+                Err(error) if worker.is_alive() => (Cause::Failed, error),
+                Err(error) => (Cause::Exited, error),
+            };
+            if is_fresh {
+                return Err(error);
+            }
+            is_fresh = true;
+            self.plan = Plan { cache: self.plan.cache, ..Plan::import(cause) };
+            std::mem::replace(worker, self.launch()).retire(cause);
+        }
+    }
+
+    async fn stage(&self, worker: &mut Worker) -> Result<Staged> {
+        let held = worker.holds;
+        let process = self.call.within(Phase::Launch, worker.process()).await?;
+        self.call.within(Phase::Handoff, process.stage(&self.call.history, held)).await
+    }
+
+    /// The inner error is the process's promise that no request was made.
+    async fn request(&mut self, worker: &mut Worker) -> Result<Result<()>> {
+        // A process may only now have told of the overage of its last reply.
+        let (guard, account) = (&self.call.shared.guard, &self.recipe.account.name);
+        guard.policy.admit(account, &guard.seen(account), SystemTime::now())?;
+
+        let process = worker.process().await?;
+        self.requested_at = Some(Instant::now());
+        let made = self.call.within(Phase::Response, async { Ok(process.request().await) }).await?;
+        self.requested_at.take_if(|_| made.is_err());
+        Ok(made)
+    }
+
+    /// Returns whether the process can be used again.
+    async fn relay(&mut self, worker: &mut Worker, outlet: &mut Outlet) -> Result<bool> {
+        let process = worker.process().await?;
+        loop {
+            let phase = if self.latency.is_some() { Phase::Stream } else { Phase::Response };
+            let mut event = match self.call.within(phase, process.next()).await? {
+                Output::Event(event) => event,
+                Output::Progress => continue,
+                Output::End { reusable } => return Ok(reusable),
+            };
+            self.reply.push(&event)?;
+            match &mut event {
+                Event::MessageStart { .. } => self.latency = Some(self.call.started.elapsed()),
+                Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),
+                _ => {}
+            }
+            outlet.send(event).await;
+        }
+    }
+
+    fn finished(&self) -> Result<Reply> {
+        let (Some((id, model)), Some(stop)) = (self.reply.head(), self.reply.stop()) else {
+            let message = "the reply broke off before its end; send the call again";
+            return Err(Error::new(ErrorKind::Upstream, message));
+        };
+        Ok(Reply {
+            message: self.reply.message(),
+            stop: stop.clone(),
+            usage: self.reply.usage(),
+            route: self.plan.route,
+            cause: self.plan.cause,
+            id: id.clone(),
+            model: model.clone(),
+            account: self.recipe.account.name.clone(),
+            latency: self.latency.unwrap_or_default(),
+            notices: Vec::new(),
+        })
+    }
+
+    /// What the prompt cache holds of this conversation now.
+    fn cache(&self) -> Option<CacheState> {
+        let Some(touched_at) = self.requested_at.filter(|_| self.reply.head().is_some()) else {
+            return self.plan.cache;
+        };
+        let usage = self.reply.usage();
+        let lifetime = usage.cache_lifetime(self.plan.cache.map(|cache| cache.lifetime));
+        Some(CacheState { tokens: usage.cached(), lifetime, touched_at })
+    }
+
+    fn remarks(&self, message: &Message) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
+
+        let read = self.reply.usage().cache_read;
+        // The service rounds, and Claude Code may set its marker a block early.
+        if let Some(CacheState { tokens, .. }) =
+            self.plan.cache.filter(|c| read < c.tokens / 10 * 9)
+        {
+            let message =
+                format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
+            note(NoticeKind::CacheMiss, message);
+        }
+        for call in message.calls().filter(|call| call.input.get(INVALID_JSON).is_some()) {
+            let message = format!("The arguments of call {:?} are not a JSON object.", call.id);
+            note(NoticeKind::MalformedArguments, message);
+        }
+        let account = &self.recipe.account.name;
+        if self.call.shared.guard.seen(account).overage_at(SystemTime::now()).is_some() {
+            let message = format!(
+                "Account {account:?} is past its plan: this reply is billed as extra usage."
+            );
+            note(NoticeKind::Overage, message);
+        }
+        notices
+    }
+
+    fn record(&self, worker: &Worker, outcome: Result<&Reply, &Error>) {
+        if self.requested_at.is_none() {
+            return;
+        }
+        let model = self.reply.head().map_or(&self.call.setup.model, |(_, model)| model);
+        self.call.shared.observers.emit(Record::Request(Requested {
+            process: worker.id,
+            account: self.recipe.account.name.clone(),
+            model: model.clone(),
+            route: self.plan.route,
+            cause: self.plan.cause,
+            usage: self.reply.usage(),
+            latency: self.latency,
+            elapsed: self.call.started.elapsed(),
+            outcome: outcome.map(|reply| reply.stop.clone()).map_err(Error::kind),
+        }));
+    }
+}

@@ -1,0 +1,257 @@
+//! Messages and their blocks.
+
+mod wire;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Json;
+
+/// Who wrote a message. The system prompt is a part of the [`Request`](crate::Request).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The user, or the host with tool results.
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// One message of a history. It (de)serialises as in the Messages API.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Json")]
+#[non_exhaustive]
+pub struct Message {
+    /// Who wrote it.
+    pub role: Role,
+    /// What it holds.
+    pub content: Vec<Block>,
+}
+
+impl Message {
+    /// A message of any blocks.
+    pub fn new(role: Role, content: impl IntoIterator<Item = impl Into<Block>>) -> Self {
+        Self { role, content: content.into_iter().map(Into::into).collect() }
+    }
+
+    /// A user message of one block, usually text.
+    pub fn user(content: impl Into<Block>) -> Self {
+        Self::new(Role::User, [content])
+    }
+
+    /// An assistant message of one block, usually text.
+    pub fn assistant(content: impl Into<Block>) -> Self {
+        Self::new(Role::Assistant, [content])
+    }
+
+    /// The user message that answers a reply's calls, in any order.
+    pub fn results(results: impl IntoIterator<Item = ToolResult>) -> Self {
+        Self::new(Role::User, results)
+    }
+
+    /// Adds a block at the end.
+    #[must_use]
+    pub fn with(mut self, block: impl Into<Block>) -> Self {
+        self.content.push(block.into());
+        self
+    }
+
+    /// The text blocks, joined.
+    pub fn text(&self) -> String {
+        self.content.iter().filter_map(Block::as_text).collect()
+    }
+
+    /// The tool calls, in order.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.content.iter().filter_map(|block| match block {
+            Block::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+}
+
+/// A part of a message. Payloads are shared, so a clone copies no text.
+///
+/// A `cache_control` marker is dropped on reading, since Claude Code sets its own.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Json")]
+#[non_exhaustive]
+pub enum Block {
+    /// Text.
+    Text(Text),
+    /// An image.
+    Image(Media),
+    /// A document, such as a PDF.
+    Document(Media),
+    /// The model's reasoning.
+    Thinking(Thinking),
+    /// Reasoning that the service has encrypted.
+    RedactedThinking(Arc<str>),
+    /// A call of one of the host's tools.
+    ToolCall(ToolCall),
+    /// The host's answer to a call.
+    ToolResult(ToolResult),
+    /// A block of any other type, kept whole.
+    Other(Json),
+}
+
+impl Block {
+    /// A text block.
+    pub fn text(text: impl Into<Arc<str>>) -> Self {
+        Self::Text(Text { text: text.into(), extra: Json::default() })
+    }
+
+    /// An image from its media type, such as `image/png`, and its bytes in base64.
+    pub fn image(media_type: &str, base64: impl Into<Arc<str>>) -> Self {
+        Self::Image(Media::base64(media_type, base64.into()))
+    }
+
+    /// A PDF document from its bytes in base64.
+    pub fn pdf(base64: impl Into<Arc<str>>) -> Self {
+        Self::Document(Media::base64("application/pdf", base64.into()))
+    }
+
+    /// Reasoning, with the signature that the service gave it.
+    pub fn thinking(text: impl Into<Arc<str>>, signature: impl Into<Arc<str>>) -> Self {
+        Self::Thinking(Thinking { text: text.into(), signature: signature.into() })
+    }
+
+    /// The text of a text block.
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(block) = self { Some(&block.text) } else { None }
+    }
+
+    /// Whether this is reasoning, redacted or not.
+    pub fn is_thinking(&self) -> bool {
+        matches!(self, Self::Thinking(_) | Self::RedactedThinking(_))
+    }
+
+    /// Whether this is text that the Messages API would refuse as empty.
+    pub fn is_blank(&self) -> bool {
+        self.as_text().is_some_and(|text| text.trim_start().is_empty())
+    }
+}
+
+/// The content of [`Block::Text`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Text {
+    /// The text.
+    pub text: Arc<str>,
+    /// The block's other fields, such as `citations`, or `null`.
+    pub extra: Json,
+}
+
+/// The content of [`Block::Image`] and [`Block::Document`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Media {
+    /// The `source` object of the Messages API.
+    pub source: Json,
+    /// The block's other fields, such as `title`, or `null`.
+    pub extra: Json,
+}
+
+impl Media {
+    fn base64(media_type: &str, data: Arc<str>) -> Self {
+        let source =
+            [("type", "base64".into()), ("media_type", media_type.into()), ("data", data.into())];
+        Self { source: Json::object(source), extra: Json::default() }
+    }
+}
+
+/// The content of [`Block::Thinking`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thinking {
+    /// The reasoning, or its summary. It may be empty.
+    pub text: Arc<str>,
+    /// The service's proof that it wrote the block.
+    pub signature: Arc<str>,
+}
+
+/// The model asks the host to run a tool.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// What pairs the call with its result.
+    pub id: Arc<str>,
+    /// The host's name for the tool.
+    pub name: Arc<str>,
+    /// The arguments. If the model wrote no valid object, its text is in the field `INVALID_JSON`.
+    pub input: Json,
+    /// The block's other fields, or `null`.
+    pub extra: Json,
+}
+
+impl ToolCall {
+    /// A call, as in a history that was written elsewhere.
+    pub fn new(id: impl Into<Arc<str>>, name: impl Into<Arc<str>>, input: impl Into<Json>) -> Self {
+        Self { id: id.into(), name: name.into(), input: input.into(), extra: Json::default() }
+    }
+
+    /// The result of a successful run.
+    pub fn result(&self, content: impl Into<Block>) -> ToolResult {
+        ToolResult::new(self.id.clone(), [content])
+    }
+
+    /// The result of a failed run.
+    pub fn error(&self, message: impl Into<Arc<str>>) -> ToolResult {
+        self.result(Block::text(message)).failed()
+    }
+}
+
+/// What a tool gave back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The [`ToolCall::id`] that this answers.
+    pub call_id: Arc<str>,
+    /// The output. That of a failed run can only be text.
+    pub content: Vec<Block>,
+    /// Whether the run failed.
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The result of a successful run.
+    pub fn new(
+        call_id: impl Into<Arc<str>>,
+        content: impl IntoIterator<Item = impl Into<Block>>,
+    ) -> Self {
+        let content = content.into_iter().map(Into::into).collect();
+        Self { call_id: call_id.into(), content, is_error: false }
+    }
+
+    /// Marks the run as failed.
+    #[must_use]
+    pub fn failed(self) -> Self {
+        Self { is_error: true, ..self }
+    }
+}
+
+impl From<&str> for Block {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<String> for Block {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<ToolCall> for Block {
+    fn from(call: ToolCall) -> Self {
+        Self::ToolCall(call)
+    }
+}
+
+impl From<ToolResult> for Block {
+    fn from(result: ToolResult) -> Self {
+        Self::ToolResult(result)
+    }
+}

@@ -1,0 +1,139 @@
+//! Content as the Messages API spells it.
+
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::{Block, Media, Message, Role, Text, ToolCall, ToolResult};
+use crate::{Error, Json, Result};
+
+const CACHE_MARKER: &str = "cache_control";
+
+impl TryFrom<Json> for Message {
+    type Error = Error;
+
+    fn try_from(json: Json) -> Result<Self> {
+        let role = match json.str("role") {
+            Some("user") => Role::User,
+            Some("assistant") => Role::Assistant,
+            _ => return Err(Error::invalid("a message's `role` must be `user` or `assistant`")),
+        };
+        Ok(Self { role, content: Block::list(json.get("content"))? })
+    }
+}
+
+impl Block {
+    /// Reads a `content` field: a string, a list of blocks, or nothing.
+    pub(crate) fn list(content: Option<&Json>) -> Result<Vec<Self>> {
+        let Some(content) = content else { return Ok(Vec::new()) };
+        if let Some(text) = content.as_shared_str() {
+            return Ok(vec![Self::text(text.clone())]);
+        }
+        let blocks = content.as_array();
+        let blocks = blocks.ok_or_else(|| Error::invalid("content must be text or a list"))?;
+        blocks.iter().cloned().map(Self::try_from).collect()
+    }
+}
+
+impl TryFrom<Json> for Block {
+    type Error = Error;
+
+    fn try_from(json: Json) -> Result<Self> {
+        let kind = json.str("type").ok_or_else(|| Error::invalid("a block has no `type`"))?;
+        let missing = |key| Error::invalid(format!("a `{kind}` block has no valid `{key}`"));
+        let string = |key| -> Result<Arc<str>> {
+            json.get(key).and_then(Json::as_shared_str).cloned().ok_or_else(|| missing(key))
+        };
+        let media = || -> Result<Media> {
+            let source = json.get("source").ok_or_else(|| missing("source"))?.clone();
+            Ok(Media { source, extra: json.without(&["type", "source", CACHE_MARKER]) })
+        };
+        Ok(match kind {
+            "text" => {
+                let extra = json.without(&["type", "text", CACHE_MARKER]);
+                Self::Text(Text { text: string("text")?, extra })
+            }
+            "image" => Self::Image(media()?),
+            "document" => Self::Document(media()?),
+            "thinking" => {
+                Self::thinking(string("thinking")?, string("signature").unwrap_or_default())
+            }
+            "redacted_thinking" => Self::RedactedThinking(string("data")?),
+            "tool_use" => Self::ToolCall(ToolCall {
+                id: string("id")?,
+                name: string("name")?,
+                input: json.get("input").ok_or_else(|| missing("input"))?.clone(),
+                extra: json.without(&["type", "id", "name", "input", CACHE_MARKER]),
+            }),
+            "tool_result" => Self::ToolResult(ToolResult {
+                call_id: string("tool_use_id")?,
+                content: Self::list(json.get("content"))?,
+                is_error: match json.get("is_error") {
+                    Some(flag) => flag.as_bool().ok_or_else(|| missing("is_error"))?,
+                    None => false,
+                },
+            }),
+            _ => {
+                let kept = json.fields().filter(|(key, _)| *key != CACHE_MARKER);
+                Self::Other(Json::object(kept.map(|(key, value)| (key, value.clone()))))
+            }
+        })
+    }
+}
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        let rest = match self {
+            Self::Text(Text { text, extra }) => {
+                map.serialize_entry("type", "text")?;
+                map.serialize_entry("text", text)?;
+                Some(extra)
+            }
+            Self::Image(media) | Self::Document(media) => {
+                let kind = if matches!(self, Self::Image(_)) { "image" } else { "document" };
+                map.serialize_entry("type", kind)?;
+                map.serialize_entry("source", &media.source)?;
+                Some(&media.extra)
+            }
+            Self::Thinking(thinking) => {
+                map.serialize_entry("type", "thinking")?;
+                map.serialize_entry("thinking", &thinking.text)?;
+                map.serialize_entry("signature", &thinking.signature)?;
+                None
+            }
+            Self::RedactedThinking(data) => {
+                map.serialize_entry("type", "redacted_thinking")?;
+                map.serialize_entry("data", data)?;
+                None
+            }
+            Self::ToolCall(ToolCall { id, name, input, extra }) => {
+                map.serialize_entry("type", "tool_use")?;
+                map.serialize_entry("id", id)?;
+                map.serialize_entry("name", name)?;
+                map.serialize_entry("input", input)?;
+                Some(extra)
+            }
+            Self::ToolResult(ToolResult { call_id, content, is_error }) => {
+                map.serialize_entry("type", "tool_result")?;
+                map.serialize_entry("tool_use_id", call_id)?;
+                match content.as_slice() {
+                    // Claude Code sends an error as a string, and only a string may be blank.
+                    [only @ Self::Text(block)] if *is_error || only.is_blank() => {
+                        map.serialize_entry("content", &block.text)?;
+                    }
+                    _ => map.serialize_entry("content", content)?,
+                }
+                if *is_error {
+                    map.serialize_entry("is_error", &true)?;
+                }
+                None
+            }
+            Self::Other(whole) => Some(whole),
+        };
+        for (key, value) in rest.into_iter().flat_map(Json::fields) {
+            map.serialize_entry(key, value)?;
+        }
+        map.end()
+    }
+}

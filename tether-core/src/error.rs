@@ -1,0 +1,159 @@
+//! The one error type.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use crate::Message;
+
+/// A result whose error is, by default, [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+named! {
+    /// What went wrong, for a host to act on.
+    pub enum ErrorKind {
+        /// The request is malformed, or asks for something that cannot be honoured.
+        InvalidRequest = "invalid_request",
+        /// A setting or a stored file is wrong.
+        Config = "config",
+        /// Claude Code, or something else that the backend runs, was not found.
+        NotInstalled = "not_installed",
+        /// It was found, in a version that is not supported.
+        UnsupportedVersion = "unsupported_version",
+        /// The account is not logged in.
+        SignedOut = "signed_out",
+        /// Claude Code waits for the user to trust the working directory.
+        NeedsTrust = "needs_trust",
+        /// The service is overloaded.
+        Overloaded = "overloaded",
+        /// Requests came too fast.
+        RateLimited = "rate_limited",
+        /// The service failed, or the connection to it did.
+        Upstream = "upstream",
+        /// The plan's allowance is used up, or has passed the host's threshold.
+        UsageLimit = "usage_limit",
+        /// The call would be billed beyond the plan, and that is not allowed.
+        Overage = "overage",
+        /// The history does not fit the model's context window.
+        ContextOverflow = "context_overflow",
+        /// Nothing happened for too long; see [`Error::phase`].
+        Timeout = "timeout",
+        /// The host cancelled the call, or shut down.
+        Cancelled = "cancelled",
+        /// The process ended during the call.
+        Exited = "exited",
+        /// The process said something that makes no sense.
+        Protocol = "protocol",
+        /// A file or a pipe failed.
+        Io = "io",
+    }
+}
+
+named! {
+    /// What a call was waiting for when it timed out.
+    pub enum Phase {
+        /// A process to start.
+        Launch = "launch",
+        /// A process to take the new input.
+        Handoff = "handoff",
+        /// The start of the reply.
+        Response = "response",
+        /// More of the reply.
+        Stream = "stream",
+    }
+}
+
+/// A failed call. Its message names the cause and the remedy.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    resets_at: Option<SystemTime>,
+    phase: Option<Phase>,
+    partial: Option<Message>,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of this kind. The message should name the cause and the remedy.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        let details =
+            Details { kind, message, resets_at: None, phase: None, partial: None, source: None };
+        Self(Box::new(details))
+    }
+
+    /// An error of kind [`ErrorKind::InvalidRequest`].
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, message)
+    }
+
+    /// An error of kind [`ErrorKind::Io`] that reads "cannot `action`: `source`".
+    pub fn io(action: impl fmt::Display, source: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action}: {source}")).with_source(source)
+    }
+
+    /// Adds the error that led to this one.
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Box::new(source));
+        self
+    }
+
+    /// Adds the time at which the limit lifts.
+    #[must_use]
+    pub fn with_reset(mut self, at: impl Into<Option<SystemTime>>) -> Self {
+        self.0.resets_at = at.into();
+        self
+    }
+
+    pub(crate) fn with_phase(mut self, phase: Phase) -> Self {
+        self.0.phase = Some(phase);
+        self
+    }
+
+    pub(crate) fn with_partial(mut self, partial: Option<Message>) -> Self {
+        self.0.partial = partial;
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the same call may succeed if it is sent again soon. tether never retries by itself.
+    pub fn is_retryable(&self) -> bool {
+        use ErrorKind::{Exited, Overloaded, RateLimited, Timeout, Upstream};
+        matches!(self.0.kind, Overloaded | RateLimited | Upstream | Timeout | Exited)
+    }
+
+    /// When the limit that caused this error lifts, if that is known.
+    pub fn resets_at(&self) -> Option<SystemTime> {
+        self.0.resets_at
+    }
+
+    /// What a timeout was waiting for.
+    pub fn phase(&self) -> Option<Phase> {
+        self.0.phase
+    }
+
+    /// What the model had written before the call failed.
+    pub fn partial(&self) -> Option<&Message> {
+        self.0.partial.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,188 @@
+//! What a call streams.
+
+use std::sync::Arc;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::{Block, Error, ErrorKind, Json, Notice, Result, Stop, Usage};
+
+/// A step of a reply in progress. Apart from [`Event::Notice`], these are the stream events of
+/// the Messages API, and serialise as they do.
+///
+/// Only [`Turn::finish`](crate::Turn::finish) says whether the call succeeded.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The reply begins.
+    MessageStart {
+        /// The service's id for the message.
+        id: Arc<str>,
+        /// The model that answers.
+        model: Arc<str>,
+        /// The tokens so far.
+        usage: Usage,
+    },
+    /// A block begins, usually empty.
+    BlockStart {
+        /// Its place in the message.
+        index: usize,
+        /// Its type, and for a call its id and name.
+        block: Block,
+    },
+    /// A block grows.
+    BlockDelta {
+        /// Its place in the message.
+        index: usize,
+        /// What is added.
+        delta: Delta,
+    },
+    /// A block is complete.
+    BlockStop {
+        /// Its place in the message.
+        index: usize,
+    },
+    /// The model has stopped.
+    MessageDelta {
+        /// Why.
+        stop: Option<Stop>,
+        /// The tokens so far.
+        usage: Usage,
+    },
+    /// The reply is complete.
+    MessageStop,
+    /// A remark by tether.
+    Notice(Notice),
+}
+
+/// What an [`Event::BlockDelta`] adds to its block.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Delta {
+    /// Text.
+    Text(Arc<str>),
+    /// Reasoning.
+    Thinking(Arc<str>),
+    /// The signature of the reasoning.
+    Signature(Arc<str>),
+    /// A piece of the JSON text of a call's arguments.
+    Arguments(Arc<str>),
+    /// A delta of any other type, kept whole.
+    Other(Json),
+}
+
+impl Event {
+    /// The text that this event adds to the reply, if any.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::BlockDelta { delta: Delta::Text(text), .. } => Some(text),
+            Self::BlockStart { block, .. } => block.as_text().filter(|text| !text.is_empty()),
+            _ => None,
+        }
+    }
+
+    /// Reads a stream event of the Messages API. A `ping`, or a type that is unknown, is `None`.
+    pub fn from_json(json: &Json) -> Result<Option<Self>> {
+        let kind = json.str("type").unwrap_or_default();
+        let broken =
+            |key| Error::new(ErrorKind::Protocol, format!("`{kind}` has no valid `{key}`"));
+        let field = |key| json.get(key).ok_or_else(|| broken(key));
+        let index = || {
+            let index = field("index")?.as_u64().and_then(|index| index.try_into().ok());
+            index.ok_or_else(|| broken("index"))
+        };
+        let usage =
+            |holder: &Json| holder.get("usage").cloned().map(Usage::from).unwrap_or_default();
+        Ok(Some(match kind {
+            "message_start" => {
+                let message = field("message")?;
+                let name = |key| message.str(key).unwrap_or_default().into();
+                Self::MessageStart { id: name("id"), model: name("model"), usage: usage(message) }
+            }
+            "content_block_start" => {
+                let block = Block::try_from(field("content_block")?.clone());
+                let block = block.map_err(|error| broken("content_block").with_source(error))?;
+                Self::BlockStart { index: index()?, block }
+            }
+            "content_block_delta" => {
+                Self::BlockDelta { index: index()?, delta: Delta::from_json(field("delta")?) }
+            }
+            "content_block_stop" => Self::BlockStop { index: index()? },
+            "message_delta" => {
+                let stop = field("delta")?.str("stop_reason").map(|stop| stop.to_owned().into());
+                Self::MessageDelta { stop, usage: usage(json) }
+            }
+            "message_stop" => Self::MessageStop,
+            _ => return Ok(None),
+        }))
+    }
+}
+
+impl Delta {
+    fn from_json(json: &Json) -> Self {
+        let text = |key| json.get(key).and_then(Json::as_shared_str).cloned();
+        let known = match json.str("type") {
+            Some("text_delta") => text("text").map(Self::Text),
+            Some("thinking_delta") => text("thinking").map(Self::Thinking),
+            Some("signature_delta") => text("signature").map(Self::Signature),
+            Some("input_json_delta") => text("partial_json").map(Self::Arguments),
+            _ => None,
+        };
+        known.unwrap_or_else(|| Self::Other(json.clone()))
+    }
+}
+
+impl Serialize for Delta {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (kind, key, text) = match self {
+            Self::Text(text) => ("text_delta", "text", text),
+            Self::Thinking(text) => ("thinking_delta", "thinking", text),
+            Self::Signature(text) => ("signature_delta", "signature", text),
+            Self::Arguments(text) => ("input_json_delta", "partial_json", text),
+            Self::Other(whole) => return whole.serialize(serializer),
+        };
+        serializer.collect_map([("type", kind), (key, text)])
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        match self {
+            Self::MessageStart { id, model, usage } => {
+                let message = json!({
+                    "id": id, "type": "message", "role": "assistant", "model": model,
+                    "content": [], "stop_reason": null, "stop_sequence": null, "usage": usage,
+                });
+                map.serialize_entry("type", "message_start")?;
+                map.serialize_entry("message", &message)?;
+            }
+            Self::BlockStart { index, block } => {
+                map.serialize_entry("type", "content_block_start")?;
+                map.serialize_entry("index", index)?;
+                map.serialize_entry("content_block", block)?;
+            }
+            Self::BlockDelta { index, delta } => {
+                map.serialize_entry("type", "content_block_delta")?;
+                map.serialize_entry("index", index)?;
+                map.serialize_entry("delta", delta)?;
+            }
+            Self::BlockStop { index } => {
+                map.serialize_entry("type", "content_block_stop")?;
+                map.serialize_entry("index", index)?;
+            }
+            Self::MessageDelta { stop, usage } => {
+                map.serialize_entry("type", "message_delta")?;
+                map.serialize_entry("delta", &json!({"stop_reason": stop, "stop_sequence": null}))?;
+                map.serialize_entry("usage", usage)?;
+            }
+            Self::MessageStop => map.serialize_entry("type", "message_stop")?,
+            Self::Notice(notice) => {
+                map.serialize_entry("type", "notice")?;
+                map.serialize_entry("notice", notice)?;
+            }
+        }
+        map.end()
+    }
+}

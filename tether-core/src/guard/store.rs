@@ -1,0 +1,76 @@
+//! Where the guard's state outlasts a process.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Standing;
+use crate::private;
+
+const FORMAT: u32 = 1;
+
+/// Keeps each account's [`Standing`]. Its methods may block: they never run on the async runtime.
+pub trait GuardStore: Debug + Send + Sync + 'static {
+    /// What is stored, or the default. An error refuses the call, since a latch may be hidden.
+    fn load(&self, account: &str) -> io::Result<Standing>;
+
+    /// Applies `change` to what is stored, with no other update in between.
+    fn update(&self, account: &str, change: &dyn Fn(&mut Standing)) -> io::Result<()>;
+}
+
+/// A private JSON file that any number of processes can share.
+#[derive(Debug, Clone)]
+pub struct FileStore {
+    path: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    accounts: BTreeMap<String, Standing>,
+}
+
+impl FileStore {
+    /// The name of the file in [`Backend::state_dir`](crate::Backend::state_dir).
+    pub const FILE_NAME: &str = "allowance.json";
+
+    /// A store in this file. It and its folder are made on the first update.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    fn read(&self) -> io::Result<Stored> {
+        let path = self.path.display();
+        let text = match std::fs::read_to_string(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Stored { version: FORMAT, accounts: BTreeMap::new() });
+            }
+            read => {
+                read.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?
+            }
+        };
+        let fault = match serde_json::from_str::<Stored>(text.trim_start_matches('\u{feff}')) {
+            Ok(stored) if stored.version == FORMAT => return Ok(stored),
+            Ok(stored) => format!("has format {}, which needs a newer tether", stored.version),
+            Err(error) => format!("is broken ({error})"),
+        };
+        let message = format!("{path} {fault}; removing it forgets any latched overage");
+        Err(io::Error::new(io::ErrorKind::InvalidData, message))
+    }
+}
+
+impl GuardStore for FileStore {
+    fn load(&self, account: &str) -> io::Result<Standing> {
+        Ok(self.read()?.accounts.remove(account).unwrap_or_default())
+    }
+
+    fn update(&self, account: &str, change: &dyn Fn(&mut Standing)) -> io::Result<()> {
+        let _lock = private::lock(&self.path)?;
+        let mut stored = self.read()?;
+        change(stored.accounts.entry(account.to_owned()).or_default());
+        private::replace(&self.path, &serde_json::to_vec_pretty(&stored)?)
+    }
+}

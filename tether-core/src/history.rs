@@ -1,0 +1,152 @@
+//! A checked history and the digests of its prefixes.
+
+use std::collections::BTreeMap;
+
+use crate::normal::{Normalizer, Repair};
+use crate::prefix::{Digest, PrefixHasher};
+use crate::{Block, Error, Message, Notice, Result, Role};
+
+/// The service looks for a cached prefix only some 20 blocks back, so older ones need no digest.
+const MARKED_MESSAGES: usize = 48;
+
+/// A place in a history, and the digest of everything before it.
+///
+/// Thinking counts for neither, so a host that drops it stays warm.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mark {
+    /// How many blocks come before it.
+    pub blocks: usize,
+    /// Their digest.
+    pub digest: Digest,
+}
+
+/// A history in normal form: roles alternate, the Messages API takes every block, and results come
+/// first in their message, in the order of their calls.
+///
+/// Histories that differ only in spelling have the same marks.
+#[derive(Debug, Clone)]
+pub struct History {
+    messages: Vec<Message>,
+    repairs: BTreeMap<Repair, usize>,
+    /// The places before `end`.
+    marks: Vec<Mark>,
+    end: Mark,
+    opening: Option<Digest>,
+    hasher: PrefixHasher,
+}
+
+impl History {
+    /// Checks and hashes messages. They may be none, or end with a reply.
+    pub fn new(messages: Vec<Message>) -> Result<Self> {
+        let Normalizer { messages, repairs, .. } = Normalizer::run(messages)?;
+        let mut hasher = PrefixHasher::default();
+        let (mut marks, mut blocks) = (Vec::new(), 0);
+        let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
+        let mut opening = None;
+        for (index, message) in messages.iter().enumerate() {
+            for block in counted(message) {
+                if index >= first_marked {
+                    marks.push(Mark { blocks, digest: hasher.digest() });
+                }
+                hasher.block(message.role, block);
+                blocks += 1;
+                // On a copy, so that the hasher's batches stay aligned.
+                opening.get_or_insert_with(|| hasher.clone().digest());
+            }
+        }
+        let end = Mark { blocks, digest: hasher.digest() };
+        Ok(Self { messages, repairs, marks, end, opening, hasher })
+    }
+
+    /// The messages.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The end of the history.
+    pub fn end(&self) -> Mark {
+        self.end
+    }
+
+    /// The places between the blocks of the latest messages, from the end backwards.
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+        [self.end].into_iter().chain(self.marks.iter().rev().copied())
+    }
+
+    /// Whether the model has answered at least once.
+    pub fn has_reply(&self) -> bool {
+        self.messages.iter().any(|message| message.role == Role::Assistant)
+    }
+
+    /// The blocks after the last reply.
+    pub fn unanswered(&self) -> &[Block] {
+        match self.messages.last() {
+            Some(message) if message.role == Role::User => &message.content,
+            _ => &[],
+        }
+    }
+
+    /// The blocks after `mark`, if it is a place in this history after the last reply.
+    pub fn since(&self, mark: Mark) -> Option<&[Block]> {
+        let unanswered = self.unanswered();
+        let held = unanswered.len().checked_sub(self.end.blocks.checked_sub(mark.blocks)?)?;
+        self.passes(mark).then(|| &unanswered[held..])
+    }
+
+    pub(crate) fn passes(&self, mark: Mark) -> bool {
+        self.marks().any(|own| own == mark)
+    }
+
+    /// The digest of the first block: what a conversation with no key is recognised by.
+    pub(crate) fn opening(&self) -> Option<Digest> {
+        self.opening
+    }
+
+    /// Where this history ends once `reply` is added.
+    pub(crate) fn end_after(&self, reply: &Message) -> Mark {
+        let mut hasher = self.hasher.clone();
+        let mut blocks = self.end.blocks;
+        for block in counted(reply).filter(|block| !block.is_blank()) {
+            hasher.block(Role::Assistant, block);
+            blocks += 1;
+        }
+        Mark { blocks, digest: hasher.digest() }
+    }
+
+    /// This history with `reply`, or else without the user's last words, which a next call may
+    /// replace. `None` if it would end in unanswered calls, which no process can be launched on.
+    pub(crate) fn settled(&self, reply: Option<&Message>) -> Option<Self> {
+        let mut messages = self.messages.clone();
+        match (reply, messages.last_mut()) {
+            (Some(reply), _) => messages.push(reply.clone()),
+            (None, Some(last)) if last.role == Role::User => {
+                last.content.retain(|block| matches!(block, Block::ToolResult(_)));
+            }
+            (None, _) => {}
+        }
+        let has_open_calls = messages.last().is_some_and(|last| last.calls().next().is_some());
+        Self::new(messages).ok().filter(|_| !has_open_calls)
+    }
+
+    pub(crate) fn check_answerable(&self) -> Result<()> {
+        match self.messages.last() {
+            Some(last) if last.role == Role::User => Ok(()),
+            Some(_) => Err(Error::invalid(
+                "the history ends with a reply; add a user message, or the results of its calls",
+            )),
+            None => Err(Error::invalid("the history is empty; add a user message with some text")),
+        }
+    }
+
+    /// What was repaired: everywhere, or only in what a warm process has not seen.
+    pub(crate) fn notices(&self, everywhere: bool) -> impl Iterator<Item = Notice> {
+        let from = if everywhere { 0 } else { self.messages.len().saturating_sub(1) };
+        let repairs = self.repairs.iter().filter(move |(_, index)| **index >= from);
+        repairs.map(|(repair, _)| repair.notice())
+    }
+}
+
+fn counted(message: &Message) -> impl Iterator<Item = &Block> {
+    message.content.iter().filter(|block| !block.is_thinking())
+}

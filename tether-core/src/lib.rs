@@ -1,0 +1,117 @@
+//! Use the official Claude Code CLI as the model of your own agent.
+//!
+//! A host sends its whole conversation on every call, as to any model API, and keeps its prompt,
+//! its tools and its history. A [`Tether`] runs the call on a [`Backend`], such as `PrintBackend`
+//! from `tether-backend-print`, and keeps the process warm for the next one.
+//!
+//! # Ask a question
+//!
+//! ```
+//! use tether_core::{Message, Request, Tether};
+//!
+//! async fn ask(tether: &Tether) -> tether_core::Result<String> {
+//!     let request = Request::new("sonnet", [Message::user("Name a knot.")]).system("Be brief.");
+//!     Ok(tether.complete(request).await?.message.text())
+//! }
+//! ```
+//!
+//! # Run tools, and stream
+//!
+//! ```
+//! use tether_core::{Message, Request, Stop, Tether, Tool};
+//!
+//! async fn agent(tether: &Tether, tools: &[Tool]) -> tether_core::Result<()> {
+//!     let mut history = vec![Message::user("Why does the build fail?")];
+//!     loop {
+//!         let mut turn = tether.stream(Request::new("sonnet", &history).tools(tools));
+//!         while let Some(event) = turn.next().await {
+//!             print!("{}", event.text().unwrap_or_default()); // dropping `turn` would cancel
+//!         }
+//!         let reply = turn.finish().await?;
+//!         history.push(reply.message.clone());
+//!         if reply.stop != Stop::ToolUse {
+//!             return Ok(());
+//!         }
+//!         // Meanwhile the process is parked.
+//!         history.push(Message::results(reply.message.calls().map(|call| call.result("done"))));
+//!     }
+//! }
+//! ```
+//!
+//! # Edit, branch, retry or steer
+//!
+//! Send the history that you want. There is no session to keep in step: processes are found by the
+//! content that they hold, and [`Reply::route`] says how the call reached one. A process is only a
+//! cache. A new one sends the prefix that the old one would have sent, so losing one costs a
+//! launch and never the prompt cache.
+//!
+//! # Watch the spending
+//!
+//! One call is one request. The [`guard`] refuses calls that would be billed beyond the user's
+//! plan, [`Tether::allowance`] says how much of it is left, and an [`Observer`] sees every request
+//! as metadata.
+//!
+//! # Write a backend
+//!
+//! See [`backend`]. The [`plan`] module shows how a call finds its process.
+
+#[macro_use]
+mod named;
+
+mod account;
+mod allowance;
+mod assembler;
+pub mod backend;
+mod builder;
+mod call;
+pub mod clock;
+mod content;
+mod error;
+mod event;
+mod failover;
+pub mod guard;
+mod history;
+mod json;
+pub mod limits;
+mod normal;
+mod notice;
+pub mod observer;
+pub mod plan;
+mod pool;
+mod prefix;
+pub mod private;
+mod reply;
+mod reporter;
+mod request;
+mod signature;
+mod tether;
+mod tool;
+mod turn;
+mod usage;
+mod worker;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use account::{Account, Accounts, Selection};
+pub use allowance::{Allowance, AllowanceStatus, Window};
+#[doc(no_inline)]
+pub use backend::Backend;
+pub use builder::Builder;
+pub use content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
+pub use error::{Error, ErrorKind, Phase, Result};
+pub use event::{Delta, Event};
+pub use json::Json;
+pub use notice::{Notice, NoticeKind};
+#[doc(no_inline)]
+pub use observer::{Observer, ProcessId, Record};
+pub use reply::{Cause, Reply, Route, Stop};
+pub use request::{Effort, Request, Setup, ThinkingDisplay, ThinkingMode};
+pub use tether::Tether;
+pub use tool::Tool;
+pub use turn::Turn;
+pub use usage::Usage;
+
+/// No critical section leaves its data half changed, so a panic elsewhere need not spread.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

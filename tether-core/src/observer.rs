@@ -1,0 +1,168 @@
+//! What tether does, as metadata. No record can hold a prompt, a tool or a reply.
+
+use std::fmt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{Allowance, Cause, ErrorKind, Route, Stop, Usage};
+
+/// Sees every launch, request and exit. A closure over `&Record` is one.
+#[async_trait]
+pub trait Observer: Send + Sync + 'static {
+    /// Takes a record. It is called from any thread, within a turn, and must not block.
+    fn observe(&self, record: &Record);
+
+    /// Finishes what is pending. [`Tether::shutdown`](crate::Tether::shutdown) calls it last.
+    async fn flush(&self) {}
+}
+
+impl<F: Fn(&Record) + Send + Sync + 'static> Observer for F {
+    fn observe(&self, record: &Record) {
+        self(record);
+    }
+}
+
+/// Tells the processes of one [`Tether`](crate::Tether) apart. It is not an operating system's id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub u64);
+
+/// Something that happened.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Record {
+    /// A process was launched, or failed to.
+    Launch(Launched),
+    /// A request was made, and has ended.
+    Request(Requested),
+    /// A process gave its own totals. They overlap with [`Record::Request`]: never add the two.
+    Totals(Totals),
+    /// The service said how an account stands.
+    Allowance(Reported),
+    /// Core let a process go.
+    Retire(Retired),
+    /// A process ended.
+    Exit(Exited),
+}
+
+/// The details of [`Record::Launch`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Launched {
+    /// The process.
+    pub process: ProcessId,
+    /// Why it was launched.
+    pub cause: Cause,
+    /// The backend's name.
+    pub backend: Arc<str>,
+    /// The version of what the backend runs.
+    pub version: Arc<str>,
+    /// The account.
+    pub account: Arc<str>,
+    /// The model, as the host named it.
+    pub model: Arc<str>,
+    /// The number of messages imported.
+    pub messages: usize,
+    /// The size of the system prompt.
+    pub prompt_bytes: usize,
+    /// The size of all tools' names, descriptions and schemas.
+    pub schema_bytes: usize,
+    /// How long the launch took.
+    pub elapsed: Duration,
+    /// What went wrong, if it failed.
+    pub error: Option<ErrorKind>,
+}
+
+/// The details of [`Record::Request`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Requested {
+    /// The process.
+    pub process: ProcessId,
+    /// The account.
+    pub account: Arc<str>,
+    /// The model that answered, or else the one that was asked.
+    pub model: Arc<str>,
+    /// How the call reached the process.
+    pub route: Route,
+    /// For an import, why.
+    pub cause: Option<Cause>,
+    /// The tokens, as far as they were reported.
+    pub usage: Usage,
+    /// The time from the call to the start of the reply, if it started.
+    pub latency: Option<Duration>,
+    /// The time from the call to its end.
+    pub elapsed: Duration,
+    /// Why the model stopped, or why the call failed.
+    pub outcome: Result<Stop, ErrorKind>,
+}
+
+/// The details of [`Record::Totals`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Totals {
+    /// The process.
+    pub process: ProcessId,
+    /// The tokens of its last turn.
+    pub usage: Usage,
+    /// What all its turns would cost at API prices. A subscription is not billed this.
+    pub cost_usd: Option<f64>,
+}
+
+/// The details of [`Record::Allowance`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Reported {
+    /// The process that was told.
+    pub process: ProcessId,
+    /// The account.
+    pub account: Arc<str>,
+    /// How it stands.
+    pub allowance: Allowance,
+}
+
+/// The details of [`Record::Retire`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Retired {
+    /// The process.
+    pub process: ProcessId,
+    /// Why.
+    pub cause: Cause,
+}
+
+/// The details of [`Record::Exit`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Exited {
+    /// The process.
+    pub process: ProcessId,
+    /// How it ended, if that is known.
+    pub status: Option<ExitStatus>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Observers(Arc<Vec<Arc<dyn Observer>>>);
+
+impl Observers {
+    pub(crate) fn add(&mut self, observer: impl Observer) {
+        Arc::make_mut(&mut self.0).push(Arc::new(observer));
+    }
+
+    pub(crate) fn emit(&self, record: Record) {
+        tracing::debug!(?record);
+        self.0.iter().for_each(|observer| observer.observe(&record));
+    }
+
+    pub(crate) async fn flush(&self) {
+        futures::future::join_all(self.0.iter().map(|observer| observer.flush())).await;
+    }
+}
+
+impl fmt::Debug for Observers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} observers", self.0.len())
+    }
+}

@@ -1,0 +1,150 @@
+//! What a call gives back.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Message, Notice, Usage};
+
+/// The model's answer to one call, and how it came about.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The message to add to the history.
+    pub message: Message,
+    /// Why the model stopped.
+    pub stop: Stop,
+    /// The tokens of this call's one request.
+    pub usage: Usage,
+    /// How the call reached a process.
+    pub route: Route,
+    /// For an import, why no warm process could serve it.
+    pub cause: Option<Cause>,
+    /// The service's id for the message.
+    pub id: Arc<str>,
+    /// The model that answered, with any alias resolved.
+    pub model: Arc<str>,
+    /// The account that the call ran on.
+    pub account: Arc<str>,
+    /// The time from the call to the start of the reply.
+    pub latency: Duration,
+    /// The notices that the call also streamed.
+    pub notices: Vec<Notice>,
+}
+
+/// Why the model stopped.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Stop {
+    /// It has finished.
+    EndTurn,
+    /// It waits for the results of its calls.
+    ToolUse,
+    /// It reached the output cap.
+    MaxTokens,
+    /// It declined to go on.
+    Refusal,
+    /// Any other reason, as the service named it.
+    Other(String),
+}
+
+impl Stop {
+    /// The `stop_reason` of the Messages API.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::EndTurn => "end_turn",
+            Self::ToolUse => "tool_use",
+            Self::MaxTokens => "max_tokens",
+            Self::Refusal => "refusal",
+            Self::Other(reason) => reason,
+        }
+    }
+}
+
+impl From<String> for Stop {
+    fn from(reason: String) -> Self {
+        let known = [Self::EndTurn, Self::ToolUse, Self::MaxTokens, Self::Refusal];
+        known.into_iter().find(|stop| stop.as_str() == reason).unwrap_or(Self::Other(reason))
+    }
+}
+
+impl From<Stop> for String {
+    fn from(stop: Stop) -> Self {
+        stop.as_str().to_owned()
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+named! {
+    /// How a call reached a process. All routes send the same request.
+    pub enum Route {
+        /// An idle process took the new user message.
+        Append = "append",
+        /// A process that waited for tool results took them.
+        Handoff = "handoff",
+        /// A new process was given the whole history.
+        Import = "import",
+    }
+}
+
+named! {
+    /// Why a process was launched, or why one was retired.
+    ///
+    /// What retires a conversation's process is also the cause of its next import.
+    pub enum Cause {
+        /// The history holds no reply yet.
+        NewConversation = "new_conversation",
+        /// No process is known for this history, as after a restart of the host.
+        NoProcess = "no_process",
+        /// The history is not what the process holds plus a user message.
+        HistoryChanged = "history_changed",
+        /// The model differs.
+        ModelChanged = "model_changed",
+        /// The system prompt differs.
+        SystemChanged = "system_changed",
+        /// The tools differ.
+        ToolsChanged = "tools_changed",
+        /// The thinking mode or display differs.
+        ThinkingChanged = "thinking_changed",
+        /// The effort differs.
+        EffortChanged = "effort_changed",
+        /// The output cap differs.
+        MaxTokensChanged = "max_tokens_changed",
+        /// The account differs.
+        AccountChanged = "account_changed",
+        /// The backend's binary, version or configuration differs.
+        BackendChanged = "backend_changed",
+        /// A live process would have altered the new input.
+        InexactInput = "inexact_input",
+        /// The process could not go on exactly from its last reply, as after `max_tokens`.
+        InexactReply = "inexact_reply",
+        /// The call was a one-off, or the backend or the settings park nothing.
+        OneOff = "one_off",
+        /// The pool was full.
+        Evicted = "evicted",
+        /// The process was idle for too long.
+        Expired = "expired",
+        /// The tool results took longer than the handoff wait.
+        HandoffExpired = "handoff_expired",
+        /// A call was cancelled.
+        Cancelled = "cancelled",
+        /// A call failed.
+        Failed = "failed",
+        /// The process ended by itself.
+        Exited = "exited",
+        /// The host asked for a process ahead of its call.
+        Prewarm = "prewarm",
+        /// The process only refreshes the prompt cache.
+        Probe = "probe",
+        /// The host shut down.
+        Shutdown = "shutdown",
+    }
+}

@@ -1,0 +1,122 @@
+//! A request from a Messages API body.
+
+use std::str::FromStr;
+
+use super::{Request, ThinkingMode};
+use crate::{Block, Error, Json, Notice, NoticeKind, Result};
+
+/// Fields that Claude Code has no way to send, and without which a reply is still usable.
+const TUNING: [&str; 9] = [
+    "temperature",
+    "top_p",
+    "top_k",
+    "stop_sequences",
+    "service_tier",
+    "speed",
+    "inference_geo",
+    "context_management",
+    "container",
+];
+
+impl TryFrom<Json> for Request {
+    type Error = Error;
+
+    fn try_from(body: Json) -> Result<Self> {
+        refuse_forced_output(&body)?;
+        let model =
+            body.str("model").ok_or_else(|| Error::invalid("the request has no `model`"))?;
+        let mut request = Self::new(model, []).system(system(&body)?);
+        request.messages = list(&body, "messages")?;
+        request.notices = ignored(&body);
+
+        let setup = &mut request.setup;
+        setup.tools = list(&body, "tools")?;
+        setup.max_tokens = count(&body, "max_tokens")?;
+        if let Some(thinking) = body.get("thinking") {
+            setup.thinking = Some(thinking_mode(thinking)?);
+            setup.thinking_display = word(thinking, "display")?;
+        }
+        if let Some(output) = body.get("output_config") {
+            setup.effort = word(output, "effort")?;
+        }
+        Ok(request)
+    }
+}
+
+fn refuse_forced_output(body: &Json) -> Result<()> {
+    let choice = body.get("tool_choice");
+    let format = body.get("output_config").and_then(|output| output.get("format"));
+    let field = if choice.is_some_and(|choice| choice.str("type") != Some("auto")) {
+        "a `tool_choice` other than `auto`"
+    } else if format.or(body.get("output_format")).is_some() {
+        "an output format"
+    } else if body.get("mcp_servers").is_some_and(is_set) {
+        "`mcp_servers`"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("Claude Code cannot send {field}; leave it out")))
+}
+
+fn ignored(body: &Json) -> Vec<Notice> {
+    let tools = body.get("tools").and_then(Json::as_array).unwrap_or_default();
+    let on_a_tool = ["strict", "defer_loading", "input_examples"]
+        .into_iter()
+        .filter(|key| tools.iter().any(|tool| tool.get(key).is_some_and(is_set)));
+    let on_the_choice = ["disable_parallel_tool_use"]
+        .into_iter()
+        .filter(|key| body.get("tool_choice").and_then(|c| c.get(key)).is_some_and(is_set));
+    let on_the_body = TUNING.into_iter().filter(|key| body.get(key).is_some_and(is_set));
+    let notice = |key| format!("`{key}` has no effect: Claude Code cannot send it.");
+    (on_the_body.chain(on_a_tool).chain(on_the_choice))
+        .map(|key| Notice::new(NoticeKind::OptionIgnored, notice(key)))
+        .collect()
+}
+
+fn is_set(value: &Json) -> bool {
+    value.as_bool() != Some(false) && value.as_array().is_none_or(|items| !items.is_empty())
+}
+
+fn system(body: &Json) -> Result<String> {
+    let blocks = Block::list(body.get("system")).map_err(|error| at("system", &error))?;
+    let texts: Option<Vec<_>> = blocks.iter().map(Block::as_text).collect();
+    Ok(texts.ok_or_else(|| Error::invalid("`system` can only hold text"))?.join("\n\n"))
+}
+
+fn thinking_mode(thinking: &Json) -> Result<ThinkingMode> {
+    match (thinking.str("type"), count(thinking, "budget_tokens")?) {
+        (Some("disabled"), _) => Ok(ThinkingMode::Off),
+        (Some("adaptive"), _) => Ok(ThinkingMode::Adaptive),
+        (Some("enabled"), Some(tokens)) => Ok(ThinkingMode::Budget(tokens)),
+        _ => Err(Error::invalid(
+            "`thinking.type` must be `disabled`, `adaptive`, or `enabled` with `budget_tokens`",
+        )),
+    }
+}
+
+fn list<T: TryFrom<Json, Error = Error>>(body: &Json, key: &str) -> Result<Vec<T>> {
+    let Some(value) = body.get(key) else { return Ok(Vec::new()) };
+    let items =
+        value.as_array().ok_or_else(|| Error::invalid(format!("`{key}` must be a list")))?;
+    let read = |(index, item): (usize, &Json)| {
+        T::try_from(item.clone()).map_err(|error| at(&format!("{key}[{index}]"), &error))
+    };
+    items.iter().enumerate().map(read).collect()
+}
+
+fn count(object: &Json, key: &str) -> Result<Option<u32>> {
+    let read = |value: &Json| {
+        let count = value.as_u64().and_then(|count| count.try_into().ok());
+        count.ok_or_else(|| Error::invalid(format!("`{key}` must be a whole number of tokens")))
+    };
+    object.get(key).map(read).transpose()
+}
+
+fn word<T: FromStr<Err = Error>>(object: &Json, key: &str) -> Result<Option<T>> {
+    let read = |value: &Json| value.as_str().unwrap_or_default().parse();
+    object.get(key).map(read).transpose().map_err(|error| at(key, &error))
+}
+
+fn at(place: &str, error: &Error) -> Error {
+    Error::invalid(format!("`{place}`: {error}"))
+}

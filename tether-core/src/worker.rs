@@ -1,0 +1,134 @@
+//! A process from its launch to its retirement.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::backend::{History, Identity, Launch, Mark, Process};
+use crate::observer::{Launched, Observers, Record, Retired};
+use crate::signature::Signature;
+use crate::tether::Shared;
+use crate::{Account, Cause, Error, ErrorKind, ProcessId, Result, Setup, Tool};
+
+/// Everything about a launch but its history.
+#[derive(Debug, Clone)]
+pub(crate) struct Recipe {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) account: Account,
+    pub(crate) identity: Identity,
+    pub(crate) signature: Signature,
+}
+
+impl Recipe {
+    pub(crate) async fn new(shared: &Shared, setup: Arc<Setup>, account: Account) -> Result<Self> {
+        let identity = shared.backend.identity(&account).await?;
+        let signature = Signature::new(&setup, &account, &identity);
+        Ok(Self { setup, account, identity, signature })
+    }
+}
+
+/// Owns a process, also while it is launching. Dropping it retires the process.
+pub(crate) struct Worker {
+    pub(crate) id: ProcessId,
+    /// The end of the history that the process holds.
+    pub(crate) holds: Mark,
+    stage: Stage,
+    cause_of_retirement: Cause,
+    observers: Observers,
+}
+
+enum Stage {
+    Launching(AbortOnDropHandle<Result<Box<dyn Process>>>),
+    Live(Box<dyn Process>),
+}
+
+/// Gives a copy of the launch's error, or closes once the launch has ended in any other way.
+pub(crate) type LaunchFailure = oneshot::Receiver<Error>;
+
+impl Worker {
+    pub(crate) fn launch(
+        shared: &Shared,
+        recipe: &Recipe,
+        history: Arc<History>,
+        cause: Cause,
+    ) -> (Self, LaunchFailure) {
+        let Recipe { setup, account, identity, .. } = recipe.clone();
+        let reporter = shared.reporter(&account);
+        let (id, holds) = (reporter.process, history.end());
+        let (backend, observers) = (shared.backend.clone(), shared.observers.clone());
+        let (failed, failure) = oneshot::channel();
+
+        let launching = async move {
+            let started = Instant::now();
+            let (name, messages) = (account.name.clone(), history.messages().len());
+            let launch = Launch { setup: setup.clone(), account, history, cause, reporter };
+            let process = backend.launch(launch).await;
+            observers.emit(Record::Launch(Launched {
+                process: id,
+                cause,
+                backend: identity.backend,
+                version: identity.version,
+                account: name,
+                model: setup.model.clone(),
+                messages,
+                prompt_bytes: setup.system.len(),
+                schema_bytes: setup.tools.iter().map(size_of_tool).sum(),
+                elapsed: started.elapsed(),
+                error: process.as_ref().err().map(Error::kind),
+            }));
+            if let Err(error) = &process {
+                let _ = failed.send(Error::new(error.kind(), error.to_string()));
+            }
+            process
+        };
+        let span = tracing::info_span!("launch", process = id.0, %cause);
+        let stage = Stage::Launching(AbortOnDropHandle::new(
+            shared.tasks.spawn(launching.instrument(span)),
+        ));
+        let observers = shared.observers.clone();
+        (Self { id, holds, stage, cause_of_retirement: Cause::Shutdown, observers }, failure)
+    }
+
+    /// The process, once it has launched. After an error the worker is only fit to be retired.
+    pub(crate) async fn process(&mut self) -> Result<&mut dyn Process> {
+        loop {
+            match self.stage {
+                Stage::Live(ref mut process) => return Ok(&mut **process),
+                Stage::Launching(ref mut task) => {
+                    let launched = task.await.map_err(|error| {
+                        Error::new(
+                            ErrorKind::Protocol,
+                            format!("the backend's launch broke: {error}"),
+                        )
+                    });
+                    self.stage = Stage::Live(launched??);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        match &self.stage {
+            Stage::Launching(_) => true,
+            Stage::Live(process) => process.is_alive(),
+        }
+    }
+
+    pub(crate) fn retire(mut self, cause: Cause) {
+        self.cause_of_retirement = cause;
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let (process, cause) = (self.id, self.cause_of_retirement);
+        self.observers.emit(Record::Retire(Retired { process, cause }));
+    }
+}
+
+fn size_of_tool(tool: &Tool) -> usize {
+    tool.name.len() + tool.description.len() + tool.input_schema.to_string().len()
+}
