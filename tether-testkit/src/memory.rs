@@ -1,0 +1,240 @@
+//! A backend with no CLI behind it.
+
+mod answer;
+mod process;
+
+use std::collections::{HashSet, VecDeque};
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tether_core::backend::{Capabilities, Identity, Launch, Process, Staged, async_trait};
+use tether_core::{Account, Backend, Cause, Error, Message, ProcessId, Result, Setup};
+use tokio::sync::watch;
+
+pub use self::answer::Answer;
+use self::process::MemoryProcess;
+
+/// A [`Backend`] that answers from a script, so that a host can be tested with no CLI.
+///
+/// Clones share everything: give one to the `Tether`, and keep one to script and inspect. It does
+/// no I/O and sets no timer, so it works while Tokio's time is paused.
+///
+/// ```
+/// use serde_json::json;
+/// use tether_core::{Message, Request, Route, Tether};
+/// use tether_testkit::{Answer, MemoryBackend};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// let backend = MemoryBackend::new();
+/// backend.script([Answer::call("toolu_1", "clock", json!({})), Answer::text("It is noon.")]);
+/// let tether = Tether::new(backend.clone());
+///
+/// let mut history = vec![Message::user("What time is it?")];
+/// let reply = tether.complete(Request::new("sonnet", &history)).await?;
+/// let results = Message::results(reply.message.calls().map(|call| call.result("12:00")));
+/// history.extend([reply.message, results]);
+/// let reply = tether.complete(Request::new("sonnet", &history)).await?;
+///
+/// assert_eq!((reply.message.text().as_str(), reply.route), ("It is noon.", Route::Handoff));
+/// assert_eq!(backend.requests()[1].messages, history);
+/// assert_eq!(backend.launches().len(), 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct MemoryBackend(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    /// Wakes whoever waits for a request or a kill.
+    changed: watch::Sender<()>,
+}
+
+struct State {
+    capabilities: Capabilities,
+    identity: Identity,
+    script: VecDeque<Answer>,
+    responder: Arc<dyn Fn(&Received) -> Answer + Send + Sync>,
+    next_launch: Option<Error>,
+    next_stage: Option<Result<Staged>>,
+    next_request: Option<Error>,
+    launches: Vec<Launched>,
+    requests: Vec<Received>,
+    /// By place in `launches`, since two tethers give out the same process ids.
+    alive: HashSet<usize>,
+}
+
+/// A request that a [`MemoryBackend`] has had.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Received {
+    /// The process that made it.
+    pub process: ProcessId,
+    /// The model, prompt, tools and options.
+    pub setup: Arc<Setup>,
+    /// Whose login it ran on.
+    pub account: Account,
+    /// What the process held: its launch's history, its own replies, and what it was handed since.
+    pub messages: Vec<Message>,
+}
+
+/// A process that a [`MemoryBackend`] has launched.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Launched {
+    /// The process.
+    pub process: ProcessId,
+    /// The model, prompt, tools and options.
+    pub setup: Arc<Setup>,
+    /// Whose login it runs on.
+    pub account: Account,
+    /// The history that it was launched with.
+    pub messages: Vec<Message>,
+    /// Why it was launched.
+    pub cause: Cause,
+}
+
+impl MemoryBackend {
+    /// A backend with [`Capabilities::WARM`] that answers `ok`.
+    pub fn new() -> Self {
+        let state = State {
+            capabilities: Capabilities::WARM,
+            identity: Identity::new("memory", "1"),
+            script: VecDeque::new(),
+            responder: Arc::new(|_| Answer::text("ok")),
+            next_launch: None,
+            next_stage: None,
+            next_request: None,
+            launches: Vec::new(),
+            requests: Vec::new(),
+            alive: HashSet::new(),
+        };
+        Self(Arc::new(Shared { state: Mutex::new(state), changed: watch::Sender::new(()) }))
+    }
+
+    /// Replaces the queue of answers. Each request takes the next one.
+    pub fn script(&self, answers: impl IntoIterator<Item = Answer>) {
+        let script = answers.into_iter().collect();
+        self.state().script = script;
+    }
+
+    /// Adds an answer to the end of the queue.
+    pub fn push(&self, answer: Answer) {
+        self.state().script.push_back(answer);
+    }
+
+    /// Sets what answers while the queue is empty.
+    pub fn respond_with(&self, responder: impl Fn(&Received) -> Answer + Send + Sync + 'static) {
+        self.state().responder = Arc::new(responder);
+    }
+
+    /// Sets what its processes can do.
+    pub fn set_capabilities(&self, capabilities: Capabilities) {
+        self.state().capabilities = capabilities;
+    }
+
+    /// Sets its name and version. A change while it runs acts as an upgrade of the CLI does.
+    pub fn set_identity(&self, identity: Identity) {
+        self.state().identity = identity;
+    }
+
+    /// Makes the next launch fail.
+    pub fn fail_next_launch(&self, error: Error) {
+        self.state().next_launch = Some(error);
+    }
+
+    /// Makes the next [`Process::stage`] fail.
+    pub fn fail_next_stage(&self, error: Error) {
+        self.state().next_stage = Some(Err(error));
+    }
+
+    /// Makes the next [`Process::stage`] say that it would alter the input.
+    pub fn make_next_stage_inexact(&self) {
+        self.state().next_stage = Some(Ok(Staged::Inexact));
+    }
+
+    /// Makes the next [`Process::request`] fail before anything is sent. For a request that is
+    /// made and refused, script an [`Answer::error`].
+    pub fn fail_next_request(&self, error: Error) {
+        self.state().next_request = Some(error);
+    }
+
+    /// Ends every live process, as a crash would.
+    pub fn kill_processes(&self) {
+        self.change(|state| state.alive.clear());
+    }
+
+    /// The requests, oldest first.
+    pub fn requests(&self) -> Vec<Received> {
+        self.state().requests.clone()
+    }
+
+    /// The launches that succeeded, oldest first.
+    pub fn launches(&self) -> Vec<Launched> {
+        self.state().launches.clone()
+    }
+
+    /// How many processes are neither dropped nor killed.
+    pub fn alive(&self) -> usize {
+        self.state().alive.len()
+    }
+
+    /// Waits, with no deadline, until there have been at least `count` requests.
+    pub async fn wait_for_requests(&self, count: usize) {
+        self.wait_until(|state| state.requests.len() >= count).await;
+    }
+
+    async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+        let mut changed = self.0.changed.subscribe();
+        while !condition(&self.state()) && changed.changed().await.is_ok() {}
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let outcome = change(&mut self.state());
+        self.0.changed.send_replace(());
+        outcome
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Backend for MemoryBackend {
+    fn capabilities(&self) -> Capabilities {
+        self.state().capabilities
+    }
+
+    async fn identity(&self, _: &Account) -> Result<Identity> {
+        Ok(self.state().identity.clone())
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+        let mut state = self.state();
+        state.next_launch.take().map_or(Ok(()), Err)?;
+        let number = state.launches.len();
+        state.alive.insert(number);
+        state.launches.push(Launched {
+            process: launch.reporter.process(),
+            setup: launch.setup.clone(),
+            account: launch.account.clone(),
+            messages: launch.history.messages().to_vec(),
+            cause: launch.cause,
+        });
+        Ok(Box::new(MemoryProcess::new(self.clone(), number, launch)))
+    }
+}
+
+impl Default for MemoryBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryBackend").field("alive", &self.alive()).finish_non_exhaustive()
+    }
+}

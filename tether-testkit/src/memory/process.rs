@@ -1,0 +1,111 @@
+//! A process of the in-memory backend. It keeps its own copy of the conversation, as a CLI does,
+//! so that a wrong route shows in what it sends.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use tether_core::backend::{
+    Assembler, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
+};
+use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Stop};
+
+use super::answer::Step;
+use super::{MemoryBackend, Received};
+
+pub(super) struct MemoryProcess {
+    backend: MemoryBackend,
+    number: usize,
+    reporter: Reporter,
+    /// What its next request sends.
+    holds: Received,
+    steps: BoxStream<'static, Result<Step>>,
+    reply: Assembler,
+}
+
+impl MemoryProcess {
+    pub(super) fn new(backend: MemoryBackend, number: usize, launch: Launch) -> Self {
+        let Launch { setup, account, history, reporter, .. } = launch;
+        let messages = history.messages().to_vec();
+        let holds = Received { process: reporter.process(), setup, account, messages };
+        let (steps, reply) = (stream::empty().boxed(), Assembler::default());
+        Self { backend, number, reporter, holds, steps, reply }
+    }
+
+    fn check_alive(&self) -> Result<()> {
+        if self.is_alive() { Ok(()) } else { Err(killed()) }
+    }
+
+    fn end(&mut self) -> Output {
+        let reply = std::mem::take(&mut self.reply);
+        let message = reply.message();
+        let says_something = |block: &Block| !block.is_thinking() && !block.is_blank();
+        let reusable = matches!(reply.stop(), Some(Stop::EndTurn | Stop::ToolUse))
+            && message.content.iter().any(says_something);
+        self.holds.messages.push(message);
+        Output::End { reusable }
+    }
+}
+
+#[async_trait]
+impl Process for MemoryProcess {
+    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
+        self.check_alive()?;
+        if let Some(outcome) = self.backend.state().next_stage.take() {
+            return outcome;
+        }
+        let Some(added) = history.since(held) else { return Ok(Staged::Inexact) };
+        match self.holds.messages.last_mut() {
+            Some(last) if last.role == Role::User => last.content.extend_from_slice(added),
+            _ => self.holds.messages.push(Message::new(Role::User, added.to_vec())),
+        }
+        Ok(Staged::Exact)
+    }
+
+    async fn request(&mut self) -> Result<()> {
+        self.check_alive()?;
+        let (number, scripted, responder) = self.backend.change(|state| {
+            state.next_request.take().map_or(Ok(()), Err)?;
+            state.requests.push(self.holds.clone());
+            Ok::<_, Error>((
+                state.requests.len(),
+                state.script.pop_front(),
+                state.responder.clone(),
+            ))
+        })?;
+        let answer = scripted.unwrap_or_else(|| responder(&self.holds));
+        self.steps = answer.play(&format!("msg_{number}"), &self.holds.setup.model);
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Result<Output> {
+        let number = self.number;
+        let step = tokio::select! {
+            biased;
+            () = self.backend.wait_until(|state| !state.alive.contains(&number)) => Err(killed()),
+            step = self.steps.next() => step.transpose(),
+        };
+        match step? {
+            Some(Step::Event(event)) => self.reply.push(&event).map(|()| Output::Event(event)),
+            Some(Step::Allowance(allowance)) => {
+                self.reporter.allowance(allowance).await;
+                Ok(Output::Progress)
+            }
+            None => Ok(self.end()),
+        }
+    }
+
+    fn is_alive(&self) -> bool {
+        self.backend.state().alive.contains(&self.number)
+    }
+}
+
+impl Drop for MemoryProcess {
+    fn drop(&mut self) {
+        self.backend.state().alive.remove(&self.number);
+        self.reporter.exited(None);
+    }
+}
+
+fn killed() -> Error {
+    Error::new(ErrorKind::Exited, "the in-memory process was killed; send the call again")
+}
