@@ -1,0 +1,90 @@
+//! tether's default backend: `claude -p`, with stream-json on its pipes.
+//!
+//! It needs nothing but the CLI, opens no socket, and runs on the login that Claude Code has.
+//!
+//! ```no_run
+//! use tether_backend_print::PrintBackend;
+//! use tether_core::{Message, Request, Tether};
+//!
+//! # async fn ask() -> tether_core::Result<()> {
+//! let tether = Tether::new(PrintBackend::new());
+//! let reply = tether.complete(Request::new("sonnet", [Message::user("Name a knot.")])).await?;
+//! println!("{}", reply.message.text());
+//! # Ok(())
+//! # }
+//! ```
+
+use std::path::Path;
+use std::process::Command;
+
+pub use tether_claude::Config;
+use tether_claude::{Claude, Import, stream, tools};
+use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+use tether_core::{Account, Backend, Result};
+
+const NAME: &str = "print";
+
+/// Runs Claude Code in print mode.
+#[derive(Debug, Clone)]
+pub struct PrintBackend {
+    claude: Claude,
+}
+
+impl PrintBackend {
+    /// The backend with the default [`Config`]. This does no I/O.
+    pub fn new() -> Self {
+        Self::with_config(Config::new())
+    }
+
+    /// The backend with these settings. This does no I/O.
+    pub fn with_config(config: Config) -> Self {
+        Self { claude: Claude::new(config) }
+    }
+}
+
+impl Default for PrintBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Backend for PrintBackend {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::WARM
+    }
+
+    fn state_dir(&self) -> Option<&Path> {
+        self.claude.home()
+    }
+
+    async fn identity(&self, _: &Account) -> Result<Identity> {
+        self.claude.identity(NAME, &self.claude.locate().await?)
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+        stream::launch(&self.claude, NAME, launch, command).await
+    }
+}
+
+/// No text of the host's is in the arguments: the prompt and the tools follow on stdin.
+fn command(import: &Import) -> Result<Command> {
+    let mut command = import.command(&import.cli.path, &stream::ENVIRONMENT)?;
+    command
+        .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
+        .args(["--verbose", "--include-partial-messages", "--session-mirror"])
+        .args(["--tools", "", "--strict-mcp-config", "--no-chrome"])
+        .args(["--allowedTools", &format!("mcp__{}", tools::SERVER)])
+        .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
+        .args(["--resume-session-at", &import.last_entry.to_string(), "--resume"])
+        .arg(&import.transcript);
+    for (flag, value) in import.model_flags() {
+        command.arg(format!("--{flag}")).arg(value);
+    }
+    if let Some(settings) = &import.settings {
+        command
+            .arg("--settings")
+            .arg(import.add_file("settings.json", settings.to_string().as_bytes())?);
+    }
+    Ok(command)
+}

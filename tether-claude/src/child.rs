@@ -1,0 +1,142 @@
+//! Child processes that cannot outlive their host.
+
+use std::io;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use tether_core::{Error, ErrorKind, Result};
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+const STDERR_TAIL: usize = 2048;
+
+/// Runs the owner of one child on a thread and a runtime of its own.
+///
+/// Linux ends a child when the *thread* that spawned it ends, and a pool's threads come and go. And
+/// a child has to be read on time even while the host blocks its own runtime.
+pub fn on_own_thread<F: Future<Output = ()>>(
+    owner: impl FnOnce() -> F + Send + 'static,
+) -> Result<()> {
+    let (span, subscriber) =
+        (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
+    let run = move || {
+        let _subscribed = tracing::dispatcher::set_default(&subscriber);
+        match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(async { owner().await }.instrument(span)),
+            Err(error) => tracing::error!(%error, "cannot start a runtime for a child process"),
+        }
+    };
+    let thread = std::thread::Builder::new().name("tether-child".into()).spawn(run);
+    thread.map(drop).map_err(|error| Error::io("start a thread", error))
+}
+
+/// Has Linux kill the child when the spawning thread ends, be it by SIGKILL of the host. Elsewhere
+/// this does nothing, and the child ends when its input closes.
+pub fn die_with_this_thread(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+        let host = getpid();
+        let arm = move || {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            // The host may have died before the signal was armed.
+            if getppid() == Some(host) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        };
+        // SAFETY: between fork and exec, `arm` makes two system calls, and neither allocates nor locks.
+        #[allow(unsafe_code)]
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(command, arm)
+        };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = command;
+}
+
+/// A child that leads a process group. Dropping it kills the group.
+#[derive(Debug)]
+pub struct Child {
+    process: tokio::process::Child,
+    stderr: Option<JoinHandle<Vec<u8>>>,
+}
+
+impl Child {
+    /// Spawns `command` on pipes. Call it within [`on_own_thread`].
+    pub fn spawn(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let program = command.get_program().to_owned();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        die_with_this_thread(&mut command);
+        // In a group of its own it is also spared the Ctrl-C that is meant for the host.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let failed = |error| Error::io(format!("start {}", program.display()), error);
+        let mut process = tokio::process::Command::from(command).spawn().map_err(failed)?;
+        let pipes = process.stdin.take().zip(process.stdout.take());
+        let (stdin, stdout) = pipes.ok_or_else(|| failed(io::ErrorKind::BrokenPipe.into()))?;
+        Ok((Self::adopt(process), stdin, stdout))
+    }
+
+    /// Takes over a child that already leads its own group.
+    pub fn adopt(mut process: tokio::process::Child) -> Self {
+        Self { stderr: process.stderr.take().map(|pipe| tokio::spawn(tail(pipe))), process }
+    }
+
+    /// Asks the group to end, which lets the CLI finish a refresh of its login.
+    pub fn terminate(&mut self) {
+        #[cfg(unix)]
+        signal_group(self.process.id(), rustix::process::Signal::TERM);
+        #[cfg(not(unix))]
+        self.kill();
+    }
+
+    /// Ends the group at once.
+    pub fn kill(&mut self) {
+        #[cfg(unix)]
+        signal_group(self.process.id(), rustix::process::Signal::KILL);
+        let _ = self.process.start_kill();
+    }
+
+    /// Kills what is left of the group, and waits for the child. A child that has already begun
+    /// to exit keeps its status.
+    pub async fn reap(&mut self) -> Option<ExitStatus> {
+        // The group's id is only sure to be ours until its leader is waited for.
+        self.kill();
+        self.process.wait().await.ok()
+    }
+
+    /// Reaps a child that ended unasked, and says how it did.
+    pub async fn explain_exit(&mut self) -> Error {
+        let status = self.reap().await.map_or("no status".into(), |status| status.to_string());
+        let mut message = format!("Claude Code ended unexpectedly ({status}); send the call again");
+        if let Some(stderr) = self.stderr.take()
+            && let Ok(Ok(tail)) = tokio::time::timeout(Duration::from_secs(1), stderr).await
+            && !tail.trim_ascii().is_empty()
+        {
+            message += &format!(". It said: {:?}", String::from_utf8_lossy(tail.trim_ascii()));
+        }
+        Error::new(ErrorKind::Exited, message)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+#[cfg(unix)]
+fn signal_group(leader: Option<u32>, signal: rustix::process::Signal) {
+    if let Some(group) = leader.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+        let _ = rustix::process::kill_process_group(group, signal);
+    }
+}
+
+async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
+    let (mut tail, mut chunk) = (Vec::new(), [0; STDERR_TAIL]);
+    while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
+        tail.extend_from_slice(&chunk[..read]);
+        tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
+    }
+    tail
+}

@@ -1,0 +1,34 @@
+//! What tether's backends share about the Claude Code CLI.
+//!
+//! A host needs only [`Config`], which it gives to a backend:
+//!
+//! ```
+//! use tether_claude::Config;
+//!
+//! let config = Config::new().working_dir("/srv/project").pass_env(["ANTHROPIC_BASE_URL"]);
+//! ```
+//!
+//! The modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
+//! policy, an [`Import`] turns a history into a [`transcript`] with the CLI's [`notes`] in their old
+//! places, and [`stream`] drives a process that speaks stream-json.
+
+pub mod child;
+mod claude;
+mod config;
+mod environment;
+mod failure;
+mod import;
+pub mod lines;
+pub mod notes;
+mod run_dir;
+pub mod stream;
+pub mod tools;
+pub mod transcript;
+mod version;
+
+pub use claude::Claude;
+pub use config::Config;
+pub use failure::Failure;
+pub use import::Import;
+pub use semver::Version;
+pub use version::{CEILING, Cli, FLOOR};

@@ -1,0 +1,178 @@
+//! The notes that Claude Code adds to a conversation, kept so that an import can replay them.
+//!
+//! The CLI tells the model its environment, its name and the date after a user message. A new
+//! process would put those notes after the *last* one, and so change the prefix from its second
+//! block on. For every request, the store keeps all notes that it held, under the digest of its
+//! history. An import replays those of the longest prefix that has been requested.
+//!
+//! The store is a cache. It holds no text of the conversation, and whatever is missing, stale or
+//! broken in it only costs the prompt cache. Its methods block.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tether_core::backend::{Digest, History};
+use tether_core::{Json, private};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+const FORMAT: u32 = 1;
+/// The longest life of a prompt cache, and some slack.
+const LIFETIME: Duration = Duration::from_secs(70 * 60);
+const MAX_RECORDS: usize = 2048;
+const MAX_RECORD_BYTES: usize = 256 << 10;
+
+/// Attachments that are the CLI's bookkeeping, or that hold the host's text.
+const NOT_NOTES: [&str; 3] = ["prompt_snapshot", "max_turns_reached", "queued_command"];
+
+/// A transcript entry of the CLI's own, and its place.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    /// The index of the user message that it follows.
+    pub after: usize,
+    /// The entry, without what ties it to one transcript.
+    pub entry: Json,
+}
+
+impl Note {
+    /// The note that a transcript entry is, if it is one.
+    pub fn from_entry(after: usize, entry: &Json) -> Option<Self> {
+        let kind = entry.get("attachment")?.str("type")?;
+        let kept = ["type", "attachment", "rendered", "renderedRole"];
+        let fields = kept.into_iter().filter_map(|key| Some((key, entry.get(key)?.clone())));
+        (entry.str("type") == Some("attachment") && !NOT_NOTES.contains(&kind))
+            .then(|| Self { after, entry: Json::object(fields) })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    version: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Requested {
+    working_dir: String,
+    notes: Vec<Note>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Alias {
+    model: String,
+}
+
+/// The records of one backend, CLI version and account.
+#[derive(Debug, Clone)]
+pub struct Store {
+    dir: PathBuf,
+    scope: Digest,
+    working_dir: String,
+}
+
+impl Store {
+    pub(crate) fn new(home: &Path, scope: Digest, working_dir: &Path) -> Self {
+        Self { dir: home.join("notes"), scope, working_dir: working_dir.display().to_string() }
+    }
+
+    /// The notes of the longest prefix of `history` that was requested. They now live on.
+    pub fn find(&self, model: &str, history: &History) -> Vec<Note> {
+        // Two projects may well open with the same words.
+        let applies =
+            |found: &Requested| found.working_dir == self.working_dir || history.has_reply();
+        let mut records =
+            history.marks().filter_map(|mark| self.read(&self.path(model, mark.digest)));
+        let notes = records.find(applies).map(|found| found.notes).unwrap_or_default();
+        notes.iter().filter_map(|note| Note::from_entry(note.after, &note.entry)).collect()
+    }
+
+    /// Keeps the notes of the request whose history ends in `end`.
+    pub fn save(&self, model: &str, end: Digest, notes: Vec<Note>) {
+        self.write(
+            &self.path(model, end),
+            Requested { working_dir: self.working_dir.clone(), notes },
+        );
+    }
+
+    /// What `alias` last turned out to mean.
+    pub fn resolve(&self, alias: &str) -> Option<String> {
+        self.read(&self.path(alias, self.scope)).map(|Alias { model }| model)
+    }
+
+    /// Keeps what `alias` means.
+    pub fn save_alias(&self, alias: &str, model: &str) {
+        self.write(&self.path(alias, self.scope), Alias { model: model.to_owned() });
+    }
+
+    /// Removes what has expired, and the oldest of what is too much.
+    pub fn sweep(&self) {
+        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        let is_ours = |name: &str| name.ends_with(".notes") || name.starts_with(".tmp");
+        let mut files: Vec<_> = entries
+            .filter(|entry| entry.file_name().to_str().is_some_and(is_ours))
+            .filter_map(|entry| Some((age(&entry.metadata().ok()?), entry.path())))
+            .collect();
+        files.sort_unstable();
+        let kept = files.partition_point(|(age, _)| *age < LIFETIME).min(MAX_RECORDS);
+        for (_, path) in &files[kept..] {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    fn path(&self, model: &str, key: Digest) -> PathBuf {
+        let name = Digest::of([self.scope.as_bytes(), model.as_bytes(), key.as_bytes()]);
+        self.dir.join(format!("{name:.40}.notes"))
+    }
+
+    fn read<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        file.metadata().ok().filter(|file| age(file) < LIFETIME)?;
+        let mut text = Vec::new();
+        (&file).take(MAX_RECORD_BYTES as u64).read_to_end(&mut text).ok()?;
+        let record: Record<T> = serde_json::from_slice(&text).ok()?;
+        // A request is about to refresh the cache that the record belongs to.
+        let _ = file.set_modified(SystemTime::now());
+        (record.version == FORMAT).then_some(record.body)
+    }
+
+    fn write(&self, path: &Path, body: impl Serialize) {
+        let text = serde_json::to_vec(&Record { version: FORMAT, body });
+        let Some(text) = text.ok().filter(|text| text.len() <= MAX_RECORD_BYTES) else { return };
+        if let Err(error) = private::replace(path, &text) {
+            tracing::warn!(%error, "notes were not saved, so an import may miss the prompt cache");
+        }
+    }
+}
+
+fn age(file: &fs::Metadata) -> Duration {
+    file.modified().map_or(Duration::MAX, |modified| modified.elapsed().unwrap_or_default())
+}
+
+/// The processes that may still report notes. The CLI does so late, at the latest as it exits.
+#[derive(Debug, Default)]
+pub(crate) struct Debts(Mutex<Vec<(CancellationToken, watch::Receiver<bool>)>>);
+
+impl Debts {
+    /// The process says through the sender whether it owes notes; dropping it settles them.
+    pub(crate) fn open(&self, retired: CancellationToken) -> watch::Sender<bool> {
+        let (owes, debt) = watch::channel(false);
+        let mut debts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        debts.retain(|(_, debt)| debt.has_changed().is_ok());
+        debts.push((retired, debt));
+        owes
+    }
+
+    /// Waits until no retired process owes any.
+    pub(crate) async fn collect(&self) {
+        let debts = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for (_, mut debt) in debts.into_iter().filter(|(retired, _)| retired.is_cancelled()) {
+            let _ = debt.wait_for(|owes| !owes).await;
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The private folder of one process. All of this blocks.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tether_core::private;
+use uuid::Uuid;
+
+const OWNER: &str = "owner.lock";
+
+/// A folder that is removed on drop. Its lock, which the system releases even after SIGKILL, tells
+/// a live host's folder from a dead one's.
+#[derive(Debug)]
+pub(crate) struct RunDir {
+    path: PathBuf,
+    _owner: File,
+}
+
+impl RunDir {
+    pub(crate) fn create(home: &Path) -> io::Result<Self> {
+        let root = home.join("run");
+        // Keeps a sweep from taking the folder in the moment before it is locked.
+        let _alone = private::lock(&root)?;
+        remove_orphans(&root);
+        let path = root.join(Uuid::new_v4().simple().to_string());
+        private::create_dir(&path)?;
+        let owner = private::open(&path.join(OWNER), File::options().create_new(true).write(true))?;
+        owner.lock()?;
+        Ok(Self { path, _owner: owner })
+    }
+
+    pub(crate) fn create_file(&self, name: &str) -> io::Result<(PathBuf, File)> {
+        let path = self.path.join(name);
+        let file = private::open(&path, File::options().create_new(true).write(true))?;
+        Ok((path, file))
+    }
+}
+
+impl Drop for RunDir {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+pub(crate) fn sweep(home: &Path) -> io::Result<()> {
+    let root = home.join("run");
+    if root.is_dir() {
+        let _alone = private::lock(&root)?;
+        remove_orphans(&root);
+    }
+    Ok(())
+}
+
+fn remove_orphans(root: &Path) {
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        // The home may be a folder in which the user keeps other things too.
+        let is_ours = entry.file_name().to_str().is_some_and(|name| Uuid::try_parse(name).is_ok());
+        let is_free =
+            || File::open(entry.path().join(OWNER)).is_ok_and(|lock| lock.try_lock().is_ok());
+        if is_ours && is_free() {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

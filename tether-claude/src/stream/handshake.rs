@@ -1,0 +1,167 @@
+//! The life of the thread that owns a process: start it, check it, serve it, end it.
+
+use std::process::Command;
+
+use serde_json::json;
+use tether_core::backend::{Launch, Output};
+use tether_core::{Json, Notice, NoticeKind, Result, ThinkingMode};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Order;
+use super::frame::Frame;
+use super::link::{Link, protocol};
+use super::session::Session;
+use crate::tools::SERVER;
+use crate::{Claude, Cli, Import};
+
+pub(super) struct Start {
+    pub(super) claude: Claude,
+    pub(super) backend: &'static str,
+    pub(super) cli: Cli,
+    pub(super) launch: Launch,
+    pub(super) retired: CancellationToken,
+}
+
+/// What the CLI says of itself once it has started.
+struct Greeting {
+    initialized: Json,
+    settings: Json,
+}
+
+impl Start {
+    pub(super) async fn run(
+        self,
+        command: impl Fn(&Import) -> Result<Command>,
+        ready: oneshot::Sender<Result<()>>,
+        orders: mpsc::Receiver<Order>,
+        outputs: mpsc::Sender<Result<Output>>,
+    ) {
+        let (mut link, greeting) = match self.connect(command).await {
+            Ok(connected) => connected,
+            Err(error) => return drop(ready.send(Err(error))),
+        };
+        let _ = ready.send(Ok(()));
+        let notices = greeting.notices(&link);
+        let session = Session::new(&self.claude, &mut link, outputs, notices);
+        self.retired.run_until_cancelled(session.serve(orders)).await;
+        link.close().await;
+    }
+
+    /// Only a running CLI can say what an alias means, so a first guess may cost a second start.
+    async fn connect(
+        &self,
+        command: impl Fn(&Import) -> Result<Command>,
+    ) -> Result<(Link, Greeting)> {
+        let mut resolved = None;
+        loop {
+            let is_guess = resolved.is_none();
+            let (cli, launch) = (self.cli.clone(), self.launch.clone());
+            let import = Import::write(&self.claude, self.backend, cli, launch, resolved.take())?;
+            let command = command(&import)?;
+            let mut link =
+                Link::open(import, command, self.claude.debts().open(self.retired.clone()))?;
+            let greeted = self.retired.run_until_cancelled(greet(&mut link)).await;
+            match greeted.unwrap_or_else(|| Err(super::gone())) {
+                Ok(greeting) => match greeting.model() {
+                    Some(model) if !link.import.confirm(model) && is_guess => {
+                        resolved = Some(model.to_owned());
+                        link.close().await;
+                    }
+                    _ => return Ok((link, greeting)),
+                },
+                Err(error) => {
+                    link.close().await;
+                    return Err(error);
+                }
+            }
+        }
+    }
+}
+
+async fn greet(link: &mut Link) -> Result<Greeting> {
+    let initialize = link.ask(json!({
+        "subtype": "initialize",
+        "sdkMcpServers": [SERVER],
+        "systemPrompt": [link.import.launch.setup.system],
+        "systemPromptSnapshot": false,
+    }))?;
+    let get_settings = link.ask(json!({ "subtype": "get_settings" }))?;
+    let (mut initialized, mut settings) = (None, None);
+    loop {
+        match link.next().await? {
+            Frame::Answer { response: Err(reason), .. } => {
+                return Err(protocol(&format!("refused to start ({reason:?})")));
+            }
+            Frame::Answer { id, response } if id == initialize => initialized = response.ok(),
+            Frame::Answer { id, response } if id == get_settings => settings = response.ok(),
+            Frame::Result(result) => {
+                let reason =
+                    result.get("errors").or(result.get("result")).cloned().unwrap_or_default();
+                return Err(protocol(&format!("refused the history ({reason})")));
+            }
+            _ => {}
+        }
+        if let (Some(initialized), Some(settings)) = (initialized.clone(), settings.clone()) {
+            return Ok(Greeting { initialized, settings });
+        }
+    }
+}
+
+impl Greeting {
+    fn applied(&self, key: &str) -> Option<&str> {
+        self.settings.get("applied")?.str(key)
+    }
+
+    /// The model's id, without a suffix such as `[1m]`.
+    fn model(&self) -> Option<&str> {
+        self.applied("model")?.split('[').next()
+    }
+
+    /// What the CLI's list says about the model, if it is listed.
+    fn supports(&self, feature: &str) -> Option<bool> {
+        let mut models = self.initialized.get("models")?.as_array()?.iter();
+        models.find(|entry| entry.str("resolvedModel") == self.model())?.get(feature)?.as_bool()
+    }
+
+    /// The options that the CLI would pass over in silence.
+    fn notices(&self, link: &Link) -> Vec<Notice> {
+        let (setup, model) = (&link.import.launch.setup, &link.import.model);
+        let mut ignored = Vec::new();
+        let effort = self.applied("effort");
+        if let Some(wanted) = setup.effort.filter(|wanted| Some(wanted.as_str()) != effort) {
+            let instead =
+                effort.map_or("has no effort levels".into(), |level| format!("runs at `{level}`"));
+            ignored.push(format!("Effort `{wanted}` has no effect: {model} {instead}."));
+        }
+        // Effort levels came with adaptive thinking.
+        let is_adaptive = self.supports("supportsAdaptiveThinking").unwrap_or(effort.is_some());
+        match setup.thinking {
+            Some(ThinkingMode::Off) if self.supports("supportsThinkingOff") == Some(false) => {
+                ignored.push(always_thinks(model));
+            }
+            Some(ThinkingMode::Budget(_)) if is_adaptive => {
+                ignored.push(format!(
+                    "The thinking budget has no effect: {model} sets its own. Use effort."
+                ));
+            }
+            _ => {}
+        }
+        let effective = self.settings.get("effective").cloned().unwrap_or_default();
+        let settings = link.import.settings.iter().flat_map(Json::fields);
+        let refused =
+            settings.filter(|(key, value)| !value.is_null() && effective.get(key).is_none());
+        let refused: Vec<_> = refused.map(|(key, _)| key).collect();
+        if !refused.is_empty() {
+            ignored.push(format!(
+                "Claude Code did not take the settings {refused:?}; check their values."
+            ));
+        }
+        let ignored = ignored.into_iter().map(|text| Notice::new(NoticeKind::OptionIgnored, text));
+        ignored.chain(link.tools().notice()).collect()
+    }
+}
+
+pub(super) fn always_thinks(model: &str) -> String {
+    format!("Thinking cannot be turned off on {model}.")
+}

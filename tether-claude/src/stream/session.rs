@@ -1,0 +1,325 @@
+//! Serving core's orders on one process, step by step.
+
+use std::sync::Arc;
+
+use tether_core::backend::{Assembler, History, Mark, Output, Staged};
+use tether_core::{
+    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result, Stop, ThinkingMode,
+};
+use tokio::sync::{mpsc, oneshot};
+
+use super::frame::Frame;
+use super::handshake::always_thinks;
+use super::link::{Brake, Link, protocol};
+use super::{Order, gone};
+use crate::tools::survives_live;
+use crate::{Claude, Failure};
+
+/// The `terminal_reason` of a turn that the brake has ended.
+const BRAKED: &str = "blocking_limit";
+
+pub(super) struct Session<'a> {
+    claude: &'a Claude,
+    link: &'a mut Link,
+    outputs: mpsc::Sender<Result<Output>>,
+    /// For the host, with the next reply.
+    notices: Vec<Notice>,
+    rehearsed: bool,
+    staged: Option<(Arc<History>, Opening)>,
+    /// The CLI's word for why the current turn is failing.
+    failing: Option<String>,
+}
+
+/// What starts the staged request.
+enum Opening {
+    /// A user message with these blocks, or none.
+    Say(Vec<Block>),
+    /// Nothing: the rehearsal became the request, and its reply began with this.
+    Begun(Event),
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(
+        claude: &'a Claude,
+        link: &'a mut Link,
+        outputs: mpsc::Sender<Result<Output>>,
+        notices: Vec<Notice>,
+    ) -> Self {
+        Self { claude, link, outputs, notices, rehearsed: false, staged: None, failing: None }
+    }
+
+    /// Returns once the process is of no more use.
+    pub(super) async fn serve(mut self, mut orders: mpsc::Receiver<Order>) {
+        loop {
+            let order = tokio::select! {
+                // What the CLI has said comes first: it may be that it has ended.
+                biased;
+                frame = self.link.next() => match frame {
+                    // It has answered a call by itself, or ended a turn that was parked.
+                    Ok(Frame::Echo(_) | Frame::Result(_)) | Err(_) => return,
+                    Ok(_) => continue,
+                },
+                order = orders.recv() => order,
+            };
+            let goes_on = match order {
+                Some(Order::Stage { history, held, done }) => {
+                    let staged = self.stage(history, held).await;
+                    self.link.reported().await;
+                    let is_exact = matches!(staged, Ok(Staged::Exact));
+                    done.send(staged).is_ok() && is_exact
+                }
+                Some(Order::Request { made }) => self.request(made).await,
+                None => false,
+            };
+            if !goes_on {
+                return;
+            }
+        }
+    }
+
+    async fn stage(&mut self, history: Arc<History>, held: Mark) -> Result<Staged> {
+        let Some(new) = history.since(held).filter(|new| new.iter().all(survives_live)) else {
+            return Ok(Staged::Inexact);
+        };
+        let (results, words) =
+            new.split_at(new.partition_point(|b| matches!(b, Block::ToolResult(_))));
+        self.link.trail.stage(&history);
+        if !results.is_empty() && !self.hand_over(results).await? {
+            return Ok(Staged::Inexact);
+        }
+        let opening = match std::mem::replace(&mut self.rehearsed, true) {
+            true => Opening::Say(words.to_vec()),
+            false => self.rehearse(words).await?,
+        };
+        self.staged = Some((history, opening));
+        Ok(Staged::Exact)
+    }
+
+    /// Returns whether the CLI's echo of the results is what the host sent.
+    async fn hand_over(&mut self, results: &[Block]) -> Result<bool> {
+        for block in results {
+            if let Block::ToolResult(result) = block {
+                self.link.hand_over(result)?;
+            }
+        }
+        let mut echo = Vec::new();
+        loop {
+            match self.link.next().await? {
+                Frame::Echo(blocks) => echo.extend(blocks),
+                Frame::Result(result) => {
+                    return Ok(echo == results && result.str("subtype") == Some("error_max_turns"));
+                }
+                _ => {}
+            }
+            if !results.starts_with(&echo) {
+                return Ok(false);
+            }
+        }
+    }
+
+    async fn rehearse(&mut self, words: &[Block]) -> Result<Opening> {
+        self.link.say(words)?;
+        loop {
+            match self.link.next().await? {
+                Frame::Init { tools } => {
+                    self.link
+                        .tools()
+                        .check_taken(&tools.iter().filter_map(Json::as_str).collect::<Vec<_>>())?;
+                }
+                Frame::Result(result) if result.str("terminal_reason") == Some(BRAKED) => {
+                    self.link.set_brake(false)?;
+                    return Ok(Opening::Say(Vec::new()));
+                }
+                Frame::Result(result) => return Err(self.failure(&result)),
+                Frame::Failing(category) => self.failing = Some(category),
+                // Asking again would be billed twice.
+                Frame::Stream(event) => {
+                    self.link.brake = Brake::Broken;
+                    return Ok(Opening::Begun(event));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns whether the process can be used again.
+    async fn request(&mut self, made: oneshot::Sender<Result<()>>) -> bool {
+        let begun = self.begin().await;
+        let first = match begun {
+            Ok(first) => first,
+            Err(error) => {
+                let _ = made.send(Err(error));
+                return false;
+            }
+        };
+        let _ = made.send(Ok(()));
+        let outcome = self.relay(first).await;
+        self.link.reported().await;
+        let reusable = matches!(outcome, Ok(true));
+        self.outputs.try_send(outcome.map(|reusable| Output::End { reusable })).is_ok() && reusable
+    }
+
+    /// An error means that no request was made.
+    async fn begin(&mut self) -> Result<Option<Event>> {
+        let (history, opening) = self.staged.take().ok_or_else(gone)?;
+        let first = match opening {
+            Opening::Begun(event) => Some(event),
+            Opening::Say(words) => {
+                self.open_turn(&words).await?;
+                self.link.set_brake(true)?;
+                // The brake is late if it waits for the file work below.
+                tokio::task::yield_now().await;
+                None
+            }
+        };
+        self.link.trail.request(&self.link.import, &history);
+        Ok(first)
+    }
+
+    async fn open_turn(&mut self, words: &[Block]) -> Result<()> {
+        self.failing = None;
+        self.link.say(words)?;
+        loop {
+            match self.link.next().await? {
+                Frame::Requesting => return Ok(()),
+                Frame::Failing(category) => self.failing = Some(category),
+                Frame::Result(result) => return Err(self.failure(&result)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Streams the reply, and returns whether the process can be used again.
+    async fn relay(&mut self, mut first: Option<Event>) -> Result<bool> {
+        let first_notices = self.claude.first_notices(&self.link.import.cli);
+        for notice in first_notices.into_iter().chain(std::mem::take(&mut self.notices)) {
+            self.emit(Event::Notice(notice))?;
+        }
+        let (mut reply, mut copy, mut may_repeat) = (Assembler::default(), Vec::new(), true);
+        let mut is_touched = false;
+        loop {
+            let frame = match first.take() {
+                Some(event) => Frame::Stream(event),
+                None => self.link.next().await?,
+            };
+            match frame {
+                Frame::Stream(event) => {
+                    if self.link.brake == Brake::Off {
+                        self.link.set_brake(true)?;
+                    }
+                    reply.push(&event)?;
+                    self.forward(event)?;
+                }
+                Frame::Progress if self.outputs.capacity() == self.outputs.max_capacity() => {
+                    let _ = self.outputs.try_send(Ok(Output::Progress));
+                }
+                Frame::Reply(blocks) => copy.extend(blocks),
+                Frame::Echo(_) => is_touched = true,
+                Frame::Failing(category) => self.failing = Some(category),
+                Frame::Result(result) if result.str("terminal_reason") != Some(BRAKED) => {
+                    return Err(self.failure(&result));
+                }
+                // The brake caught the host's own request, so this time it waits for the reply.
+                Frame::Result(_) if may_repeat && reply.head().is_none() && !self.link.strayed => {
+                    may_repeat = false;
+                    self.link.set_brake(false)?;
+                    self.open_turn(&[]).await?;
+                }
+                Frame::Result(_) => {
+                    return Err(Error::new(ErrorKind::Upstream, "the reply broke off; try again"));
+                }
+                _ => {}
+            }
+            if let Some(stop) = reply.stop() {
+                let message = reply.message();
+                let is_clean =
+                    !is_touched && self.is_harmless(&message, stop) && is_copy(&copy, &message);
+                // The reply is whole and paid for, whatever becomes of the process.
+                return Ok(self.settle(&message, is_clean).await.unwrap_or(false));
+            }
+        }
+    }
+
+    /// Whether the CLI will wait after this reply, holding what an import of it would hold.
+    fn is_harmless(&self, reply: &Message, stop: &Stop) -> bool {
+        let is_kept = |block: &Block| match block {
+            Block::ToolCall(call) => self.link.tools().host_name(&call.name).is_some(),
+            Block::Thinking(thinking) => !thinking.signature.is_empty(),
+            block => !block.is_blank(),
+        };
+        let has_text = reply.content.iter().any(|block| block.as_text().is_some());
+        let waits = match reply.calls().next() {
+            Some(_) => *stop == Stop::ToolUse,
+            None => *stop == Stop::EndTurn && has_text,
+        };
+        waits && reply.content.iter().all(is_kept)
+    }
+
+    /// Waits for what the CLI says right after a reply, above all the allowance.
+    async fn settle(&mut self, reply: &Message, mut is_clean: bool) -> Result<bool> {
+        // A turn with calls stays open, so the answer to a question has to mark the spot.
+        let marker = reply.calls().next().map(|_| self.link.set_brake(!is_clean)).transpose()?;
+        loop {
+            match self.link.next().await? {
+                Frame::Answer { id, .. } if Some(&id) == marker.as_ref() => break,
+                Frame::Result(result) => {
+                    is_clean &= marker.is_none()
+                        && result.get("is_error").and_then(Json::as_bool) != Some(true);
+                    if is_clean {
+                        self.link.set_brake(false)?;
+                    }
+                    break;
+                }
+                Frame::Echo(_) | Frame::Reply(_) => is_clean = false,
+                Frame::Stream(_) => return Err(protocol("went on by itself")),
+                _ => {}
+            }
+        }
+        self.link.in_flight &= !is_clean;
+        Ok(is_clean && !self.link.strayed)
+    }
+
+    /// Passes an event on under the host's tool names.
+    fn forward(&mut self, mut event: Event) -> Result<()> {
+        if let Event::BlockStart { block, .. } = &mut event {
+            let import = &self.link.import;
+            if block.is_thinking() && import.launch.setup.thinking == Some(ThinkingMode::Off) {
+                self.emit(Event::Notice(Notice::new(
+                    NoticeKind::OptionIgnored,
+                    always_thinks(&import.model),
+                )))?;
+            }
+            if let Block::ToolCall(call) = block {
+                call.name = self.link.tools().host_name(&call.name).unwrap_or(&call.name).clone();
+            }
+        }
+        self.emit(event)
+    }
+
+    fn emit(&self, event: Event) -> Result<()> {
+        self.outputs.try_send(Ok(Output::Event(event))).map_err(|_| gone())
+    }
+
+    fn failure(&self, result: &Json) -> Error {
+        let errors = result.get("errors").map(Json::to_string);
+        let failure = Failure {
+            status: result.get("api_error_status").and_then(Json::as_u64),
+            category: self.failing.as_deref(),
+            text: result.str("result").or(errors.as_deref()).unwrap_or_default(),
+            allowance: self.link.allowance.as_ref(),
+        };
+        failure.into_error(&self.link.import.launch.account.name)
+    }
+}
+
+/// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls.
+fn is_copy(copy: &[Block], reply: &Message) -> bool {
+    copy.len() == reply.content.len()
+        && copy.iter().zip(&reply.content).all(|pair| match pair {
+            (Block::ToolCall(a), Block::ToolCall(b)) => {
+                (&a.id, &a.name, &a.input) == (&b.id, &b.name, &b.input)
+            }
+            (Block::Text(a), Block::Text(b)) => a.text == b.text,
+            (a, b) => a == b,
+        })
+}

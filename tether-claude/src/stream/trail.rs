@@ -1,0 +1,74 @@
+//! Following the notes of one process through its mirrored transcript.
+
+use tether_core::backend::{Digest, History};
+use tether_core::{Cause, Json};
+use tokio::sync::watch;
+
+use crate::Import;
+use crate::notes::Note;
+
+/// How many requests a process makes between two sweeps of the store.
+const SWEEP_EVERY: usize = 64;
+
+/// The mirror lags, at times past the next call. So a note is placed by the entries before it in
+/// the mirror, and never by the call in flight.
+#[derive(Debug)]
+pub(super) struct Trail {
+    notes: Vec<Note>,
+    /// The user message that the mirror has reached.
+    reached: Option<usize>,
+    /// The one that it reaches with its next user entry.
+    staged: usize,
+    /// The end of the last request's history, and the index of its last message.
+    requested: Option<(Digest, usize)>,
+    requests: usize,
+    owes: watch::Sender<bool>,
+}
+
+impl Trail {
+    pub(super) fn new(import: &Import, owes: watch::Sender<bool>) -> Self {
+        let notes = import.notes.clone();
+        Self { notes, reached: None, staged: 0, requested: None, requests: 0, owes }
+    }
+
+    pub(super) fn stage(&mut self, history: &History) {
+        self.staged = history.messages().len().saturating_sub(1);
+        // An imported message is not mirrored.
+        self.reached.get_or_insert(self.staged);
+    }
+
+    pub(super) fn request(&mut self, import: &Import, history: &History) {
+        self.requested = Some((history.end().digest, self.staged));
+        self.owes.send_replace(true);
+        self.save(import);
+        if self.requests.is_multiple_of(SWEEP_EVERY) {
+            import.store.sweep();
+        }
+        self.requests += 1;
+    }
+
+    pub(super) fn mirror(&mut self, import: &Import, entries: &[Json]) {
+        let (known, mut replied) = (self.notes.len(), false);
+        for entry in entries {
+            match (entry.str("type"), self.reached) {
+                (Some("user"), Some(_)) => self.reached = Some(self.staged),
+                (Some("assistant"), _) => replied = true,
+                (_, Some(after)) => self.notes.extend(Note::from_entry(after, entry)),
+                (_, None) => {}
+            }
+        }
+        if self.notes.len() > known {
+            self.save(import);
+        }
+        if replied {
+            self.owes.send_replace(false);
+        }
+    }
+
+    fn save(&self, import: &Import) {
+        if let Some((end, last)) = self.requested.filter(|_| import.launch.cause != Cause::Probe) {
+            let notes = self.notes.iter().filter(|note| note.after <= last);
+            import.store.save(&import.model, end, notes.cloned().collect());
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The host's tools, as Claude Code has to be given them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::json;
+use tether_core::backend::Digest;
+use tether_core::{Block, Error, Json, Notice, NoticeKind, Result, Tool, ToolResult};
+
+/// The MCP server under which the tools are served.
+pub const SERVER: &str = "host";
+
+/// The most that a tool can ask the CLI to leave in place; a longer result becomes a file path.
+const MAX_RESULT_CHARS: usize = 500_000;
+
+/// The CLI drops a tool of this name without a word.
+const RESERVED: [&str; 1] = ["ToolSearch"];
+
+/// The name that the model knows a tool by. It depends on nothing but `name`, so it is the same in
+/// every process, also for a tool that is only in the history.
+pub fn alias(name: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if (1..=64).contains(&name.len()) && name.chars().all(plain) && !RESERVED.contains(&name) {
+        return name.into();
+    }
+    let stem: String = name.chars().take(48).map(|c| if plain(c) { c } else { '_' }).collect();
+    format!("{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
+}
+
+/// The tools of one process.
+#[derive(Debug)]
+pub struct Toolset {
+    tools: Vec<Tool>,
+    host_names: HashMap<String, Arc<str>>,
+}
+
+impl Toolset {
+    /// Fails if one tool's alias is another's name.
+    pub fn new(tools: &[Tool]) -> Result<Self> {
+        let mut host_names = HashMap::new();
+        for Tool { name, .. } in tools {
+            if let Some(other) = host_names.insert(alias(name).into_owned(), name.clone()) {
+                let message = format!("tools {name:?} and {other:?} get one alias; rename either");
+                return Err(Error::invalid(message));
+            }
+        }
+        Ok(Self { tools: tools.to_vec(), host_names })
+    }
+
+    /// The host's name for the tool that the model calls `alias`.
+    pub fn host_name(&self, alias: &str) -> Option<&Arc<str>> {
+        self.host_names.get(alias)
+    }
+
+    /// The result of MCP's `tools/list`.
+    pub fn listing(&self) -> Json {
+        let meta = Json::from(json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS }));
+        let entry = |tool: &Tool| {
+            Json::object([
+                ("name", alias(&tool.name).as_ref().into()),
+                ("description", tool.description.clone().into()),
+                ("inputSchema", tool.input_schema.clone()),
+                ("_meta", meta.clone()),
+            ])
+        };
+        Json::object([("tools", Json::array(self.tools.iter().map(entry)))])
+    }
+
+    /// Refuses, by name, the tools that the CLI has not taken. It renames a few in its own list, so
+    /// the count decides.
+    pub fn check_taken(&self, taken: &[&str]) -> Result<()> {
+        if taken.len() >= self.tools.len() {
+            return Ok(());
+        }
+        let missing = self.tools.iter().filter(|tool| !taken.contains(&&*alias(&tool.name)));
+        let names: Vec<_> = missing.map(|tool| &tool.name).collect();
+        Err(Error::invalid(format!(
+            "Claude Code would leave out the tools {names:?}; check their schemas, in which a \
+             property's name can only hold letters, digits, `_`, `.` and `-`"
+        )))
+    }
+
+    /// A notice if the CLI will normalise the text of any tool.
+    pub fn notice(&self) -> Option<Notice> {
+        let is_altered = |tool: &&Tool| {
+            is_normalised_away(&tool.description)
+                || is_normalised_away(&tool.input_schema.to_string())
+        };
+        let names: Vec<_> = self.tools.iter().filter(is_altered).map(|tool| &tool.name).collect();
+        let message = format!(
+            "Claude Code applies Unicode NFKC to the tools {names:?}, and drops invisible characters."
+        );
+        (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message))
+    }
+}
+
+fn is_normalised_away(text: &str) -> bool {
+    let is_invisible = |c| {
+        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{e000}'..='\u{f8ff}' | '\u{feff}' | '\u{e0000}'..)
+    };
+    !text.is_ascii() && (!unicode_normalization::is_nfkc(text) || text.contains(is_invisible))
+}
+
+/// The result of MCP's `tools/call`, for a result that [`survives_live`].
+pub fn call_result(result: &ToolResult) -> Json {
+    let texts = result.content.iter().filter_map(Block::as_text);
+    let content = texts.map(|text| Json::object([("type", "text".into()), ("text", text.into())]));
+    Json::object([("content", Json::array(content)), ("isError", json!(result.is_error).into())])
+}
+
+/// Whether a live CLI can be expected to pass this input on as it is. What it would alter has to
+/// be imported, since it leaves a transcript alone.
+///
+/// It also saves images and long results to disk, so they must not even be tried.
+pub fn survives_live(block: &Block) -> bool {
+    let Block::ToolResult(result) = block else { return !matches!(block, Block::Image(_)) };
+    let texts: Option<Vec<_>> = result.content.iter().map(Block::as_text).collect();
+    let Some(texts) = texts else { return false };
+    let length: usize = texts.iter().map(|text| text.encode_utf16().count()).sum();
+    match texts.as_slice() {
+        _ if length > MAX_RESULT_CHARS || result.content.iter().all(Block::is_blank) => false,
+        [text] if result.is_error => text.trim() == *text,
+        _ => !result.is_error,
+    }
+}

@@ -1,0 +1,131 @@
+//! A history as a transcript that Claude Code resumes.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tether_core::{Block, Message, Role};
+use uuid::Uuid;
+
+use crate::notes::Note;
+use crate::tools::alias;
+
+/// Writes `messages` with their `notes`, and returns the id of the last entry.
+///
+/// The CLI drops the thinking of any model but the one it runs, so `model` has to be resolved.
+pub fn write(
+    to: impl Write,
+    session: Uuid,
+    model: &str,
+    messages: &[Message],
+    notes: &[Note],
+) -> io::Result<Uuid> {
+    let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+    let mut writer = Writer { to, session, timestamp, last: None };
+    let usage = json!({ "input_tokens": 0, "output_tokens": 0 });
+    // The CLI refuses a file with no entry. This one renders as nothing.
+    writer.entry(json!({
+        "type": "attachment",
+        "attachment": { "type": "session_context", "context": {} },
+    }))?;
+    for (index, message) in messages.iter().enumerate() {
+        if message.role == Role::Assistant {
+            let has_calls = message.calls().next().is_some();
+            writer.entry(Entry::Assistant {
+                message: Reply {
+                    id: format!("msg_import_{index}"),
+                    role: Role::Assistant,
+                    model,
+                    content: message.content.iter().map(with_alias).collect(),
+                    stop_reason: if has_calls { "tool_use" } else { "end_turn" },
+                    usage: &usage,
+                },
+            })?;
+            continue;
+        }
+        // A live process holds results apart from what follows, and notes are placed by that.
+        // Any further split would have the CLI add a line break to the text before it.
+        let results =
+            message.content.partition_point(|block| matches!(block, Block::ToolResult(_)));
+        let parts = <[_; 2]>::from(message.content.split_at(results));
+        for content in parts.into_iter().filter(|part| !part.is_empty()) {
+            writer.entry(Entry::User { message: Words { role: Role::User, content } })?;
+        }
+        for note in notes.iter().filter(|note| note.after == index) {
+            writer.entry(&note.entry)?;
+        }
+    }
+    writer.to.flush()?;
+    Ok(writer.last.unwrap_or(session))
+}
+
+fn with_alias(block: &Block) -> Cow<'_, Block> {
+    let Block::ToolCall(call) = block else { return Cow::Borrowed(block) };
+    let Cow::Owned(name) = alias(&call.name) else { return Cow::Borrowed(block) };
+    let mut call = call.clone();
+    call.name = name.into();
+    Cow::Owned(call.into())
+}
+
+struct Writer<W> {
+    to: W,
+    session: Uuid,
+    timestamp: String,
+    last: Option<Uuid>,
+}
+
+impl<W: Write> Writer<W> {
+    fn entry<T: Serialize>(&mut self, body: T) -> io::Result<()> {
+        // Counting on from a random id is as unique, and spares a system call for each entry.
+        let uuid = Uuid::from_u128(self.last.unwrap_or(self.session).as_u128().wrapping_add(1));
+        let line = Line {
+            parent_uuid: self.last.replace(uuid),
+            is_sidechain: false,
+            body,
+            uuid,
+            timestamp: &self.timestamp,
+            session_id: self.session,
+        };
+        serde_json::to_writer(&mut self.to, &line)?;
+        self.to.write_all(b"\n")
+    }
+}
+
+/// The fields are in the order in which the CLI writes them.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a, T> {
+    parent_uuid: Option<Uuid>,
+    is_sidechain: bool,
+    #[serde(flatten)]
+    body: T,
+    uuid: Uuid,
+    timestamp: &'a str,
+    session_id: Uuid,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Entry<'a> {
+    User { message: Words<'a> },
+    Assistant { message: Reply<'a> },
+}
+
+#[derive(Serialize)]
+struct Words<'a> {
+    role: Role,
+    content: &'a [Block],
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "message")]
+struct Reply<'a> {
+    id: String,
+    role: Role,
+    model: &'a str,
+    content: Vec<Cow<'a, Block>>,
+    stop_reason: &'static str,
+    usage: &'a Value,
+}

@@ -1,0 +1,112 @@
+//! Finding the CLI, and the versions that it may have.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use semver::Version;
+use tether_core::{Error, ErrorKind, Result};
+
+use crate::Config;
+
+/// The oldest CLI that tether runs.
+pub const FLOOR: Version = Version::new(2, 1, 263);
+
+/// The newest CLI that tether was tested with, and the one that it installs.
+pub const CEILING: Version = Version::new(2, 1, 358);
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A Claude Code that was found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cli {
+    /// The program.
+    pub path: PathBuf,
+    /// What it says its version is.
+    pub version: Version,
+    pub(crate) stamp: Stamp,
+}
+
+/// What changes when a binary is replaced.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    target: PathBuf,
+    modified: Option<SystemTime>,
+    bytes: u64,
+}
+
+/// Looks for the CLI. This blocks.
+pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
+    let search = |name: &Path| {
+        let here = std::env::current_dir().unwrap_or_default();
+        let path = which::which_in(name, config.environment.search_path(), here).ok()?;
+        let (target, file) = (path.canonicalize().ok()?, path.metadata().ok()?);
+        let stamp = Stamp { target, modified: file.modified().ok(), bytes: file.len() };
+        Some((std::path::absolute(path).ok()?, stamp))
+    };
+    let (found, fault) = match &config.claude {
+        Some(path) => (search(path), format!("there is no program at {}", path.display())),
+        None => {
+            let own = config.home_dir()?.join("cli/current/node_modules/.bin/claude");
+            (search(&own).or_else(|| search("claude".as_ref())), "`claude` is not on PATH".into())
+        }
+    };
+    found.ok_or_else(|| {
+        let message = format!(
+            "Claude Code was not found: {fault}. Install it with \
+             `npm install -g @anthropic-ai/claude-code`, or name its path (`--claude`)"
+        );
+        Error::new(ErrorKind::NotInstalled, message)
+    })
+}
+
+/// Runs `command --version`.
+pub(crate) async fn probe(mut command: Command) -> Result<Version> {
+    let path = Path::new(command.get_program()).display().to_string();
+    let broken = |fault: String| {
+        let message = format!("`{path} --version` {fault}; reinstall Claude Code");
+        Error::new(ErrorKind::NotInstalled, message)
+    };
+    command.arg("--version").stdin(Stdio::null());
+    let running = tokio::process::Command::from(command).kill_on_drop(true).output();
+    let output = tokio::time::timeout(PROBE_TIMEOUT, running)
+        .await
+        .map_err(|_| broken(format!("gave no answer in {PROBE_TIMEOUT:?}")))?
+        .map_err(|error| broken(format!("did not start ({error})")))?;
+    let answer = String::from_utf8_lossy(&output.stdout);
+    let version = answer.split_whitespace().find_map(|word| word.parse().ok());
+    version.ok_or_else(|| broken(format!("gave no version ({})", output.status)))
+}
+
+impl Cli {
+    /// Refuses a CLI older than `floor`, which a backend may set above [`FLOOR`].
+    pub fn require(&self, floor: &Version) -> Result<()> {
+        if self.version < *floor {
+            return Err(self.unsupported(&format!("older than {floor}, the oldest that works")));
+        }
+        Ok(())
+    }
+
+    /// Whether it is newer than [`CEILING`].
+    pub fn is_untested(&self) -> bool {
+        self.version > CEILING
+    }
+
+    pub(crate) fn check(&self, strict: bool) -> Result<()> {
+        if strict && self.is_untested() {
+            return Err(self.unsupported("newer than any that was tested, and strict mode is on"));
+        }
+        self.require(&FLOOR)
+    }
+
+    fn unsupported(&self, fault: &str) -> Error {
+        let message = format!(
+            "Claude Code {} at {} is {fault}; install a tested one with \
+             `npm install -g @anthropic-ai/claude-code@{CEILING}`",
+            self.version,
+            self.path.display(),
+        );
+        Error::new(ErrorKind::UnsupportedVersion, message)
+    }
+}
