@@ -105,7 +105,7 @@ impl Builder {
         self
     }
 
-    /// Refuses calls while any window of the plan is used to this share, where 1 is all. Unlike
+    /// Refuses calls while any window of the plan is used to this share, from 0 to 1. Unlike
     /// the overage latch, this can stop before any credit is spent.
     pub fn stop_at_utilization(mut self, share: f64) -> Self {
         self.policy.stop_at = Some(share);

@@ -93,15 +93,16 @@ pub(crate) async fn run(
     let mut refusals: Vec<(Arc<str>, Error)> = Vec::new();
     for account in accounts {
         let name = account.name.clone();
+        let is_fallback = name != selected || !refusals.is_empty();
         let outcome = async {
             let recipe = unless_cancelled(&outlet.cancel, call.admit(account, can_move)).await?;
-            outlet.notify(refusals.last().map(|(from, _)| moved(from, &name))).await;
+            outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
             Attempt::new(&call, recipe).run(&mut outlet).await
         };
         match outcome.await {
             Err(error) if can_move && failover::is_limit(&error) => refusals.push((name, error)),
-            // A fallback that has lost its login should not hide those after it.
-            Err(error) if !refusals.is_empty() && error.kind() == ErrorKind::SignedOut => {
+            // A fallback that has lost its login should not hide the other accounts.
+            Err(error) if is_fallback && error.kind() == ErrorKind::SignedOut => {
                 refusals.push((name, error));
             }
             outcome => {
@@ -178,7 +179,7 @@ impl<'a> Call<'a> {
 
 fn moved(from: &str, to: &str) -> Notice {
     let message = format!(
-        "Account {from:?} has no allowance left, so the conversation moves to {to:?}, \
+        "Account {from:?} has no allowance left or no login, so the conversation moves to {to:?}, \
          which starts with an empty prompt cache."
     );
     Notice::new(NoticeKind::Failover, message)

@@ -67,6 +67,11 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) fn admit(self, account: &str, standing: &Standing, now: SystemTime) -> Result<()> {
+        if let Some(share) = self.stop_at.filter(|share| !(0.0..=1.0).contains(share)) {
+            let message =
+                format!("the utilization threshold is {share}; give a share from 0 to 1, as 0.9");
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         if let Some(until) = standing.overage_at(now).filter(|_| !self.allow_overage) {
             let message = format!(
                 "account {account:?} has used up its plan, and its last reply was billed to extra \

@@ -187,7 +187,10 @@ fn check_depth(block: &Block) -> Result<(), String> {
         Block::Thinking(_) | Block::RedactedThinking(_) => return Ok(()),
         Block::ToolResult(result) => {
             return result.content.iter().try_for_each(|block| match block {
-                Block::ToolResult(_) | Block::ToolCall(_) | Block::Thinking(_) => {
+                Block::ToolResult(_)
+                | Block::ToolCall(_)
+                | Block::Thinking(_)
+                | Block::RedactedThinking(_) => {
                     Err("a result cannot hold calls, results or thinking".into())
                 }
                 block => check_depth(block),

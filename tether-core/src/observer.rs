@@ -1,6 +1,7 @@
 //! What tether does, as metadata. No record can hold a prompt, a tool or a reply.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -153,7 +154,10 @@ impl Observers {
 
     pub(crate) fn emit(&self, record: Record) {
         tracing::debug!(?record);
-        self.0.iter().for_each(|observer| observer.observe(&record));
+        for observer in self.0.iter() {
+            // The panic hook has told of it. It must not cost a reply that is paid for.
+            let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(&record)));
+        }
     }
 
     pub(crate) async fn flush(&self) {

@@ -75,6 +75,8 @@ pub enum State {
 /// What the last request of a conversation left in the prompt cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct CacheState {
+    /// The end of the history that the request sent.
+    pub(crate) covers: Mark,
     pub(crate) tokens: u64,
     pub(crate) lifetime: Duration,
     pub(crate) touched_at: Instant,
@@ -150,8 +152,10 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     let is_live = |slot: &&Slot| !matches!(slot.state_at(now), State::Gone(_));
     let latest_first = || slots.iter().rev();
     let continued = || latest_first().filter(|slot| wanted.continues(slot));
+    // Every conversation continues an empty history, so the loss of such a spare explains none.
+    let lost = || continued().find(|slot| slot.end.blocks > 0);
 
-    let mut plan = match continued().find(is_live).or_else(|| continued().next()) {
+    let mut plan = match continued().find(is_live).or_else(lost) {
         Some(slot) => continue_from(slot, wanted.history, now),
         None => {
             let unknown =
@@ -160,9 +164,9 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
         }
     };
     // A branch or a retry still shares the prefix of an earlier request.
-    let cached = latest_first()
-        .filter(|slot| slot.signature == *wanted.signature && wanted.history.passes(slot.end));
-    plan.cache = cached.filter_map(|slot| slot.cache).find(|cache| now < cache.expires_at());
+    plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
+        .filter_map(|slot| slot.cache)
+        .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
     plan.superseded = (latest_first().filter(is_live))
         .filter(|slot| wanted.shares_key(slot) && Some(slot.id) != plan.process)
         .filter_map(|slot| Some((slot.id, wanted.mismatch(slot)?)))

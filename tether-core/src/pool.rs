@@ -92,10 +92,10 @@ impl Pool {
 impl Entries {
     fn tidy(&mut self) {
         let now = Instant::now();
-        let is_over = |slot: &Slot| match (slot.state_at(now), self.parked.get(&slot.id)?) {
+        let is_over = |slot: &Slot| match (slot.state_at(now), self.parked.get_mut(&slot.id)?) {
             (State::Gone(cause), _) => Some((slot.id, cause)),
             _ if self.closed => Some((slot.id, Cause::Shutdown)),
-            (_, parked) => (!parked.worker.is_alive()).then_some((slot.id, Cause::Exited)),
+            (_, parked) => Some((slot.id, parked.worker.lost()?)),
         };
         let over: Vec<_> = self.slots.iter().filter_map(is_over).collect();
         over.into_iter().for_each(|(id, cause)| self.retire(id, cause));

@@ -63,8 +63,12 @@ impl TryFrom<Json> for Tool {
                 "tool {name:?} has the type {kind:?}; only the host's own tools can be offered"
             )));
         }
+        let description =
+            json.get("description").map_or(Some(""), Json::as_str).ok_or_else(|| {
+                Error::invalid(format!("the description of tool {name:?} must be text"))
+            })?;
         let schema = json.get("input_schema").cloned().unwrap_or_default();
-        Ok(Self::new(name, json.str("description").unwrap_or_default(), schema))
+        Ok(Self::new(name, description, schema))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,13 +37,14 @@ pub(crate) struct Worker {
     /// The end of the history that the process holds.
     pub(crate) holds: Mark,
     stage: Stage,
-    cause_of_retirement: Cause,
+    cause_of_retirement: Option<Cause>,
     observers: Observers,
 }
 
 enum Stage {
     Launching(AbortOnDropHandle<Result<Box<dyn Process>>>),
     Live(Box<dyn Process>),
+    Failed,
 }
 
 /// Gives a copy of the launch's error, or closes once the launch has ended in any other way.
@@ -89,42 +91,41 @@ impl Worker {
             shared.tasks.spawn(launching.instrument(span)),
         ));
         let observers = shared.observers.clone();
-        (Self { id, holds, stage, cause_of_retirement: Cause::Shutdown, observers }, failure)
+        (Self { id, holds, stage, cause_of_retirement: None, observers }, failure)
     }
 
-    /// The process, once it has launched. After an error the worker is only fit to be retired.
+    /// The process, once it has launched.
     pub(crate) async fn process(&mut self) -> Result<&mut dyn Process> {
-        loop {
-            match self.stage {
-                Stage::Live(ref mut process) => return Ok(&mut **process),
-                Stage::Launching(ref mut task) => {
-                    let launched = task.await.map_err(|error| {
-                        Error::new(
-                            ErrorKind::Protocol,
-                            format!("the backend's launch broke: {error}"),
-                        )
-                    });
-                    self.stage = Stage::Live(launched??);
-                }
-            }
+        if let Stage::Launching(task) = &mut self.stage {
+            let launched = task.await.map_err(|error| {
+                Error::new(ErrorKind::Protocol, format!("the backend's launch broke: {error}"))
+            });
+            self.stage = Stage::Failed;
+            self.stage = Stage::Live(launched??);
+        }
+        match &mut self.stage {
+            Stage::Live(process) => Ok(&mut **process),
+            _ => Err(Error::new(ErrorKind::Exited, "the launch failed; send the call again")),
         }
     }
 
-    pub(crate) fn is_alive(&self) -> bool {
-        match &self.stage {
-            Stage::Launching(_) => true,
-            Stage::Live(process) => process.is_alive(),
+    /// Why the process is gone, if that is known without waiting.
+    pub(crate) fn lost(&mut self) -> Option<Cause> {
+        match self.process().now_or_never()? {
+            Ok(process) => (!process.is_alive()).then_some(Cause::Exited),
+            Err(_) => Some(Cause::Failed),
         }
     }
 
     pub(crate) fn retire(mut self, cause: Cause) {
-        self.cause_of_retirement = cause;
+        self.cause_of_retirement = Some(cause);
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let (process, cause) = (self.id, self.cause_of_retirement);
+        let unplanned = if std::thread::panicking() { Cause::Failed } else { Cause::Shutdown };
+        let (process, cause) = (self.id, self.cause_of_retirement.unwrap_or(unplanned));
         self.observers.emit(Record::Retire(Retired { process, cause }));
     }
 }

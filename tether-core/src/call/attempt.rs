@@ -84,8 +84,7 @@ impl<'a> Attempt<'a> {
                     let message = "the backend cannot send this history as it is";
                     (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
                 }
-                Err(error) if worker.is_alive() => (Cause::Failed, error),
-                Err(error) => (Cause::Exited, error),
+                Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
             };
             if is_fresh {
                 return Err(error);
@@ -161,7 +160,8 @@ impl<'a> Attempt<'a> {
         };
         let usage = self.reply.usage();
         let lifetime = usage.cache_lifetime(self.plan.cache.map(|cache| cache.lifetime));
-        Some(CacheState { tokens: usage.cached(), lifetime, touched_at })
+        let covers = self.call.history.end();
+        Some(CacheState { covers, tokens: usage.cached(), lifetime, touched_at })
     }
 
     fn remarks(&self, message: &Message) -> Vec<Notice> {

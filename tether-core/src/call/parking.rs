@@ -28,13 +28,15 @@ impl Call<'_> {
     ) {
         let can = self.shared.backend.capabilities();
         let has_calls = reply.message.calls().next().is_some();
+        worker.holds = self.history.end_after(&reply.message);
+        // A reply with nothing to say is in no later history, but the process would keep it.
+        let reusable = reusable && worker.holds != self.history.end();
         let state = match (has_calls, reusable) {
             (true, true) if can.handoff => State::AwaitingResults,
             (false, true) if can.append => State::Idle,
             (_, false) if can.append => State::Gone(Cause::InexactReply),
             _ => State::Gone(Cause::OneOff),
         };
-        worker.holds = self.history.end_after(&reply.message);
         self.shelve(recipe, worker, state, cache);
         if state == State::Gone(Cause::InexactReply) {
             self.replace(recipe, Some(reply), Cause::InexactReply, cache);

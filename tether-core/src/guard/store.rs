@@ -33,6 +33,12 @@ struct Stored {
     accounts: BTreeMap<String, Standing>,
 }
 
+/// What every format starts with, whatever its shape.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
 impl FileStore {
     /// The name of the file in [`Backend::state_dir`](crate::Backend::state_dir).
     pub const FILE_NAME: &str = "allowance.json";
@@ -52,10 +58,13 @@ impl FileStore {
                 read.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?
             }
         };
-        let fault = match serde_json::from_str::<Stored>(text.trim_start_matches('\u{feff}')) {
-            Ok(stored) if stored.version == FORMAT => return Ok(stored),
-            Ok(stored) => format!("has format {}, which needs a newer tether", stored.version),
-            Err(error) => format!("is broken ({error})"),
+        let text = text.trim_start_matches('\u{feff}');
+        let fault = match (serde_json::from_str(text), serde_json::from_str(text)) {
+            (Ok(Header { version }), _) if version != FORMAT => {
+                format!("has format {version}, which needs a newer tether")
+            }
+            (_, Ok(stored)) => return Ok(stored),
+            (_, Err(error)) => format!("is broken ({error})"),
         };
         let message = format!("{path} {fault}; removing it forgets any latched overage");
         Err(io::Error::new(io::ErrorKind::InvalidData, message))
