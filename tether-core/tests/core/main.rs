@@ -1,0 +1,25 @@
+//! Core's behaviour through its public API: one module per property or hazard.
+#![cfg(test)]
+
+mod arbitrary;
+mod rig;
+
+mod assembler;
+mod back_pressure;
+mod bad_input;
+mod cache_miss;
+mod cancel;
+mod content;
+mod failover;
+mod guard;
+mod hasher;
+mod normal_form;
+mod observer;
+mod planner;
+mod pool;
+mod request_body;
+mod routes;
+mod shutdown;
+mod spares;
+mod timers;
+mod traces;
