@@ -44,7 +44,9 @@ impl Moves {
 
 /// Whether the account, and not the call, is at fault, and the host has seen no output.
 pub(crate) fn is_limit(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::UsageLimit | ErrorKind::Overage) && error.partial().is_none()
+    // Overage with no reset is the service's verdict on the prompt, which we do not route around.
+    let is_latched = error.kind() == ErrorKind::Overage && error.resets_at().is_some();
+    (is_latched || error.kind() == ErrorKind::UsageLimit) && error.partial().is_none()
 }
 
 /// The error for a call that every account has refused. It lifts with the earliest of them.

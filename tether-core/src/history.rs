@@ -118,6 +118,7 @@ impl History {
     /// replace. `None` if it would end in unanswered calls, which no process can be launched on.
     pub(crate) fn settled(&self, reply: Option<&Message>) -> Option<Self> {
         let mut messages = self.messages.clone();
+        let reply = reply.filter(|reply| counted(reply).any(|block| !block.is_blank()));
         match (reply, messages.last_mut()) {
             (Some(reply), _) => messages.push(reply.clone()),
             (None, Some(last)) if last.role == Role::User => {

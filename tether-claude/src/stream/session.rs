@@ -81,6 +81,11 @@ impl<'a> Session<'a> {
         let Some(new) = history.since(held).filter(|new| new.iter().all(survives_live)) else {
             return Ok(Staged::Inexact);
         };
+        // Where the CLI joins two user messages, it adds a line break to the text of the first.
+        let before = history.unanswered().iter().rev().nth(new.len());
+        if !new.is_empty() && before.is_some_and(|block| block.as_text().is_some()) {
+            return Ok(Staged::Inexact);
+        }
         let (results, words) =
             new.split_at(new.partition_point(|b| matches!(b, Block::ToolResult(_))));
         self.link.trail.stage(&history);
