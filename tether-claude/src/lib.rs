@@ -18,6 +18,7 @@ mod config;
 mod environment;
 mod failure;
 mod import;
+pub mod install;
 pub mod lines;
 pub mod notes;
 mod run_dir;
