@@ -1,0 +1,99 @@
+//! The `tether` program. Each subcommand is a module with its `Args` and a `run`.
+
+mod agent;
+mod chat;
+mod completions;
+mod demo;
+mod options;
+mod stdio;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tether_core::{Error, ErrorKind, Result};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+const EXAMPLES: &str = "\
+Examples:
+  tether demo                        See it work, with no login and no cost
+  tether chat \"What is in src/?\"     Ask on your own Claude Code login
+  tether stdio --max-parked 8        Serve a host in any language
+
+Set TETHER_LOG=debug for a trace on standard error.";
+
+/// The shell's code for a program that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+/// Use the official Claude Code CLI as the model of your own agent.
+#[derive(Debug, Parser)]
+#[command(name = "tether", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch an agent run on the real Claude Code, with no login and no cost
+    Demo(demo::Args),
+    /// Talk to a small agent that can read the working directory
+    Chat(chat::Args),
+    /// Serve one host over JSON lines on standard input and output
+    Stdio(stdio::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> Result<()> {
+        match self {
+            Self::Demo(args) => demo::run(args).await,
+            Self::Chat(args) => chat::run(args).await,
+            Self::Stdio(args) => stdio::run(args).await,
+            Self::Completions(args) => completions::run(args, Program::command()),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let matches = options::without_empty_variables(Program::command()).get_matches();
+    let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match start_tracing().and_then(|()| block_on(program.command.run())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.kind() == ErrorKind::Cancelled => INTERRUPTED.into(),
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|error| Error::io("start the runtime", error))?;
+    let outcome = runtime.block_on(work);
+    // A blocked read of standard input cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_tracing() -> Result<()> {
+    let Some(filter) = std::env::var_os("TETHER_LOG").filter(|filter| !filter.is_empty()) else {
+        return Ok(());
+    };
+    let filter = filter.to_string_lossy();
+    // Any bare word would parse as a target, and so hide a misspelt level.
+    let is_whole = |part: &str| part.contains('=') || part.parse::<tracing::Level>().is_ok();
+    let targets = filter.parse::<Targets>().ok();
+    let targets = targets.filter(|_| filter == "off" || filter.split(',').all(is_whole));
+    let targets = targets.ok_or_else(|| {
+        let message = format!("TETHER_LOG is {filter:?}; use `debug`, or `warn,tether_core=trace`");
+        Error::new(ErrorKind::Config, message)
+    })?;
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+    Ok(())
+}

@@ -1,0 +1,284 @@
+//! The options that subcommands share, and the one place where they become a [`Tether`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, PossibleValuesParser, Resettable, TypedValueParser};
+use clap::{Args, Command, ValueEnum};
+use tether_backend_print::PrintBackend;
+use tether_claude::{Claude, Config};
+use tether_core::{
+    Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether, ThinkingDisplay,
+};
+
+/// A way to drive Claude Code.
+#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+pub(crate) enum BackendName {
+    /// `claude -p`, over pipes
+    #[default]
+    Print,
+}
+
+/// Which Claude Code runs and how it is driven. Nothing here touches a login.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Installation")]
+pub(crate) struct Installation {
+    /// How to drive Claude Code
+    #[arg(long, env = "TETHER_BACKEND", value_enum, default_value_t, value_name = "NAME")]
+    pub(crate) backend: BackendName,
+
+    /// tether's own folder [default: the platform's data folder]
+    #[arg(long, env = "TETHER_HOME", value_name = "DIR")]
+    pub(crate) home: Option<PathBuf>,
+
+    /// The Claude Code program [default: tether's own install, else `claude` on PATH]
+    #[arg(long, env = "TETHER_CLAUDE", value_name = "PATH")]
+    pub(crate) claude: Option<PathBuf>,
+
+    /// Refuse a Claude Code that is newer than any that tether was tested with
+    #[arg(long, env = "TETHER_STRICT_VERSION", value_parser = BoolishValueParser::new())]
+    pub(crate) strict_version: bool,
+}
+
+impl Installation {
+    pub(crate) fn config(&self) -> Config {
+        let config = Config::new().strict_version(self.strict_version);
+        let config = set(config, self.home.clone(), Config::home);
+        set(config, self.claude.clone(), Config::claude)
+    }
+}
+
+/// Everything that shapes a call.
+#[derive(Debug, Clone, Default, Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    pub(crate) installation: Installation,
+    #[command(flatten)]
+    spending: Spending,
+    #[command(flatten)]
+    behaviour: Behaviour,
+    #[command(flatten)]
+    processes: Processes,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Who pays")]
+struct Spending {
+    /// The login to use [default: the one that Claude Code already has]
+    #[arg(long, env = "TETHER_ACCOUNT", value_name = "NAME")]
+    account: Option<String>,
+
+    /// Let Claude Code see this inherited ANTHROPIC_* or CLAUDE* variable; repeatable
+    #[arg(long, env = "TETHER_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = VariableName)]
+    pass_env: Vec<String>,
+
+    /// Go on once calls are billed beyond the plan
+    #[arg(long, env = "TETHER_ALLOW_OVERAGE", value_parser = BoolishValueParser::new())]
+    allow_overage: bool,
+
+    /// Refuse calls once this much of the plan is used, such as 90% or 0.9
+    #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
+    stop_at_utilization: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Claude Code")]
+struct Behaviour {
+    /// The folder to work in [default: the current one]
+    #[arg(long, env = "TETHER_WORKING_DIR", value_name = "DIR")]
+    working_dir: Option<PathBuf>,
+
+    /// A JSON file of Claude Code settings; no other settings are loaded
+    #[arg(long, env = "TETHER_CLAUDE_SETTINGS", value_name = "FILE")]
+    claude_settings: Option<PathBuf>,
+
+    /// How much reasoning a reply shows, unless the request says
+    #[arg(long, env = "TETHER_THINKING_DISPLAY", value_name = "HOW")]
+    #[arg(value_parser = thinking_displays())]
+    thinking_display: Option<ThinkingDisplay>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Warm processes")]
+struct Processes {
+    /// How many may wait between calls, spares included [default: 4]
+    #[arg(long, env = "TETHER_MAX_PARKED", value_name = "N")]
+    max_parked: Option<usize>,
+
+    /// How long an idle one lives, such as 90s, 10m or 0 [default: as long as its prompt cache]
+    #[arg(long, env = "TETHER_KEEP_ALIVE", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
+    keep_alive: Option<Duration>,
+
+    /// How long a call may see no progress [default: 5m]
+    #[arg(long, env = "TETHER_IDLE_TIMEOUT", value_name = "TIME", value_parser = timeout)]
+    idle_timeout: Option<Duration>,
+
+    /// How long one waits for tool results; later ones are imported [default: 30m]
+    #[arg(long, env = "TETHER_HANDOFF_WAIT", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
+    handoff_wait: Option<Duration>,
+}
+
+impl Options {
+    /// The defaults, on this installation.
+    pub(crate) fn on(installation: Installation) -> Self {
+        Self { installation, ..Self::default() }
+    }
+
+    /// The real path of the folder to work in.
+    pub(crate) fn working_dir(&self) -> Result<PathBuf> {
+        let given = self.behaviour.working_dir.as_deref().unwrap_or(Path::new("."));
+        given.canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(|| {
+            let message = format!("{} is not a folder; check --working-dir", given.display());
+            Error::new(ErrorKind::Config, message)
+        })
+    }
+
+    /// How Claude Code is found and launched.
+    pub(crate) fn config(&self) -> Result<Config> {
+        let names = self.spending.pass_env.iter().filter(|name| !name.is_empty()).cloned();
+        let config = self.installation.config().working_dir(self.working_dir()?).pass_env(names);
+        let settings = self.behaviour.claude_settings.as_deref().map(read_settings).transpose()?;
+        Ok(set(config, settings, Config::settings))
+    }
+
+    /// The tether that these options describe. The files of killed hosts are removed first.
+    pub(crate) async fn tether(&self) -> Result<Tether> {
+        let config = self.config()?;
+        if let Err(error) = Claude::new(config.clone()).sweep().await {
+            tracing::warn!("{error}");
+        }
+        self.tether_with(config)
+    }
+
+    /// Builds the backend and the tether. All that they store goes under `config`'s home.
+    pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
+        let backend: Arc<dyn Backend> = match self.installation.backend {
+            BackendName::Print => Arc::new(PrintBackend::with_config(config)),
+        };
+        let Self { spending, processes, .. } = self;
+        let builder = Tether::builder(backend).allow_overage(spending.allow_overage);
+        let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
+        let builder = set(builder, processes.max_parked, Builder::max_parked);
+        let builder = set(builder, processes.keep_alive, Builder::keep_alive);
+        let builder = set(builder, processes.idle_timeout, Builder::idle_timeout);
+        Ok(set(builder, processes.handoff_wait, Builder::handoff_wait).build())
+    }
+
+    /// The account for a call that names `own`, or none.
+    pub(crate) fn account<'a>(&'a self, own: Option<&'a str>) -> Option<&'a str> {
+        own.or(self.spending.account.as_deref())
+    }
+
+    /// Fills in what a request leaves open. `account` is the one that its host has named.
+    pub(crate) fn complete(&self, request: Request, account: Option<&str>) -> Request {
+        let display = request.setup().thinking_display.or(self.behaviour.thinking_display);
+        let request = set(request, display, Request::thinking_display);
+        set(request, self.account(account), Request::account)
+    }
+}
+
+/// Calls a builder's method if there is a value, so that its default stays the library's.
+pub(crate) fn set<B, T>(builder: B, value: Option<T>, method: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => method(builder, value),
+        None => builder,
+    }
+}
+
+/// Makes an empty variable count as unset, in every subcommand.
+pub(crate) fn without_empty_variables(command: Command) -> Command {
+    let command = command.mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => arg.env(Resettable::Reset),
+        _ => arg.hide_env_values(true),
+    });
+    command.mut_subcommands(without_empty_variables)
+}
+
+fn read_settings(path: &Path) -> Result<Json> {
+    let broken = |fault: &dyn std::fmt::Display| {
+        let path = path.display();
+        let message = format!("cannot use {path} as Claude Code settings: {fault}");
+        Error::new(ErrorKind::Config, message + "; give a JSON object, saved as UTF-8")
+    };
+    let text = std::fs::read_to_string(path).map_err(|error| broken(&error))?;
+    let settings = text.trim_start_matches('\u{feff}').parse::<Json>();
+    let settings = settings.map_err(|error| broken(&error))?;
+    if settings.is_object() { Ok(settings) } else { Err(broken(&"it holds another kind of value")) }
+}
+
+/// Its error does not repeat the text, since `NAME=secret` is the likely mistake.
+#[derive(Clone)]
+struct VariableName;
+
+impl TypedValueParser for VariableName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        _: Option<&clap::Arg>,
+        text: &std::ffi::OsStr,
+    ) -> Result<String, clap::Error> {
+        let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        text.to_str().map(str::trim).filter(is_name).map(str::to_owned).ok_or_else(|| {
+            let message = "--pass-env takes the names of variables, with commas and no values";
+            command.clone().error(clap::error::ErrorKind::InvalidValue, message)
+        })
+    }
+}
+
+fn thinking_displays() -> impl TypedValueParser<Value = ThinkingDisplay> {
+    let names = ThinkingDisplay::ALL.iter().map(|display| display.as_str());
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        Duration::ZERO => Err("every call would time out; give a time such as 90s".into()),
+        time => Ok(time),
+    }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let text = text.trim();
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    let share = number.trim_end().parse::<f64>().ok().map(|number| number / whole);
+    let share = share.filter(|share| *share > 0.0 && *share <= 1.0);
+    share.ok_or("give a share above 0 and up to 1, such as 0.9 or 90%")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_a_fraction_or_a_percentage() {
+        for text in ["0.9", "90%", " 90 % ", ".9"] {
+            assert_eq!(share(text), Ok(0.9), "{text}");
+        }
+        for text in ["90", "0", "-0.1", "101%", "NaN", "most", ""] {
+            assert!(share(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn settings_open_as_people_save_them() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text: &str| {
+            std::fs::write(&file, text).unwrap();
+            read_settings(file.path())
+        };
+        let settings = read("\u{feff}{\r\n  \"b\": 1,\r\n  \"a\": 2\r\n}\r\n\r\n").unwrap();
+        assert_eq!(settings.to_string(), r#"{"b":1,"a":2}"#);
+
+        for (text, fault) in [("{\n\"a\": 1,\n}", "line 3"), ("[]", "another kind"), ("", "EOF")] {
+            let message = read(text).unwrap_err().to_string();
+            assert!(message.contains(fault), "{message}");
+            assert!(message.contains(file.path().to_str().unwrap()), "{message}");
+        }
+    }
+}

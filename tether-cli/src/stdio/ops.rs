@@ -1,0 +1,84 @@
+//! What each op does. A new one is a variant of [`Op`], one of [`Done`], and an arm below.
+
+use std::pin::pin;
+
+use tether_core::{Error, ErrorKind, Request, Result, Tether};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::inbound::{Call, Id, Op};
+use super::outbound::{Answer, Body, Done, Frame, headers};
+use crate::options::Options;
+
+/// What all ops share.
+#[derive(Debug)]
+pub(super) struct Service {
+    pub(super) tether: Tether,
+    pub(super) options: Options,
+}
+
+/// One op's line to the host.
+#[derive(Debug)]
+pub(super) struct Exchange {
+    pub(super) id: Id,
+    pub(super) frames: mpsc::Sender<Frame>,
+    pub(super) cancel: CancellationToken,
+}
+
+impl Exchange {
+    /// Waits while the host is behind.
+    async fn send(&self, body: Body) {
+        // If the host is gone, the op is being cancelled already.
+        self.frames.send(Frame { id: Some(self.id.clone()), body }).await.ok();
+    }
+
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = self.cancel.run_until_cancelled(work).await;
+        outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the op was cancelled")))
+    }
+}
+
+impl Service {
+    pub(super) async fn perform(&self, op: Op, exchange: &Exchange) -> Result<Done> {
+        match op {
+            Op::Turn(call) => self.turn(call, exchange).await,
+            Op::Prewarm(call) => {
+                exchange.unless_cancelled(self.tether.prewarm(self.request(call))).await?;
+                Ok(Done::Prewarm {})
+            }
+            Op::Allowance { account } => {
+                let account = self.options.account(account.as_deref());
+                let allowance = self.tether.allowance(account).await?;
+                Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })
+            }
+        }
+    }
+
+    fn request(&self, call: Call) -> Request {
+        self.options.complete(call.request, call.account.as_deref())
+    }
+
+    async fn turn(&self, call: Call, exchange: &Exchange) -> Result<Done> {
+        let mut turn = self.tether.stream(self.request(call));
+        // A cancel takes effect during either wait, and loses none of the events before it.
+        loop {
+            let event = match exchange.cancel.run_until_cancelled(turn.next()).await {
+                Some(event) => event,
+                None => {
+                    turn.cancel();
+                    turn.next().await
+                }
+            };
+            let Some(event) = event else { break };
+            let mut sent = pin!(exchange.send(event.into()));
+            if exchange.cancel.run_until_cancelled(&mut sent).await.is_none() {
+                turn.cancel();
+                sent.await;
+            }
+        }
+        let reply = turn.finish().await?;
+        // The reply is paid for, so it is not lost to a store that cannot be read.
+        let allowance = self.tether.allowance(Some(&reply.account)).await.ok().flatten();
+        Ok(Done::Turn(Box::new(Answer::new(reply, allowance.as_ref()))))
+    }
+}

@@ -1,0 +1,128 @@
+//! The loop that reads frames, runs their ops side by side, and gives each one verdict.
+//!
+//! It never waits for the host to read, so a `cancel` gets through while the output is blocked.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use tether_claude::lines::{Line, Lines};
+use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::{Error, Result};
+use tokio::io::AsyncRead;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::inbound::{Id, Inbound, Op};
+use super::ops::{Exchange, Service};
+use super::outbound::Frame;
+
+/// More ops than this are refused.
+const MAX_OPEN: usize = 1024;
+
+/// Input pauses at this many unread verdicts. Only a flood of refusals can reach it.
+const MAX_UNREAD: usize = 2 * MAX_OPEN;
+
+pub(super) struct Server {
+    service: Arc<Service>,
+    frames: mpsc::Sender<Frame>,
+    stop: CancellationToken,
+    /// The ids whose verdict has not gone out yet.
+    open: HashMap<Id, CancellationToken>,
+    running: JoinSet<Frame>,
+    verdicts: VecDeque<Frame>,
+}
+
+impl Server {
+    pub(super) fn new(
+        service: Arc<Service>,
+        frames: mpsc::Sender<Frame>,
+        stop: CancellationToken,
+    ) -> Self {
+        let (open, running, verdicts) = Default::default();
+        Self { service, frames, stop, open, running, verdicts }
+    }
+
+    /// Serves until the input ends or `stop` is cancelled, and then until each op has its verdict.
+    pub(super) async fn run(mut self, input: impl AsyncRead + Unpin) -> Result<()> {
+        let mut lines = Lines::new(input);
+        let mut outcome = Ok(());
+        let frames = self.frames.clone();
+        loop {
+            let is_serving = !self.stop.is_cancelled();
+            tokio::select! {
+                biased;
+                room = frames.reserve(), if !self.verdicts.is_empty() => {
+                    if let (Some(verdict), Ok(room)) = (self.close_oldest(), room) {
+                        room.send(verdict);
+                    }
+                }
+                Some(ended) = self.running.join_next() => match ended {
+                    Ok(verdict) => self.verdicts.push_back(verdict),
+                    Err(error) => std::panic::resume_unwind(error.into_panic()),
+                },
+                () = self.stop.cancelled(), if is_serving => {}
+                line = lines.next(), if is_serving && self.verdicts.len() < MAX_UNREAD => match line {
+                    Ok(Some(line)) => self.accept(line),
+                    Ok(None) => self.stop.cancel(),
+                    Err(error) => {
+                        outcome = Err(Error::io("read standard input", error));
+                        self.stop.cancel();
+                    }
+                },
+                else => return outcome,
+            }
+        }
+    }
+
+    fn accept(&mut self, line: Line) {
+        let Line::Whole(line) = line else {
+            let limit = MAX_LINE_BYTES >> 20;
+            let message = format!("a line is longer than {limit} MiB; send a shorter history");
+            return self.refuse(None, Error::invalid(message));
+        };
+        match Inbound::parse(&line) {
+            None => {}
+            // An unknown id is no fault: its verdict may have crossed the cancel.
+            Some(Inbound::Cancel(id)) => self.open.get(&id).map_or((), CancellationToken::cancel),
+            // Under its own id, this error would pass for the verdict of the op that has it.
+            Some(Inbound::Start(id, _) | Inbound::Invalid(Some(id), _))
+                if self.open.contains_key(&id) =>
+            {
+                let message = format!("the id {id} is in use; wait for its verdict or use another");
+                self.refuse(None, Error::invalid(message));
+            }
+            Some(Inbound::Start(id, _)) if self.open.len() >= MAX_OPEN => {
+                let message = format!("{MAX_OPEN} ops are open already; wait for some to end");
+                self.refuse(Some(id), Error::invalid(message));
+            }
+            Some(Inbound::Start(id, op)) => self.start(id, *op),
+            Some(Inbound::Invalid(id, error)) => self.refuse(id, error),
+        }
+    }
+
+    fn start(&mut self, id: Id, op: Op) {
+        let cancel = self.stop.child_token();
+        self.open.insert(id.clone(), cancel.clone());
+        let exchange = Exchange { id, frames: self.frames.clone(), cancel };
+        let service = self.service.clone();
+        self.running.spawn(async move {
+            let body = service.perform(op, &exchange).await.into();
+            Frame { id: Some(exchange.id), body }
+        });
+    }
+
+    fn refuse(&mut self, id: Option<Id>, error: Error) {
+        self.open.extend(id.clone().map(|id| (id, CancellationToken::new())));
+        self.verdicts.push_back(Frame { id, body: Err(error).into() });
+    }
+
+    /// Takes the next verdict and frees its id, which the host may use again as soon as it reads.
+    fn close_oldest(&mut self) -> Option<Frame> {
+        let verdict = self.verdicts.pop_front()?;
+        if let Some(id) = &verdict.id {
+            self.open.remove(id);
+        }
+        Some(verdict)
+    }
+}

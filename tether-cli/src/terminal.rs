@@ -1,0 +1,80 @@
+//! Plumbing for subcommands that talk to a person.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tether_core::{Error, ErrorKind, Result};
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const ACCENT: Style = AnsiColor::Cyan.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
+const FAILURE: Style = AnsiColor::Red.on_default().bold();
+
+/// Text from outside, shown so that a terminal cannot take any of it for a command.
+pub(crate) struct Inert<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Inert<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            '\n' | '\t' => f.write_char(c),
+            '\r' => Ok(()),
+            // These reorder the text around them.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().fmt(f),
+            _ if c.is_control() => c.escape_unicode().fmt(f),
+            _ => f.write_char(c),
+        })
+    }
+}
+
+/// Prints an error on standard error.
+pub(crate) fn report(error: &Error) {
+    let message = error.to_string();
+    writeln!(anstream::stderr(), "{FAILURE}error:{FAILURE:#} {}", Inert(&message)).ok();
+}
+
+/// The outcome of writing to standard output. A reader that has left is no failure.
+pub(crate) fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.map_err(|error| Error::io("write to standard output", error)),
+    }
+}
+
+/// Shows that something takes time, until it is dropped. Without a terminal it shows nothing.
+pub(crate) fn spinner(message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
+    spinner.enable_steady_tick(Duration::from_millis(80));
+    spinner.with_finish(ProgressFinish::AndClear)
+}
+
+/// Runs `work`, unless Ctrl-C drops it first.
+pub(crate) async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => Err(Error::new(ErrorKind::Cancelled, "interrupted")),
+        outcome = work => outcome,
+    }
+}
+
+/// Runs blocking work off the runtime.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn inert_text_keeps_its_layout_and_loses_its_commands() {
+        let shown = Inert("é\t👩‍💻\r\n\x1b]0;title\x07\u{9b}2J\x08\u{202e}").to_string();
+        assert_eq!(shown, "é\t👩‍💻\n\\u{1b}]0;title\\u{7}\\u{9b}2J\\u{8}\\u{202e}");
+    }
+}

@@ -1,0 +1,181 @@
+//! The frames of `tether stdio`.
+
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+use tether_core::clock;
+use tether_core::limits::MAX_LINE_BYTES;
+use tether_testkit::sandbox::eventually;
+use tether_testkit::upstream::{Gate, Response, call};
+
+use crate::host::{Host, Machine, a_call, its_result, soon, turn, user};
+
+#[tokio::test]
+async fn a_tool_loop_runs_on_one_prewarmed_process() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let mut prewarm = turn(1, &[]);
+    prewarm["op"] = "prewarm".into();
+    assert_eq!(host.done(prewarm).await, json!({}));
+    assert_eq!((machine.sandbox.launches().len(), machine.upstream.count()), (1, 0));
+
+    machine.upstream.script([a_call()]);
+    let first = host.done(turn(1, &[user("Read.")])).await;
+    assert_eq!(first["message"]["stop_reason"], "tool_use");
+    assert_eq!((&first["route"], &first["account"]), (&json!("import"), &json!("default")));
+    assert_eq!(first["model"], "claude-sonnet-5-5");
+    assert!(first["id"].is_string() && first["latency_ms"].as_f64() > Some(0.0), "{first}");
+    assert!(host.lines[1].starts_with(r#"{"id":1,"event":{"type":"message_start""#));
+
+    let history = [user("Read."), first["message"].clone(), its_result()];
+    let second = host.done(turn(1, &history)).await;
+    assert_eq!((&second["route"], &second["cause"]), (&json!("handoff"), &Value::Null));
+    assert_eq!((machine.sandbox.launches().len(), machine.upstream.count()), (1, 2));
+}
+
+#[tokio::test]
+async fn key_order_survives_both_ways() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let arguments = r#"{"z":1,"a":{"y":2,"b":3}}"#;
+    machine.upstream.script([Response::blocks([call("toolu_b", "read", arguments.into())])]);
+    let earlier = json!([{"type": "tool_use", "id": "toolu_a", "name": "read", "input": "INPUT"}]);
+    let history = [user("Read."), json!({"role": "assistant", "content": earlier}), its_result()];
+    let line = turn("1", &history).to_string().replace(r#""INPUT""#, r#"{"n":4,"c":5}"#);
+    host.write(line + "\n").await;
+    host.verdict().await;
+
+    assert!(host.lines.last().unwrap().contains(arguments), "{:?}", host.lines.last());
+    assert!(!machine.sandbox.files_holding(r#"{"n":4,"c":5}"#).is_empty(), "in the transcript");
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_by_name_and_service_goes_on() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let with = |key: &str, value: Value| {
+        let mut frame = turn("x", &[user("Hi.")]);
+        frame[key] = value;
+        frame.to_string().into_bytes()
+    };
+    let deep = format!(r#"{{"id":"x","request":{}{}}}"#, "[".repeat(9999), "]".repeat(9999));
+    let unpaired = [user("Hi."), json!({"role": "assistant", "content": "Yes?"}), its_result()];
+    let cases = [
+        (b"{not json".to_vec(), None, "one JSON object a line"),
+        (b"\xff\xfe".to_vec(), None, "one JSON object a line"),
+        (b"[]".to_vec(), None, "`id`"),
+        (with("id", "x".repeat(257).into()), None, "`id`"),
+        (vec![b'x'; MAX_LINE_BYTES + 1], None, "64 MiB"),
+        (deep.into_bytes(), Some("x"), "recursion"),
+        (with("op", "tern".into()), Some("x"), "`op`"),
+        (with("request", "Hi.".into()), Some("x"), "`request`"),
+        (with("request", json!({"messages": []})), Some("x"), "`model`"),
+        (with("one_off", "yes".into()), Some("x"), "`one_off`"),
+        (with("account", 7.into()), Some("x"), "`account`"),
+        (turn("x", &[]).to_string().into_bytes(), Some("x"), "history"),
+        (turn("x", &unpaired).to_string().into_bytes(), Some("x"), "toolu_a"),
+    ];
+    for (line, id, cause) in cases {
+        host.write(line).await;
+        host.write("\n").await;
+        let frame = host.verdict().await;
+        assert_eq!(
+            (&frame["id"], &frame["error"]["kind"]),
+            (&json!(id), &json!("invalid_request"))
+        );
+        assert!(frame["error"]["message"].as_str().unwrap().contains(cause), "{cause}: {frame}");
+    }
+    assert_eq!((machine.sandbox.launches().len(), machine.upstream.count()), (0, 0));
+
+    let good = turn("x", &[user("Half a pair: HALF")]).to_string().replace("HALF", r"\ud83d");
+    host.write(format!("\u{feff}\r\n \n{{\"id\":9,\"op\":\"cancel\"}}\n\u{feff}{good}\r\n")).await;
+    assert_eq!(host.verdict().await["done"]["message"]["content"][0]["text"], "ok");
+}
+
+#[tokio::test]
+async fn an_id_in_use_is_refused_without_ending_its_turn() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    let mut host = machine.host();
+    machine.upstream.script([Response::text("First.").hold(&gate, 3)]);
+    host.send(turn("1", &[user("One.")])).await;
+    soon(gate.reached()).await;
+
+    for intruder in [turn("1", &[user("Two.")]), json!({"id": "1", "op": "unknown"})] {
+        host.send(intruder).await;
+        let refusal = host.verdict().await;
+        assert!(refusal["id"].is_null() && refusal.to_string().contains("in use"), "{refusal}");
+    }
+    host.done(turn("2", &[user("Meanwhile.")])).await;
+    gate.open();
+    assert_eq!(host.verdict().await["done"]["message"]["content"][0]["text"], "First.");
+}
+
+#[tokio::test]
+async fn a_cancel_gives_the_partial_reply() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    let mut host = machine.host();
+    machine.upstream.script([Response::text("Half of it").hold(&gate, 3)]);
+    host.send(turn("1", &[user("Talk.")])).await;
+    while host.until(&["event"]).await["event"]["type"] != "content_block_delta" {}
+    host.send(json!({"id": "1", "op": "cancel"})).await;
+
+    let error = host.verdict().await["error"].take();
+    assert_eq!((&error["kind"], &error["retryable"]), (&json!("cancelled"), &json!(false)));
+    assert_eq!(error["partial"]["content"][0]["text"].as_str().unwrap().trim(), "Half");
+}
+
+#[tokio::test]
+async fn a_cancel_gets_through_while_the_host_does_not_read() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    let mut host = Host::start(&mut machine.tether(&["stdio", "--max-parked", "0"]));
+    machine.upstream.script([Response::text("Never whole").hold(&gate, 3)]);
+    host.send(turn("1", &[user("Talk.")])).await;
+    soon(gate.reached()).await;
+
+    // Their refusals are far more than the pipe and the queue hold.
+    for number in 0..1500 {
+        host.send(json!({"id": format!("{number:0200}")})).await;
+    }
+    host.send(json!({"id": "1", "op": "cancel"})).await;
+    assert!(eventually(|| machine.sandbox.alive().is_empty()).await);
+
+    let mut kinds = Vec::new();
+    for _ in 0..=1500 {
+        kinds.push(host.verdict().await["error"]["kind"].take());
+    }
+    assert_eq!(kinds.iter().filter(|kind| *kind == "cancelled").count(), 1);
+}
+
+#[tokio::test]
+async fn a_one_off_parks_nothing_and_an_unknown_account_is_named() {
+    let machine = Machine::new().await;
+    let mut host = Host::start(&mut machine.tether(&["stdio", "--account", "absent"]));
+    let mut frame = turn("1", &[user("A title, please.")]);
+    host.send(frame.clone()).await;
+    assert!(host.verdict().await["error"]["message"].as_str().unwrap().contains("absent"));
+
+    (frame["account"], frame["one_off"]) = ("default".into(), true.into());
+    assert_eq!(host.done(frame).await["cause"], "one_off");
+    assert!(eventually(|| machine.sandbox.alive().is_empty()).await);
+}
+
+#[tokio::test]
+async fn the_allowance_is_reported_and_its_threshold_holds() {
+    let machine = Machine::new().await;
+    let mut host = Host::start(&mut machine.tether(&["stdio", "--stop-at-utilization", "50%"]));
+    let ask = json!({"id": "a", "op": "allowance"});
+    assert_eq!(host.done(ask.clone()).await, json!({"allowance": null, "headers": {}}));
+
+    let reset = clock::to_unix(SystemTime::now()) + 3600;
+    machine.upstream.script([Response::text("ok").utilization(0.6, reset)]);
+    let done = host.done(turn("1", &[user("Hi.")])).await;
+    assert_eq!(done["headers"]["anthropic-ratelimit-unified-5h-utilization"], "0.6", "{done}");
+    let report = host.done(ask).await;
+    assert_eq!(report["allowance"]["status"], "allowed");
+    assert_eq!(report["headers"], done["headers"]);
+
+    host.send(turn("2", &[user("Again.")])).await;
+    let error = host.verdict().await["error"].take();
+    assert_eq!((&error["kind"], &error["resets_at"]), (&json!("usage_limit"), &json!(reset)));
+    assert_eq!(machine.upstream.count(), 1);
+}

@@ -1,0 +1,10 @@
+//! The `tether` program on the real Claude Code, against the stand-in.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod chat;
+mod demo;
+mod frames;
+mod host;
+mod lifetime;
+mod options;
