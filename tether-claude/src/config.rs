@@ -1,6 +1,7 @@
 //! How to run Claude Code.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
@@ -9,7 +10,7 @@ use tether_core::{Error, ErrorKind, Json, Result};
 use crate::environment::Environment;
 
 /// The settings that every backend shares. Nothing here does I/O.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Config {
     pub(crate) claude: Option<PathBuf>,
@@ -90,5 +91,18 @@ impl Config {
         };
         std::path::absolute(&home)
             .map_err(|error| Error::io(format!("use {home:?} as home"), error))
+    }
+}
+
+/// The values of variables and settings may be credentials.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("claude", &self.claude)
+            .field("home", &self.home)
+            .field("working_dir", &self.working_dir)
+            .field("pass_env", &self.environment.passed)
+            .field("strict_version", &self.strict_version)
+            .finish_non_exhaustive()
     }
 }

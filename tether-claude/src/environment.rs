@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::process::Command;
 
 use tether_core::{Account, Error, ErrorKind, Result};
@@ -107,12 +106,5 @@ impl Environment {
             command.env(name, value);
         }
         Ok(())
-    }
-}
-
-/// Values may be credentials.
-impl fmt::Debug for Environment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Environment").field("passed", &self.passed).finish_non_exhaustive()
     }
 }

@@ -77,7 +77,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(home: &Path, scope: Digest, working_dir: &Path) -> Self {
+    /// The records under `scope` in tether's folder `home`.
+    pub fn new(home: &Path, scope: Digest, working_dir: &Path) -> Self {
         Self { dir: home.join("notes"), scope, working_dir: working_dir.display().to_string() }
     }
 

@@ -1,0 +1,82 @@
+use std::time::Duration;
+
+use tether_backend_print::{Config, PrintBackend};
+use tether_core::{ErrorKind, Message, Phase, Request, Tether};
+use tether_testkit::tools;
+
+use crate::{Fixture, hello, tether};
+
+fn faulty(fixture: &Fixture, fault: &str) -> Config {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty-claude");
+    let mut variables = fixture.sandbox.env(fixture.upstream.url());
+    variables.push(("FAULT".into(), fault.into()));
+    variables.push(("REAL_CLAUDE".into(), tools::claude(tools::CEILING).into()));
+    let tracked = fixture.sandbox.tracked(script.as_ref()).unwrap();
+    fixture.config().claude(tracked).environment(variables)
+}
+
+#[tokio::test]
+async fn noise_on_both_pipes_is_survived() {
+    let fixture = Fixture::new().await;
+    let reply = tether(faulty(&fixture, "noise")).complete(hello("sonnet")).await.unwrap();
+    assert_eq!((reply.message.text().as_str(), fixture.upstream.count()), ("ok", 1));
+}
+
+#[tokio::test]
+async fn a_line_past_the_limit_is_refused() {
+    let fixture = Fixture::new().await;
+    let error =
+        tether(faulty(&fixture, "endless-line")).complete(hello("sonnet")).await.unwrap_err();
+    assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::Protocol, 0));
+    assert!(error.to_string().contains("64 MiB"), "{error}");
+}
+
+#[tokio::test]
+async fn a_crash_is_reported_with_the_end_of_stderr() {
+    let fixture = Fixture::new().await;
+    let error = tether(faulty(&fixture, "crash")).complete(hello("sonnet")).await.unwrap_err();
+    let message = error.to_string();
+    assert_eq!(error.kind(), ErrorKind::Exited);
+    assert!(message.contains("exit status: 3") && message.contains("out of memory"), "{message}");
+    assert!(message.len() < 3000 && !message.contains('\x1b'), "{message}");
+}
+
+#[tokio::test]
+async fn a_stuck_start_times_out_and_is_killed_though_it_ignores_sigterm() {
+    let fixture = Fixture::new().await;
+    let backend = PrintBackend::with_config(faulty(&fixture, "hang"));
+    let tether =
+        Tether::builder(backend).spares(false).idle_timeout(Duration::from_secs(86_400)).build();
+    let turn = tokio::spawn(tether.stream(hello("sonnet")).finish());
+    assert!(tether_testkit::sandbox::eventually(|| fixture.sandbox.alive().len() == 1).await);
+
+    tokio::time::pause();
+    let error = turn.await.unwrap().unwrap_err();
+    tokio::time::resume();
+    assert_eq!((error.kind(), error.phase()), (ErrorKind::Timeout, Some(Phase::Launch)));
+    tether.shutdown().await;
+    assert!(fixture.sandbox.alive().is_empty());
+}
+
+#[tokio::test]
+async fn a_cli_that_ignores_the_brake_still_makes_one_request_for_each_call() {
+    let fixture = Fixture::new().await;
+    let tether = tether(faulty(&fixture, "no-brake"));
+    let first = tether.complete(hello("sonnet")).await.unwrap();
+    assert_eq!((first.message.text().as_str(), fixture.upstream.count()), ("ok", 1));
+
+    let history = [Message::user("Hello."), first.message, Message::user("Go on.")];
+    tether.complete(Request::new("sonnet", history)).await.unwrap();
+    assert_eq!((fixture.upstream.count(), fixture.sandbox.launches().len()), (2, 1));
+}
+
+#[tokio::test]
+async fn no_login_is_named_before_anything_is_sent() {
+    let fixture = Fixture::new().await;
+    let mut variables = fixture.sandbox.env(fixture.upstream.url());
+    variables.retain(|(name, _)| name != "CLAUDE_CODE_OAUTH_TOKEN");
+    let tether = tether(fixture.config().environment(variables));
+    let error = tether.complete(hello("sonnet")).await.unwrap_err();
+    assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::SignedOut, 0));
+    assert!(error.to_string().contains("claude auth login"), "{error}");
+}

@@ -1,0 +1,40 @@
+//! What is particular to this backend. The behaviour that all share is in `suite.rs`.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod options;
+
+use tether_backend_print::{Config, PrintBackend};
+use tether_core::{Message, Request, Tether};
+use tether_testkit::sandbox::{PASSED, Sandbox};
+use tether_testkit::tools;
+use tether_testkit::upstream::Upstream;
+
+struct Fixture {
+    upstream: Upstream,
+    sandbox: Sandbox,
+}
+
+impl Fixture {
+    async fn new() -> Self {
+        Self { upstream: Upstream::start().await.unwrap(), sandbox: Sandbox::new().unwrap() }
+    }
+
+    fn config(&self) -> Config {
+        Config::new()
+            .claude(tools::claude(tools::CEILING))
+            .home(self.sandbox.data())
+            .working_dir(self.sandbox.work())
+            .environment(self.sandbox.env(self.upstream.url()))
+            .pass_env(PASSED)
+    }
+}
+
+fn tether(config: Config) -> Tether {
+    Tether::builder(PrintBackend::with_config(config)).spares(false).build()
+}
+
+fn hello(model: &str) -> Request {
+    Request::new(model, [Message::user("Hello.")])
+}

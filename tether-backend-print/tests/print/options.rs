@@ -1,0 +1,113 @@
+use serde_json::{Value, json};
+use tether_backend_print::Config;
+use tether_core::{Effort, ErrorKind, Request, ThinkingDisplay, ThinkingMode, Tool};
+
+use crate::{Fixture, hello, tether};
+
+const HAIKU: &str = "claude-haiku-4-5";
+
+/// The body that reached the upstream, and the notices that the host got.
+async fn send(fixture: &Fixture, config: Config, request: Request) -> (Value, Vec<String>) {
+    let reply = tether(config).complete(request).await.unwrap();
+    let notices = reply.notices.iter().map(ToString::to_string).collect();
+    (fixture.upstream.last().unwrap().body.clone(), notices)
+}
+
+#[tokio::test]
+async fn effort_display_and_the_output_cap_reach_the_model() {
+    let fixture = Fixture::new().await;
+    let request = hello("sonnet").effort(Effort::Low).thinking(ThinkingMode::Adaptive);
+    let request = request.thinking_display(ThinkingDisplay::Summarized).max_tokens(3000);
+    let (body, notices) = send(&fixture, fixture.config(), request).await;
+    assert_eq!(body["thinking"], json!({ "type": "adaptive", "display": "summarized" }));
+    assert_eq!(
+        (&body["output_config"]["effort"], &body["max_tokens"]),
+        (&json!("low"), &json!(3000))
+    );
+    assert!(notices.is_empty(), "{notices:?}");
+}
+
+#[tokio::test]
+async fn a_budget_and_no_thinking_reach_a_model_that_takes_them() {
+    let fixture = Fixture::new().await;
+    let thinking = async |request| {
+        let (body, notices) = send(&fixture, fixture.config(), request).await;
+        assert!(notices.is_empty(), "{notices:?}");
+        body["thinking"].clone()
+    };
+    assert_eq!(
+        thinking(hello(HAIKU).thinking(ThinkingMode::Budget(2000))).await["budget_tokens"],
+        2000
+    );
+    assert_eq!(thinking(hello(HAIKU).thinking(ThinkingMode::Off)).await["type"], "disabled");
+    // The smallest budget would be above this cap, which the API refuses.
+    assert_eq!(thinking(hello(HAIKU).max_tokens(100)).await["type"], "disabled");
+}
+
+#[tokio::test]
+async fn an_option_that_the_model_lacks_gives_a_notice() {
+    let fixture = Fixture::new().await;
+    let cases = [
+        (hello(HAIKU).effort(Effort::High), "Effort `high` has no effect"),
+        (hello("sonnet").thinking(ThinkingMode::Off), "cannot be turned off"),
+        (hello("sonnet").thinking(ThinkingMode::Budget(2000)), "budget has no effect"),
+    ];
+    for (request, expected) in cases {
+        let (_, notices) = send(&fixture, fixture.config(), request).await;
+        assert!(matches!(&notices[..], [only] if only.contains(expected)), "{notices:?}");
+    }
+}
+
+#[tokio::test]
+async fn explicit_settings_apply_and_those_of_the_project_do_not() {
+    let fixture = Fixture::new().await;
+    let project = fixture.sandbox.work().join(".claude");
+    std::fs::create_dir(&project).unwrap();
+    let cap = |tokens: &str| json!({ "env": { "CLAUDE_CODE_MAX_OUTPUT_TOKENS": tokens } });
+    std::fs::write(project.join("settings.json"), cap("5555").to_string()).unwrap();
+
+    let (body, _) = send(&fixture, fixture.config(), hello("sonnet")).await;
+    assert_ne!(body["max_tokens"], 5555);
+    assert!(fixture.upstream.last().unwrap().contains(fixture.sandbox.work().to_str().unwrap()));
+
+    let (body, notices) =
+        send(&fixture, fixture.config().settings(cap("7777")), hello("sonnet")).await;
+    assert_eq!((&body["max_tokens"], notices), (&json!(7777), vec![]));
+}
+
+#[tokio::test]
+async fn settings_that_the_cli_would_drop_give_a_notice() {
+    let fixture = Fixture::new().await;
+    let config = fixture.config().settings(json!({ "cleanupPeriodDays": "never" }));
+    let (_, notices) = send(&fixture, config, hello("sonnet")).await;
+    assert!(matches!(&notices[..], [only] if only.contains("cleanupPeriodDays")), "{notices:?}");
+}
+
+#[tokio::test]
+async fn a_wrong_configuration_is_named_before_anything_is_sent() {
+    let fixture = Fixture::new().await;
+    let cases = [
+        (fixture.config().working_dir(fixture.sandbox.work().join("nonesuch")), "nonesuch"),
+        (fixture.config().settings(json!([])), "JSON object"),
+        (fixture.config().pass_env(["CLAUDE_CODE_MAX_RETRIES"]), "CLAUDE_CODE_MAX_RETRIES"),
+    ];
+    for (config, cause) in cases {
+        let error = tether(config).complete(hello("sonnet")).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Config && error.to_string().contains(cause), "{error}");
+    }
+    assert_eq!(fixture.upstream.count(), 0);
+}
+
+#[tokio::test]
+async fn a_tool_that_the_cli_would_drop_is_refused_and_one_that_it_alters_is_named() {
+    let fixture = Fixture::new().await;
+    let odd = Tool::new("odd", "", json!({ "type": "object", "properties": { "a b$": {} } }));
+    let error = tether(fixture.config()).complete(hello("sonnet").tools([odd])).await.unwrap_err();
+    assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::InvalidRequest, 0));
+    assert!(error.to_string().contains(r#"["odd"]"#), "{error}");
+
+    let dotted = Tool::new("dotted", "Wait…", json!({ "type": "object" }));
+    let (body, notices) = send(&fixture, fixture.config(), hello("sonnet").tools([dotted])).await;
+    assert_eq!(body["tools"][0]["description"], "Wait...");
+    assert!(matches!(&notices[..], [only] if only.contains("dotted")), "{notices:?}");
+}
