@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, DefaultEditor};
-use tether_core::{Error, ErrorKind, Message, Reply, Request, Result, Tether};
+use tether_core::{Error, ErrorKind, Message, Reply, Request, Result, Role, Tether};
 
 use self::files::Files;
 pub(crate) use self::screen::Screen;
@@ -35,6 +35,11 @@ impl Agent {
     pub(crate) fn new(model: &str, folder: PathBuf, options: Options, screen: Screen) -> Self {
         let files = Files::new(folder);
         Self { model: model.to_owned(), options, files, history: Vec::new(), screen }
+    }
+
+    /// How many replies the history holds.
+    pub(crate) fn replies(&self) -> usize {
+        self.history.iter().filter(|message| message.role == Role::Assistant).count()
     }
 
     /// Launches the process for the next message. It makes no request.

@@ -95,7 +95,6 @@ impl Demo {
     }
 
     async fn play(&mut self) -> Result<()> {
-        let mut calls = 0;
         for (number, scene) in (1..).zip(script::scenes()) {
             let Scene { title, caption, restarts, prompt, responses } = scene;
             self.agent.screen.aside(BOLD, &format!("\n{number}. {title}"))?;
@@ -106,17 +105,16 @@ impl Demo {
             }
             tokio::time::sleep(self.pace * 40).await;
             self.agent.screen.aside(Style::new(), &format!("\n> {prompt}"))?;
-            calls += responses.len();
             self.upstream.script(responses.into_iter().map(|response| response.pace(self.pace)));
             self.agent.ask(&self.tether, prompt).await?;
             tokio::time::sleep(self.pace * 40).await;
         }
         self.agent.screen.aside(BOLD, "\nWhat the stand-in saw")?;
-        self.agent.screen.aside(Style::new(), &self.findings(calls))
+        self.agent.screen.aside(Style::new(), &self.findings())
     }
 
-    fn findings(&self, calls: usize) -> String {
-        let requests = self.upstream.requests();
+    fn findings(&self) -> String {
+        let (requests, calls) = (self.upstream.requests(), self.agent.replies());
         let pairs = requests.windows(2);
         let later = pairs.len();
         let kept = pairs.filter(|pair| pair[1].lost_since(&pair[0]).is_empty()).count();

@@ -8,7 +8,7 @@ use tether_core::limits::MAX_LINE_BYTES;
 use tether_testkit::sandbox::eventually;
 use tether_testkit::upstream::{Gate, Response, call};
 
-use crate::host::{Host, Machine, a_call, its_result, soon, turn, user};
+use crate::host::{Host, Machine, a_call, its_result, soon, turn, user, write_script};
 
 #[tokio::test]
 async fn a_tool_loop_runs_on_one_prewarmed_process() {
@@ -128,22 +128,43 @@ async fn a_cancel_gives_the_partial_reply() {
 async fn a_cancel_gets_through_while_the_host_does_not_read() {
     let (machine, gate) = (Machine::new().await, Gate::new());
     let mut host = Host::start(&mut machine.tether(&["stdio", "--max-parked", "0"]));
-    machine.upstream.script([Response::text("Never whole").hold(&gate, 3)]);
+    // Their refusals are more than the pipe and the queue hold.
+    for number in 0..600 {
+        host.send(json!({"id": format!("{number:0250}")})).await;
+    }
+    machine.upstream.script([Response::text("word ".repeat(999)).hold(&gate, 500)]);
     host.send(turn("1", &[user("Talk.")])).await;
     soon(gate.reached()).await;
-
-    // Their refusals are far more than the pipe and the queue hold.
-    for number in 0..1500 {
-        host.send(json!({"id": format!("{number:0200}")})).await;
-    }
     host.send(json!({"id": "1", "op": "cancel"})).await;
     assert!(eventually(|| machine.sandbox.alive().is_empty()).await);
 
     let mut kinds = Vec::new();
-    for _ in 0..=1500 {
+    for _ in 0..=600 {
         kinds.push(host.verdict().await["error"]["kind"].take());
     }
     assert_eq!(kinds.iter().filter(|kind| *kind == "cancelled").count(), 1);
+}
+
+#[tokio::test]
+async fn too_many_open_ops_are_refused_and_each_gets_one_verdict() {
+    let machine = Machine::new().await;
+    let claude = machine.sandbox.home().join("claude");
+    write_script(&claude, "exec sleep 600");
+    let mut host = Host::start(machine.tether(&["stdio"]).env("TETHER_CLAUDE", claude));
+    for id in 0..=1024 {
+        host.send(turn(id, &[user("Wait.")])).await;
+    }
+    let refusal = host.verdict().await;
+    assert!(refusal["id"] == 1024 && refusal.to_string().contains("open already"), "{refusal}");
+
+    host.input = None;
+    let mut ids = Vec::new();
+    for _ in 0..1024 {
+        ids.push(host.verdict().await["id"].as_u64().unwrap());
+    }
+    ids.sort_unstable();
+    assert!(ids.into_iter().eq(0..1024));
+    assert!(host.exit().await.success());
 }
 
 #[tokio::test]

@@ -8,3 +8,4 @@ mod frames;
 mod host;
 mod lifetime;
 mod options;
+mod terminal;

@@ -1,0 +1,86 @@
+//! `tether chat` on a terminal.
+
+use pty_process::{Pty, Size};
+use tether_testkit::upstream::{Gate, Response};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use crate::host::{Machine, soon};
+
+const CTRL_C: &str = "\x03";
+const CTRL_D: &str = "\x04";
+const UP: &str = "\x1b[A";
+
+struct Terminal {
+    pty: Pty,
+    child: Child,
+    unread: Vec<u8>,
+}
+
+impl Terminal {
+    fn run(command: &Command) -> Self {
+        let (pty, pts) = pty_process::open().unwrap();
+        pty.resize(Size::new(24, 80)).unwrap();
+        let command = command.as_std();
+        let child = pty_process::Command::new(command.get_program())
+            .args(command.get_args())
+            .current_dir(command.get_current_dir().unwrap())
+            .env_clear()
+            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .env("TERM", "xterm")
+            .kill_on_drop(true)
+            .spawn(pts);
+        Self { pty, child: child.unwrap(), unread: Vec::new() }
+    }
+
+    /// Reads up to the end of the next `text`.
+    async fn expect(&mut self, text: &str) {
+        loop {
+            let found = self.unread.windows(text.len()).position(|bytes| bytes == text.as_bytes());
+            if let Some(start) = found {
+                self.unread.drain(..start + text.len());
+                return;
+            }
+            let read = soon(self.pty.read_buf(&mut self.unread)).await;
+            let unread = String::from_utf8_lossy(&self.unread);
+            assert!(read.is_ok_and(|bytes| bytes > 0), "no {text:?} in {unread:?}");
+        }
+    }
+
+    async fn press(&mut self, keys: &str) {
+        self.pty.write_all(keys.as_bytes()).await.unwrap();
+    }
+
+    async fn at_the_prompt(&mut self, keys: &str) {
+        self.expect("> ").await;
+        self.press(keys).await;
+    }
+}
+
+#[tokio::test]
+async fn ctrl_c_cancels_a_turn_and_the_chat_goes_on() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    let slow = Response::text("Never whole").hold(&gate, 3);
+    machine.upstream.script([Response::text("First."), slow, Response::text("Second.")]);
+    let mut chat = machine.tether(&["chat", "Name a knot."]);
+    let mut terminal = Terminal::run(chat.env("ANTHROPIC_API_KEY", "inherited"));
+    terminal.expect("ANTHROPIC_API_KEY").await;
+    terminal.expect("First.").await;
+
+    terminal.at_the_prompt("Talk.\r").await;
+    terminal.expect("Never").await;
+    terminal.press(CTRL_C).await;
+    terminal.expect("Cancelled.").await;
+
+    terminal.at_the_prompt(&format!("{UP}\x7f less.\r")).await;
+    terminal.expect("Second.").await;
+    terminal.at_the_prompt(CTRL_D).await;
+    // macOS holds an exit back until the terminal's output has been read.
+    soon(terminal.pty.read_to_end(&mut terminal.unread)).await.ok();
+    assert!(soon(terminal.child.wait()).await.unwrap().success());
+
+    let last = machine.upstream.last().unwrap();
+    assert!(last.contains("First.") && last.contains("Talk less."));
+    assert!(!last.contains("Talk.") && !last.contains("Never whole"));
+    assert_eq!((machine.sandbox.alive(), machine.upstream.count()), (vec![], 3));
+}
