@@ -9,6 +9,7 @@ use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
 use crate::pool::Pool;
 use crate::tether::Shared;
+use crate::warming::{Leases, Warming};
 use crate::{Accounts, Backend, Observer, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
@@ -24,6 +25,7 @@ pub struct Builder {
     max_parked: usize,
     max_running: usize,
     spares: bool,
+    warming: Option<Warming>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +51,7 @@ impl Builder {
             max_parked: 4,
             max_running: 16,
             spares: true,
+            warming: None,
         }
     }
 
@@ -99,6 +102,13 @@ impl Builder {
         self
     }
 
+    /// Refreshes the prompt cache of waiting conversations with probes, which use allowance. The
+    /// default is `None`. See [`warming`](crate::warming).
+    pub fn warming(mut self, warming: impl Into<Option<Warming>>) -> Self {
+        self.warming = warming.into();
+        self
+    }
+
     /// Whether calls go on once they are billed beyond the plan. The default is no.
     pub fn allow_overage(mut self, allow: bool) -> Self {
         self.policy.allow_overage = allow;
@@ -139,6 +149,7 @@ impl Builder {
             timing: self.timing,
             spares: self.spares,
             running: Semaphore::new(self.max_running),
+            leases: Leases::new(self.warming),
             moves: Default::default(),
             closing: Default::default(),
             tasks: Default::default(),

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod parking;
+mod probe;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::attempt::Attempt;
+pub(crate) use self::probe::{Probe, probe};
 use crate::backend::History;
 use crate::prefix::Digest;
 use crate::tether::Shared;
@@ -22,7 +24,7 @@ use crate::{
 
 /// A request that has been checked.
 pub(crate) struct Call<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     setup: Arc<Setup>,
     history: Arc<History>,
     conversation: Option<Arc<str>>,
@@ -62,20 +64,24 @@ impl Outlet {
     }
 }
 
-async fn unless_cancelled<T>(
+pub(crate) fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the call was cancelled")
+}
+
+pub(crate) async fn unless_cancelled<T>(
     cancel: &CancellationToken,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     tokio::select! {
         biased;
-        () = cancel.cancelled() => Err(Error::new(ErrorKind::Cancelled, "the call was cancelled")),
+        () = cancel.cancelled() => Err(cancelled()),
         outcome = work => outcome,
     }
 }
 
 /// Answers a request.
 pub(crate) async fn run(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     mut request: Request,
     mut outlet: Outlet,
 ) -> Result<Reply> {
@@ -86,6 +92,9 @@ pub(crate) async fn run(
 
     let admission = async {
         shared.wind_down().await;
+        if !call.one_off {
+            shared.leases.end(call.identity());
+        }
         Ok((shared.running.acquire().await, call.accounts().await?))
     };
     let (_permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
@@ -97,7 +106,8 @@ pub(crate) async fn run(
         let outcome = async {
             let recipe = unless_cancelled(&outlet.cancel, call.admit(account, can_move)).await?;
             outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
-            Attempt::new(&call, recipe).run(&mut outlet).await
+            let mut attempt = Attempt::new(&call, recipe);
+            attempt.run(&mut outlet).await.map(|reply| (reply, attempt))
         };
         match outcome.await {
             Err(error) if can_move && failover::is_limit(&error) => refusals.push((name, error)),
@@ -107,7 +117,9 @@ pub(crate) async fn run(
             }
             outcome => {
                 shared.moves.settle(call.identity(), &selected, &name);
-                return outcome;
+                let (reply, attempt) = outcome?;
+                attempt.lease(&reply);
+                return Ok(reply);
             }
         }
     }
@@ -115,7 +127,7 @@ pub(crate) async fn run(
 }
 
 /// Launches a spare for the call that will follow `request`, and waits until it is ready.
-pub(crate) async fn prewarm(shared: &Shared, request: Request) -> Result<()> {
+pub(crate) async fn prewarm(shared: &Arc<Shared>, request: Request) -> Result<()> {
     let call = Call::new(shared, request)?;
     let history = call.history.settled(None).ok_or_else(|| {
         Error::invalid("a history that ends in calls cannot be prewarmed; add their results")
@@ -132,7 +144,7 @@ pub(crate) async fn prewarm(shared: &Shared, request: Request) -> Result<()> {
 }
 
 impl<'a> Call<'a> {
-    fn new(shared: &'a Shared, request: Request) -> Result<Self> {
+    fn new(shared: &'a Arc<Shared>, request: Request) -> Result<Self> {
         let started = Instant::now();
         let Request { setup, messages, conversation, account, one_off, notices: _ } = request;
         setup.check()?;

@@ -49,7 +49,7 @@
 //!
 //! One call is one request. The [`guard`] refuses calls that would be billed beyond the user's
 //! plan, [`Tether::allowance`] says how much of it is left, and an [`Observer`] sees every request
-//! as metadata.
+//! as metadata. Only [`warming`], which is off by default, makes requests of its own.
 //!
 //! # Write a backend
 //!
@@ -88,6 +88,7 @@ mod tether;
 mod tool;
 mod turn;
 mod usage;
+pub mod warming;
 mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

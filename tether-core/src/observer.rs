@@ -38,6 +38,8 @@ pub enum Record {
     Launch(Launched),
     /// A request was made, and has ended.
     Request(Requested),
+    /// A probe of the prompt cache has ended. It is not also a [`Record::Request`].
+    Probe(Probed),
     /// A process gave its own totals. They overlap with [`Record::Request`]: never add the two.
     Totals(Totals),
     /// The service said how an account stands.
@@ -98,6 +100,26 @@ pub struct Requested {
     pub elapsed: Duration,
     /// Why the model stopped, or why the call failed.
     pub outcome: Result<Stop, ErrorKind>,
+}
+
+/// The details of [`Record::Probe`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Probed {
+    /// The process that was launched for it.
+    pub process: ProcessId,
+    /// The account.
+    pub account: Arc<str>,
+    /// The model that answered, or else the one that was asked.
+    pub model: Arc<str>,
+    /// The tokens, as far as they were reported.
+    pub usage: Usage,
+    /// Whether it read the conversation's cache, and so refreshed it.
+    pub hit: bool,
+    /// How long it took, with its launch.
+    pub elapsed: Duration,
+    /// What went wrong, if it did not run to its end.
+    pub error: Option<ErrorKind>,
 }
 
 /// The details of [`Record::Totals`].

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::history::{History, Mark};
 use crate::prefix::Digest;
-use crate::{Block, Cause, ProcessId, Route};
+use crate::{Block, Cause, ProcessId, Route, Usage};
 
 pub use crate::signature::Signature;
 
@@ -85,6 +85,11 @@ pub(crate) struct CacheState {
 impl CacheState {
     pub(crate) fn expires_at(&self) -> Instant {
         self.touched_at + self.lifetime
+    }
+
+    /// Not to the token: the service rounds, and Claude Code may set its marker a block early.
+    pub(crate) fn is_read_by(&self, usage: Usage) -> bool {
+        usage.cache_read >= self.tokens - self.tokens / 10
     }
 }
 

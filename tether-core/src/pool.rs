@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::plan::{Plan, Slot, State, Wanted, plan};
+use crate::plan::{CacheState, Plan, Signature, Slot, State, Wanted, plan};
 use crate::worker::Worker;
 use crate::{Cause, ProcessId, lock};
 
@@ -30,7 +30,7 @@ struct Entries {
 
 struct Parked {
     worker: Worker,
-    _expiry: Option<AbortOnDropHandle<()>>,
+    expiry: Option<AbortOnDropHandle<()>>,
 }
 
 impl Pool {
@@ -60,21 +60,40 @@ impl Pool {
 
     /// Keeps `worker` until a call claims it. If `slot` says that it is gone, only that is kept.
     pub(crate) fn park(self: &Arc<Self>, slot: Slot, worker: Worker) {
-        let expiry = slot.expires_at.map(|at| {
-            let pool = Arc::downgrade(self);
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep_until(at).await;
-                pool.upgrade().inspect(|pool| pool.change(|_| ()));
-            }))
-        });
+        let expiry = slot.expires_at.map(|at| self.tidy_at(at));
         self.change(|entries| {
-            entries.parked.insert(slot.id, Parked { worker, _expiry: expiry });
+            entries.parked.insert(slot.id, Parked { worker, expiry });
             entries.slots.push(slot);
+        });
+    }
+
+    /// A probe has refreshed `cache`. The idle processes that rely on it may live as much longer.
+    pub(crate) fn refresh(self: &Arc<Self>, of: &Signature, cache: CacheState, extends_life: bool) {
+        let relies = |slot: &&mut Slot| {
+            slot.signature == *of && slot.cache.is_some_and(|own| own.covers == cache.covers)
+        };
+        self.change(|entries| {
+            for slot in entries.slots.iter_mut().filter(relies) {
+                slot.cache = Some(cache);
+                let is_extended = extends_life && slot.state != State::AwaitingResults;
+                if let Some(parked) = entries.parked.get_mut(&slot.id).filter(|_| is_extended) {
+                    slot.expires_at = Some(cache.expires_at());
+                    parked.expiry = Some(self.tidy_at(cache.expires_at()));
+                }
+            }
         });
     }
 
     pub(crate) fn close(&self) {
         self.change(|entries| entries.closed = true);
+    }
+
+    fn tidy_at(self: &Arc<Self>, at: Instant) -> AbortOnDropHandle<()> {
+        let pool = Arc::downgrade(self);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep_until(at).await;
+            pool.upgrade().inspect(|pool| pool.change(|_| ()));
+        }))
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {

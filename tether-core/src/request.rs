@@ -162,8 +162,9 @@ impl Request {
         self
     }
 
-    /// Names the conversation. Processes are found by content; the name only lets one go early
-    /// once the conversation has moved on without it.
+    /// Names the conversation. Processes are found by content; the name lets one go early once
+    /// the conversation has moved on without it, and is what [`Tether::warm`](crate::Tether::warm)
+    /// takes.
     pub fn conversation(mut self, key: impl Into<Arc<str>>) -> Self {
         self.conversation = Some(key.into());
         self

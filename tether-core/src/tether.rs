@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use futures::Stream;
 use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -14,8 +15,9 @@ use crate::backend::Reporter;
 use crate::builder::Timing;
 use crate::failover::Moves;
 use crate::guard::{Guard, Standing};
-use crate::observer::Observers;
+use crate::observer::{Observers, Probed};
 use crate::pool::Pool;
+use crate::warming::{Lease, Leases};
 use crate::{
     Account, Accounts, Allowance, Backend, Builder, ProcessId, Reply, Request, Result, Turn, call,
     lock,
@@ -40,6 +42,7 @@ pub(crate) struct Shared {
     pub(crate) timing: Timing,
     pub(crate) spares: bool,
     pub(crate) running: Semaphore,
+    pub(crate) leases: Leases,
     pub(crate) moves: Moves,
     pub(crate) closing: CancellationToken,
     pub(crate) tasks: TaskTracker,
@@ -89,6 +92,20 @@ impl Tether {
         call::prewarm(self.shared(), request).await
     }
 
+    /// Refreshes the prompt cache of the conversation with this [key](Request::conversation) now,
+    /// also while [`warming`](crate::warming) is off. It costs one request at most.
+    ///
+    /// Nothing is sent if the guard refuses or nothing is cached. A call on the conversation cancels
+    /// the probe; dropping this future does not.
+    pub async fn warm(&self, conversation: &str) -> Result<Probed> {
+        self.shared().leases.warm(conversation).await
+    }
+
+    /// How the warming of each waiting conversation stands, from the one that has waited longest.
+    pub fn leases(&self) -> Vec<Lease> {
+        self.shared().leases.status(Instant::now())
+    }
+
     /// What the service last said about an account, also to another process that shares the
     /// guard's store. `None` names the account that a call would use.
     pub async fn allowance(&self, account: Option<&str>) -> Result<Option<Allowance>> {
@@ -131,6 +148,7 @@ impl Shared {
     fn close(&self) {
         self.closing.cancel();
         self.pool.close();
+        self.leases.close();
         self.tasks.close();
     }
 

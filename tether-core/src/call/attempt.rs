@@ -1,5 +1,6 @@
 //! A call on one account: find a process, make the one request, and relay the reply.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use crate::assembler::{Assembler, INVALID_JSON};
 use crate::backend::{Output, Staged};
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
+use crate::warming::{Leases, Subject};
 use crate::worker::{Recipe, Worker};
 use crate::{
     Cause, Error, ErrorKind, Event, Message, Notice, NoticeKind, Phase, Reply, Result, Route,
@@ -17,11 +19,11 @@ use crate::{
 pub(super) struct Attempt<'a> {
     call: &'a Call<'a>,
     recipe: Recipe,
-    plan: Plan,
+    pub(super) plan: Plan,
     /// When the request left, or may have.
-    requested_at: Option<Instant>,
+    pub(super) requested_at: Option<Instant>,
     latency: Option<Duration>,
-    reply: Assembler,
+    pub(super) reply: Assembler,
 }
 
 impl<'a> Attempt<'a> {
@@ -30,7 +32,7 @@ impl<'a> Attempt<'a> {
         Self { call, recipe, plan, requested_at: None, latency: None, reply }
     }
 
-    pub(super) async fn run(mut self, outlet: &mut Outlet) -> Result<Reply> {
+    pub(super) async fn run(&mut self, outlet: &mut Outlet) -> Result<Reply> {
         let mut parked = None;
         if !self.call.one_off {
             (self.plan, parked) = self.call.shared.pool.claim(self.call.wanted(&self.recipe));
@@ -39,12 +41,7 @@ impl<'a> Attempt<'a> {
         let mut worker = parked.unwrap_or_else(|| self.launch());
 
         let cancel = outlet.cancel.clone();
-        let exchange = async {
-            self.start(&mut worker, is_fresh, outlet).await?;
-            let reusable = self.relay(&mut worker, outlet).await?;
-            Ok((self.finished()?, reusable))
-        };
-        let outcome = unless_cancelled(&cancel, exchange).await;
+        let outcome = unless_cancelled(&cancel, self.exchange(&mut worker, is_fresh, outlet)).await;
         self.record(&worker, outcome.as_ref().map(|(reply, _)| reply));
 
         match outcome {
@@ -61,7 +58,32 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn launch(&self) -> Worker {
+    /// Lets the conversation's cache be warmed until its next call.
+    pub(super) fn lease(self, reply: &Reply) {
+        let Some(cache) = self.cache().filter(|_| !self.call.one_off) else { return };
+        let subject = Subject {
+            recipe: self.recipe,
+            history: self.call.history.clone(),
+            reply: reply.message.clone(),
+            conversation: self.call.conversation.clone(),
+            account: self.call.account.clone(),
+        };
+        Leases::grant(self.call.shared, self.call.identity(), subject, cache);
+    }
+
+    /// Gives the reply, and whether the process can be used again.
+    pub(super) async fn exchange(
+        &mut self,
+        worker: &mut Worker,
+        is_fresh: bool,
+        outlet: &mut Outlet,
+    ) -> Result<(Reply, bool)> {
+        self.start(worker, is_fresh, outlet).await?;
+        let reusable = self.relay(worker, outlet).await?;
+        Ok((self.finished()?, reusable))
+    }
+
+    pub(super) fn launch(&self) -> Worker {
         let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
         Worker::launch(self.call.shared, &self.recipe, self.call.history.clone(), cause).0
     }
@@ -168,11 +190,9 @@ impl<'a> Attempt<'a> {
         let mut notices = Vec::new();
         let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
 
-        let read = self.reply.usage().cache_read;
-        // The service rounds, and Claude Code may set its marker a block early.
-        if let Some(CacheState { tokens, .. }) =
-            self.plan.cache.filter(|c| read < c.tokens / 10 * 9)
-        {
+        let usage = self.reply.usage();
+        if let Some(cache) = self.plan.cache.filter(|cache| !cache.is_read_by(usage)) {
+            let (tokens, read) = (cache.tokens, usage.cache_read);
             let message =
                 format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
             note(NoticeKind::CacheMiss, message);
@@ -191,15 +211,19 @@ impl<'a> Attempt<'a> {
         notices
     }
 
+    /// The model that answered, or else the one that was asked.
+    pub(super) fn model(&self) -> Arc<str> {
+        self.reply.head().map_or(&self.call.setup.model, |(_, model)| model).clone()
+    }
+
     fn record(&self, worker: &Worker, outcome: Result<&Reply, &Error>) {
         if self.requested_at.is_none() {
             return;
         }
-        let model = self.reply.head().map_or(&self.call.setup.model, |(_, model)| model);
         self.call.shared.observers.emit(Record::Request(Requested {
             process: worker.id,
             account: self.recipe.account.name.clone(),
-            model: model.clone(),
+            model: self.model(),
             route: self.plan.route,
             cause: self.plan.cause,
             usage: self.reply.usage(),

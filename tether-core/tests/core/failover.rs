@@ -15,7 +15,7 @@ fn limit(hours: u32) -> Answer {
 }
 
 /// The account of each request.
-fn asked(rig: &Rig) -> String {
+pub(crate) fn asked(rig: &Rig) -> String {
     rig.backend.requests().iter().map(|request| &*request.account.name).collect()
 }
 

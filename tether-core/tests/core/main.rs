@@ -23,3 +23,5 @@ mod shutdown;
 mod spares;
 mod timers;
 mod traces;
+mod warming_probes;
+mod warming_schedule;

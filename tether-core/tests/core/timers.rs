@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::rig::*;
 
-async fn assert_lives_for(rig: &Rig, time: Duration) {
+pub(crate) async fn assert_lives_for(rig: &Rig, time: Duration) {
     sleep(time - SECOND).await;
     assert_eq!(rig.backend.alive(), 1);
     sleep(SECOND * 2).await;
