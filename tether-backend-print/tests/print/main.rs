@@ -4,6 +4,7 @@
 
 mod faults;
 mod options;
+mod probe;
 
 use tether_backend_print::{Config, PrintBackend};
 use tether_core::{Message, Request, Tether};
