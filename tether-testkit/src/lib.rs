@@ -1,13 +1,31 @@
 //! Test tether and its hosts with no login and no cost.
 //!
-//! - [`MemoryBackend`] answers a host from a script, with no CLI.
-//! - `upstream` is a scripted stand-in for the Messages API, on loopback. It needs the `upstream`
-//!   feature, which is on by default.
-//! - [`sandbox`] gives the real Claude Code CLI a scratch home and an environment that points it at
-//!   the stand-in, and [`tools`] finds that CLI.
+//! # Test a host with no CLI
+//!
+//! Give the host a [`MemoryBackend`], script its [`Answer`]s, and look at the requests that it has
+//! had. It can also fail, hang and crash, and it works while Tokio's time is paused.
+//!
+//! # Test a host on the real CLI
+//!
+//! `upstream` is a scripted stand-in for the Messages API, on loopback. A [`sandbox`] gives Claude
+//! Code a scratch home and an environment that points it there, and [`tools`] finds a pinned CLI.
+//!
+//! # Test a backend
+//!
+//! `suite` holds the cases that every backend has to pass, and a soak. A test target of a few lines
+//! runs them.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `upstream` | on | The `upstream` module, and with it an HTTP server |
+//! | `suite` | off | The `suite` module, on Unix |
 
 mod memory;
 pub mod sandbox;
+#[cfg(all(feature = "suite", unix))]
+pub mod suite;
 pub mod tools;
 #[cfg(feature = "upstream")]
 pub mod upstream;

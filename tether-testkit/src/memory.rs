@@ -1,6 +1,6 @@
 //! A backend with no CLI behind it.
 
-mod answer;
+pub(crate) mod answer;
 mod process;
 
 use std::collections::{HashSet, VecDeque};
@@ -12,6 +12,7 @@ use tether_core::{Account, Backend, Cause, Error, Message, ProcessId, Result, Se
 use tokio::sync::watch;
 
 pub use self::answer::Answer;
+use self::answer::Steps;
 use self::process::MemoryProcess;
 
 /// A [`Backend`] that answers from a script, so that a host can be tested with no CLI.
@@ -51,11 +52,14 @@ struct Shared {
     changed: watch::Sender<()>,
 }
 
+/// It is also given the id for its reply.
+type Responder = Arc<dyn Fn(&Received, &str) -> Steps + Send + Sync>;
+
 struct State {
     capabilities: Capabilities,
     identity: Identity,
     script: VecDeque<Answer>,
-    responder: Arc<dyn Fn(&Received) -> Answer + Send + Sync>,
+    responder: Responder,
     next_launch: Option<Error>,
     next_stage: Option<Result<Staged>>,
     next_request: Option<Error>,
@@ -102,7 +106,7 @@ impl MemoryBackend {
             capabilities: Capabilities::WARM,
             identity: Identity::new("memory", "1"),
             script: VecDeque::new(),
-            responder: Arc::new(|_| Answer::text("ok")),
+            responder: Arc::new(|request, id| Answer::text("ok").play(request, id)),
             next_launch: None,
             next_stage: None,
             next_request: None,
@@ -126,6 +130,13 @@ impl MemoryBackend {
 
     /// Sets what answers while the queue is empty.
     pub fn respond_with(&self, responder: impl Fn(&Received) -> Answer + Send + Sync + 'static) {
+        self.stream_with(move |request, id| responder(request).play(request, id));
+    }
+
+    pub(crate) fn stream_with(
+        &self,
+        responder: impl Fn(&Received, &str) -> Steps + Send + Sync + 'static,
+    ) {
         self.state().responder = Arc::new(responder);
     }
 

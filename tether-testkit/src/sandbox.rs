@@ -19,7 +19,7 @@
 #[cfg(unix)]
 mod process;
 #[cfg(unix)]
-mod tracking;
+pub(crate) mod tracking;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -127,13 +127,17 @@ impl Sandbox {
         let holds = |path: &Path| {
             fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(needle))
         };
+        self.files().into_iter().filter(|path| holds(path)).collect()
+    }
+
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
         let mut found = Vec::new();
         let mut folders = vec![self.root.clone()];
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 match entry.file_type() {
                     Ok(kind) if kind.is_dir() => folders.push(entry.path()),
-                    Ok(kind) if kind.is_file() && holds(&entry.path()) => found.push(entry.path()),
+                    Ok(kind) if kind.is_file() => found.push(entry.path()),
                     _ => {}
                 }
             }

@@ -4,6 +4,8 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tether_core::backend::Assembler;
 use tether_core::{Allowance, Block, Error, Event, Json, Result, Stop, ToolCall, Usage};
 
+use super::Received;
+
 /// The scripted answer to one request of a [`MemoryBackend`](crate::MemoryBackend).
 ///
 /// Each block is streamed as a start, its deltas and a stop; a text is one delta.
@@ -26,6 +28,8 @@ enum Ending {
 }
 
 /// What a process gets back for its request.
+pub(crate) type Steps = BoxStream<'static, Result<Step>>;
+
 pub(crate) enum Step {
     Event(Event),
     Allowance(Allowance),
@@ -95,12 +99,12 @@ impl Answer {
         Self { ending: Ending::Hang, ..self }
     }
 
-    pub(super) fn play(self, id: &str, model: &str) -> BoxStream<'static, Result<Step>> {
+    pub(super) fn play(self, request: &Received, id: &str) -> Steps {
         let Self { content, stop, usage, allowance, ending } = self;
         let mut events = content.map_or_else(Vec::new, |content| {
             let calls = content.iter().any(|block| matches!(block, Block::ToolCall(_)));
             let stop = stop.unwrap_or(if calls { Stop::ToolUse } else { Stop::EndTurn });
-            Assembler::events(model, &content, stop, usage)
+            Assembler::events(&request.setup.model, &content, stop, usage)
         });
         if let Some(Event::MessageStart { id: unset, .. }) = events.first_mut() {
             *unset = id.into();

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, StreamExt};
 use tether_core::backend::{
     Assembler, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
 };
 use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Stop};
 
-use super::answer::Step;
+use super::answer::{Step, Steps};
 use super::{MemoryBackend, Received};
 
 pub(super) struct MemoryProcess {
@@ -18,7 +18,7 @@ pub(super) struct MemoryProcess {
     reporter: Reporter,
     /// What its next request sends.
     holds: Received,
-    steps: BoxStream<'static, Result<Step>>,
+    steps: Steps,
     reply: Assembler,
 }
 
@@ -72,8 +72,11 @@ impl Process for MemoryProcess {
                 state.responder.clone(),
             ))
         })?;
-        let answer = scripted.unwrap_or_else(|| responder(&self.holds));
-        self.steps = answer.play(&format!("msg_{number}"), &self.holds.setup.model);
+        let id = format!("msg_{number}");
+        self.steps = match scripted {
+            Some(answer) => answer.play(&self.holds, &id),
+            None => responder(&self.holds, &id),
+        };
         Ok(())
     }
 

@@ -101,7 +101,7 @@ fn quoted(path: &Path) -> OsString {
 
 /// Has a child process write the file. If this process opened it, a fork on another thread could
 /// inherit the descriptor, and running the file would then fail with `ETXTBSY`.
-fn write_executable(path: &Path, content: &OsStr) -> io::Result<()> {
+pub(crate) fn write_executable(path: &Path, content: &OsStr) -> io::Result<()> {
     let output = Command::new("/bin/sh")
         .args(["-c", r#"printf %s "$1" >"$2.$$" && chmod 700 "$2.$$" && mv -f "$2.$$" "$2""#, "sh"])
         .args([content, path.as_os_str()])

@@ -18,6 +18,8 @@ pub struct Recorded {
     pub headers: Vec<(String, String)>,
     /// The body, or `null` if it was too large or not JSON.
     pub body: Value,
+    /// The body as it was sent, with its keys in their order. It is empty if it was too large.
+    pub raw: Vec<u8>,
     /// What the cache model answered. It is zero if the response was an HTTP error.
     pub usage: Usage,
     /// Why the request was refused, if it was.
@@ -97,7 +99,7 @@ impl Recorded {
 
 impl fmt::Debug for Recorded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { at, headers, body, usage, rejection } = self;
+        let Self { at, headers, body, raw: _, usage, rejection } = self;
         let header_names: Vec<_> = headers.iter().map(|(name, _)| name).collect();
         f.debug_struct("Recorded")
             .field("at", at)
@@ -133,7 +135,8 @@ mod tests {
 
     fn recorded(body: Value) -> Recorded {
         let headers = vec![("authorization".into(), "Bearer hunter2".into())];
-        Recorded { at: Instant::now(), headers, body, usage: Usage::default(), rejection: None }
+        let (raw, usage) = (body.to_string().into(), Usage::default());
+        Recorded { at: Instant::now(), headers, body, raw, usage, rejection: None }
     }
 
     fn said(words: &[&str]) -> Recorded {

@@ -45,6 +45,21 @@ pub(super) async fn spawn(shared: Arc<Shared>, stop: CancellationToken) -> io::R
     Ok(address)
 }
 
+#[cfg(all(feature = "suite", unix))]
+impl super::Upstream {
+    /// A way to post a body with no socket between. Each chunk of a stream is one event.
+    pub(crate) fn in_process(
+        &self,
+    ) -> impl Fn(String) -> futures::future::BoxFuture<'static, axum::response::Response> + use<>
+    {
+        let app = App { shared: self.shared.clone(), stop: CancellationToken::new() };
+        move |body| {
+            let response = messages(State(app.clone()), HeaderMap::new(), body.into());
+            Box::pin(async { response.await.into_response() })
+        }
+    }
+}
+
 async fn stray(State(app): State<App>, method: Method, uri: Uri) -> StatusCode {
     app.shared.record_stray(Stray { method: method.to_string(), path: uri.path().to_owned() });
     StatusCode::NOT_FOUND
@@ -56,7 +71,7 @@ async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> imp
         return StatusCode::BAD_REQUEST.into_response();
     };
     let at = Instant::now();
-    let (body, verdict) = match parse(bytes) {
+    let (body, verdict) = match parse(bytes.as_deref()) {
         Ok(body) => {
             let verdict = examine(&body);
             (body, verdict)
@@ -67,7 +82,8 @@ async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> imp
         .iter()
         .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
         .collect();
-    let request = Recorded { at, headers, body, usage: Usage::default(), rejection: None };
+    let raw = bytes.unwrap_or_default();
+    let request = Recorded { at, headers, body, raw, usage: Usage::default(), rejection: None };
     delivery::deliver(app.shared.answer(request, verdict), app.stop).await
 }
 
@@ -85,8 +101,8 @@ async fn read(body: Body) -> Result<Option<Vec<u8>>, axum::Error> {
     Ok(kept)
 }
 
-fn parse(bytes: Option<Vec<u8>>) -> Result<Value, Rejection> {
-    serde_json::from_slice(&bytes.ok_or(Rejection::TooLarge)?)
+fn parse(bytes: Option<&[u8]>) -> Result<Value, Rejection> {
+    serde_json::from_slice(bytes.ok_or(Rejection::TooLarge)?)
         .map_err(|error| Rejection::Invalid(format!("The request body is not valid JSON: {error}")))
 }
 

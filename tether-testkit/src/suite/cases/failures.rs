@@ -1,0 +1,94 @@
+//! A request that fails gives a typed error, is not repeated, and leaves the next call working.
+
+use std::time::Duration;
+
+use tether_core::{ErrorKind, Message, Phase};
+
+use super::Case;
+use crate::suite::fixtures::HALF;
+use crate::suite::host::{Host, expect_error};
+use crate::upstream::{Gate, Response};
+
+const PAST_THE_IDLE_TIMEOUT: Duration = Duration::from_secs(301);
+/// The CLI repeats a rejected request, which is not billed, with fewer beta features each time.
+const MAX_REJECTED: usize = 4;
+
+pub(super) fn cases() -> Vec<Case> {
+    cases![
+        passing_faults_are_retryable,
+        an_error_event_keeps_the_partial_reply,
+        a_history_that_is_too_long_is_not_compacted,
+        a_rejected_request_is_not_retryable,
+        silence_before_the_reply_times_out,
+        silence_within_the_reply_times_out,
+    ]
+}
+
+async fn passing_faults_are_retryable(host: &mut Host) {
+    host.chat.history.push(Message::user("Hello."));
+    for (kind, response) in [
+        (ErrorKind::RateLimited, Response::error(429, "rate_limit_error", "Slow down")),
+        (ErrorKind::Upstream, Response::error(500, "api_error", "Internal server error")),
+    ] {
+        let error = host.fails(kind, response).await;
+        assert!(error.is_retryable() && error.partial().is_none(), "{error:?}");
+    }
+    host.call(Response::text("ok")).await;
+}
+
+async fn an_error_event_keeps_the_partial_reply(host: &mut Host) {
+    host.chat.history.push(Message::user("Hello."));
+    let response =
+        Response::text(format!("{HALF}never")).fail_after(3, "overloaded_error", "Overloaded");
+    let error = host.fails(ErrorKind::Overloaded, response).await;
+    assert_eq!(error.partial().expect("a partial reply").text(), HALF);
+    host.stays_quiet().await;
+    host.call(Response::text("ok")).await;
+}
+
+async fn a_history_that_is_too_long_is_not_compacted(host: &mut Host) {
+    host.work().await;
+    host.chat.history.push(Message::user("More."));
+    let message = "prompt is too long: 1200000 tokens > 1000000 maximum";
+    let response = Response::error(400, "invalid_request_error", message);
+    assert!(!host.fails(ErrorKind::ContextOverflow, response).await.is_retryable());
+    host.stays_quiet().await;
+}
+
+async fn a_rejected_request_is_not_retryable(host: &mut Host) {
+    host.chat.history.push(Message::user("Hello."));
+    for (kind, status, name, message) in [
+        (ErrorKind::SignedOut, 401, "authentication_error", "OAuth token has expired"),
+        (ErrorKind::InvalidRequest, 400, "invalid_request_error", "messages: not like this"),
+        (ErrorKind::Overage, 400, "invalid_request_error", "This app draws from your extra usage"),
+    ] {
+        let response = Response::error(status, name, message);
+        let turn = host.begin(response.clone());
+        host.upstream.script(vec![response; MAX_REJECTED]);
+        assert!(!expect_error(turn, kind).await.is_retryable());
+        host.requests = host.upstream.count().max(host.requests);
+    }
+    host.call(Response::text("ok")).await;
+}
+
+async fn silence_before_the_reply_times_out(host: &mut Host) {
+    let gate = Gate::new();
+    host.chat.history.push(Message::user("Hello."));
+    let turn = host.begin(Response::text("never").hold(&gate, 0));
+    let failure = tokio::spawn(expect_error(turn, ErrorKind::Timeout));
+    gate.reached().await;
+    // Whatever the process still says about its request starts the timeout again.
+    while !failure.is_finished() {
+        host.skip(PAST_THE_IDLE_TIMEOUT).await;
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(failure.await.expect("a timeout").phase(), Some(Phase::Response));
+}
+
+async fn silence_within_the_reply_times_out(host: &mut Host) {
+    host.chat.history.push(Message::user("Hello."));
+    let turn = host.begin_halfway().await;
+    host.skip(PAST_THE_IDLE_TIMEOUT).await;
+    assert_eq!(expect_error(turn, ErrorKind::Timeout).await.phase(), Some(Phase::Stream));
+    host.call(Response::text("ok")).await;
+}

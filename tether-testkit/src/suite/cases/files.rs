@@ -1,0 +1,55 @@
+//! What a backend keeps on disk holds no conversation, and is safe to lose.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+use tether_core::Message;
+
+use super::Case;
+use crate::suite::fixtures::{PRIVATE, open_calls};
+use crate::suite::host::Host;
+use crate::upstream::{Response, call, text};
+
+pub(super) fn cases() -> Vec<Case> {
+    cases![
+        no_text_outlasts_shutdown[Cli],
+        a_lost_home_costs_only_the_cache[Cli],
+        a_corrupt_home_costs_only_the_cache[Cli],
+    ]
+}
+
+async fn no_text_outlasts_shutdown(host: &mut Host) {
+    host.chat.system = PRIVATE.into();
+    let blocks = [text(PRIVATE), call("toolu_a", "read", json!({"path": PRIVATE}))];
+    host.turn(Message::user(PRIVATE), Response::blocks(blocks)).await;
+    let result = open_calls(&host.chat.history)[0].result(PRIVATE);
+    host.turn(Message::user(result), Response::text(PRIVATE).stop("max_tokens")).await;
+    host.stop().await;
+    assert_eq!(host.sandbox.files_holding(PRIVATE), Vec::<PathBuf>::new());
+}
+
+async fn a_lost_home_costs_only_the_cache(host: &mut Host) {
+    host.say("Hello.").await;
+    host.restart().await;
+    if host.site.home.exists() {
+        fs::remove_dir_all(&host.site.home).expect("the home can be removed");
+    }
+    recovers(host).await;
+}
+
+async fn a_corrupt_home_costs_only_the_cache(host: &mut Host) {
+    host.say("Hello.").await;
+    host.restart().await;
+    for file in host.sandbox.files().iter().filter(|file| file.starts_with(&host.site.home)) {
+        fs::write(file, b"{\"cut\xff").expect("the file can be written");
+    }
+    recovers(host).await;
+}
+
+async fn recovers(host: &mut Host) {
+    host.chat.cached = None;
+    host.say("Go on.").await;
+    host.restart().await;
+    host.say("And on.").await;
+}

@@ -1,0 +1,151 @@
+//! One conversation, and what every request for it must look like.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tether_core::backend::History;
+use tether_core::{Block, Json, Message, Request, Role, Tool};
+
+use super::fixtures::{SONNET, tool};
+use crate::upstream::{Recorded, Usage};
+
+/// A clone is a branch.
+#[derive(Clone)]
+pub(super) struct Chat {
+    pub(super) model: &'static str,
+    pub(super) system: String,
+    pub(super) tools: Vec<Tool>,
+    pub(super) options: fn(Request) -> Request,
+    pub(super) history: Vec<Message>,
+    /// The request that the next one must start with. A case that changes the prefix on purpose
+    /// clears it.
+    pub(super) cached: Option<Arc<Recorded>>,
+}
+
+impl Chat {
+    pub(super) fn new() -> Self {
+        Self {
+            model: SONNET,
+            system: "You are the host's agent.".into(),
+            tools: vec![tool("read")],
+            options: |request| request,
+            history: Vec::new(),
+            cached: None,
+        }
+    }
+
+    pub(super) fn request(&self) -> Request {
+        self.request_for(&self.history)
+    }
+
+    /// A request with this conversation's setup and another history.
+    pub(super) fn request_for(&self, history: impl AsRef<[Message]>) -> Request {
+        (self.options)(Request::new(self.model, history).system(&*self.system).tools(&self.tools))
+    }
+
+    /// Checks the request that was sent for the present history, and expects the next to keep it.
+    pub(super) fn check(&mut self, sent: Arc<Recorded>) {
+        assert_eq!(sent.rejection, None, "the API would have refused the request");
+        self.check_history(&sent);
+        if let Some(earlier) = self.cached.replace(sent.clone()) {
+            assert_kept(&earlier, &sent);
+        }
+    }
+
+    /// Says that the last request's user message will grow, since it got no answer. Notes that
+    /// ended that request then move behind the new words, and the cache entry at them is lost.
+    pub(super) fn let_notes_move(&mut self) {
+        let sent = Arc::make_mut(self.cached.as_mut().expect("a request"));
+        let messages = sent.body["messages"].as_array_mut().expect("messages");
+        if messages.pop_if(|last| last["role"] == "system").is_some() {
+            sent.usage = Usage::default();
+        }
+    }
+
+    pub(super) fn expects_a_cache_hit(&self) -> bool {
+        self.cached.as_ref().is_some_and(|sent| sent.usage != Usage::default())
+    }
+
+    fn check_history(&self, sent: &Recorded) {
+        let history = History::new(self.history.clone()).expect("the history is valid");
+        let (expected, got) = (content(history.messages()), content(&messages(sent)));
+        let same = expected.iter().zip(&got).take_while(|(expected, got)| expected == got).count();
+        let show = |blocks: &[(Role, Block)]| match blocks.get(same) {
+            Some((role, block)) => format!("{role:?} {}", json!(block)),
+            None => "nothing".to_owned(),
+        };
+        assert!(
+            expected == got,
+            "block {same} was altered{}",
+            difference(&show(&expected), &show(&got))
+        );
+    }
+}
+
+pub(super) fn assert_kept(earlier: &Recorded, later: &Recorded) {
+    for setting in ["model", "thinking", "output_config"] {
+        assert_eq!(earlier.body[setting], later.body[setting], "`{setting}` is part of the prefix");
+    }
+    let lost = later.lost_since(earlier);
+    if let Some(first) = lost.first() {
+        let (place, now) = (earlier.prompt().len() - lost.len(), later.prompt());
+        let instead = now.get(place).map_or("nothing", String::as_str);
+        panic!("the prefix was lost from part {place} on{}", difference(first, instead));
+    }
+    let (before, now) = (arguments(earlier), arguments(later));
+    assert!(now.starts_with(&before), "arguments were respelled: {before:?} became {now:?}");
+}
+
+/// The arguments of each call in a request, with their keys in the order sent.
+pub(super) fn arguments(sent: &Recorded) -> Vec<String> {
+    messages(sent).iter().flat_map(Message::calls).map(|call| call.input.to_string()).collect()
+}
+
+/// The user's and the model's messages. The CLI's notes may have a role of their own.
+fn messages(sent: &Recorded) -> Vec<Message> {
+    let body: Json = serde_json::from_slice(&sent.raw).expect("the body is JSON");
+    let messages = body.get("messages").and_then(Json::as_array).unwrap_or_default().iter();
+    let messages = messages.filter(|message| message.str("role") != Some("system"));
+    messages.map(|message| message.clone().try_into().expect("a valid message")).collect()
+}
+
+/// What must arrive as it is. Thinking and the names of tools have cases of their own.
+fn content(messages: &[Message]) -> Vec<(Role, Block)> {
+    let mut content = Vec::new();
+    for message in messages {
+        for mut block in message.content.iter().cloned() {
+            match &mut block {
+                Block::ToolCall(call) => call.name = "".into(),
+                Block::ToolResult(result) => {
+                    // For older models a note goes into the result, on a line of its own.
+                    if let Some(note) = result.content.iter().position(is_note)
+                        && let Some(Block::Text(before)) = result.content[..note].last_mut()
+                        && let Some(text) = before.text.strip_suffix('\n')
+                    {
+                        before.text = text.into();
+                    }
+                    result.content.retain(|block| !is_note(block) && block.as_text() != Some(""));
+                }
+                block if block.is_thinking() || is_note(block) => continue,
+                _ => {}
+            }
+            content.push((message.role, block));
+        }
+    }
+    content
+}
+
+fn is_note(block: &Block) -> bool {
+    block.as_text().is_some_and(|text| text.starts_with("<system-reminder>"))
+}
+
+/// Both texts from shortly before they part, since either may be huge.
+fn difference(expected: &str, got: &str) -> String {
+    let same = expected.chars().zip(got.chars()).take_while(|(a, b)| a == b).count();
+    let excerpt = |text: &str| text.chars().skip(same.saturating_sub(80)).take(400).collect();
+    let [expected, got]: [String; 2] = [expected, got].map(excerpt);
+    format!("\n  expected: {expected}\n       got: {got}")
+}
+
+#[cfg(test)]
+mod tests;

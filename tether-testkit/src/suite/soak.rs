@@ -1,0 +1,107 @@
+//! Random conversations under random disruptions.
+
+use std::env;
+use std::panic::AssertUnwindSafe;
+
+use fastrand::Rng;
+use futures::FutureExt;
+use serde_json::json;
+use tether_core::{Block, Message, ToolCall, ToolResult};
+
+use super::chat::Chat;
+use super::disruption::Disruption;
+use super::fixtures::{HAIKU, SONNET, image, open_calls};
+use super::host::Host;
+use crate::upstream::{Response, call, text, thinking};
+
+const SHORT: u64 = 30;
+const WORDS: [&str; 8] =
+    ["knot", "/clear", "@note.txt", "two\nlines", " padded ", "\u{2028}é世🦀", "\"\\", "<b>"];
+
+pub(super) async fn soak(host: &mut Host) {
+    let turns = number("TETHER_SOAK");
+    let seed = number("TETHER_SEED").unwrap_or_else(|| turns.map_or(1, |_| fastrand::u64(..)));
+    let mut steps = Vec::new();
+    let run = run(host, Rng::with_seed(seed), turns.unwrap_or(SHORT), &mut steps);
+    if AssertUnwindSafe(run).catch_unwind().await.is_err() {
+        let (turn, latest) = (steps.len(), steps[steps.len().saturating_sub(8)..].join("\n"));
+        panic!("the soak failed; repeat it with TETHER_SEED={seed} TETHER_SOAK={turn}\n{latest}");
+    }
+}
+
+fn number(name: &str) -> Option<u64> {
+    let value = env::var(name).ok().filter(|value| !value.is_empty())?;
+    Some(value.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {value:?}")))
+}
+
+async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>) {
+    host.configure(Disruption::settings).await;
+    for turn in 0..turns {
+        if turn == 0 || rng.u8(..12) == 0 {
+            let model = if rng.bool() { SONNET } else { HAIKU };
+            host.chat = Chat { model, system: format!("Agent {turn}."), ..Chat::new() };
+            host.upstream.forget_requests();
+        }
+        let message = message(&mut rng, &open_calls(&host.chat.history));
+        let (_, disruption) = Disruption::ALL[rng.usize(..Disruption::ALL.len())];
+        let strikes = rng.bool() && (host.subject.shows_processes() || !disruption.kills());
+        let disruption = strikes.then_some(disruption);
+        let (kind, response) = response(&mut rng, turn);
+
+        let (model, place, said) =
+            (host.chat.model, host.chat.history.len(), json!(message.content));
+        steps.push(format!("  {model}, message {place}: {said}, {disruption:?}, then {kind}"));
+        host.chat.history.push(message);
+        if let Some(disruption) = disruption {
+            disruption.strike(host).await;
+        }
+        host.call(response).await;
+    }
+}
+
+fn words(rng: &mut Rng) -> String {
+    (0..rng.usize(1..4)).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
+}
+
+fn message(rng: &mut Rng, calls: &[ToolCall]) -> Message {
+    let mut results: Vec<_> = calls.iter().map(|call| result(rng, call)).collect();
+    rng.shuffle(&mut results);
+    let message = Message::results(results);
+    match rng.u8(..8) {
+        0 => message.with(words(rng)).with(words(rng)),
+        1 => message.with(image()).with(words(rng)),
+        roll if roll == 2 || calls.is_empty() => message.with(words(rng)),
+        _ => message,
+    }
+}
+
+fn result(rng: &mut Rng, call: &ToolCall) -> ToolResult {
+    let of = |content: &[Block]| ToolResult::new(call.id.clone(), content.to_vec());
+    match rng.u8(..12) {
+        0 => of(&[]),
+        1 => of(&[words(rng).into(), image()]),
+        2 => of(&[words(rng).into(), words(rng).into()]),
+        3 | 4 => call.error(words(rng)),
+        _ => call.result(words(rng)),
+    }
+}
+
+fn response(rng: &mut Rng, turn: u64) -> (&'static str, Response) {
+    let mut blocks = Vec::from_iter(rng.bool().then(|| thinking(words(rng))));
+    blocks.push(text(words(rng)));
+    let id = |index| format!("toolu_{turn}_{index}");
+    match rng.u8(..12) {
+        0 => ("max_tokens", Response::blocks(blocks).stop("max_tokens")),
+        1 => ("a refusal", Response::blocks(blocks).stop("refusal")),
+        2 => ("an unknown tool", Response::blocks([call(id(0), "unknown", json!({}))])),
+        3..8 => {
+            for index in 0..rng.usize(1..4) {
+                // As text, so that the keys stay out of order.
+                let input = format!(r#"{{"path":{},"at":{index}}}"#, json!(words(rng)));
+                blocks.push(call(id(index), "read", input.into()));
+            }
+            ("calls", Response::blocks(blocks))
+        }
+        _ => ("text", Response::blocks(blocks)),
+    }
+}
