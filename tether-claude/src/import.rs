@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::notes::{Note, Store};
 use crate::run_dir::RunDir;
-use crate::{Claude, Cli, transcript};
+use crate::{Claude, Cli, tools, transcript};
 
 /// The smallest thinking budget. The API refuses one that is not below the output cap.
 const MIN_THINKING_BUDGET: u32 = 1024;
@@ -56,6 +56,7 @@ impl Import {
                 format!("the working directory {} is not a folder", working_dir.display());
             return Err(Error::new(ErrorKind::Config, message));
         }
+        tools::check_descriptions(&launch.setup.tools, &cli.version)?;
         let settings = settings(claude, launch.cause)?;
         let version = cli.version.to_string();
         let scope = Digest::of([backend, &version, &launch.account.name].map(str::as_bytes));

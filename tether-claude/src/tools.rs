@@ -4,15 +4,20 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use semver::Version;
 use serde_json::json;
 use tether_core::backend::Digest;
-use tether_core::{Block, Error, Json, Notice, NoticeKind, Result, Tool, ToolResult};
+use tether_core::{Block, Error, ErrorKind, Json, Notice, NoticeKind, Result, Tool, ToolResult};
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
 
 /// The most that a tool can ask the CLI to leave in place; a longer result becomes a file path.
 const MAX_RESULT_CHARS: usize = 500_000;
+
+/// An older CLI cuts a tool's description at [`OLD_DESCRIPTION_CHARS`], and has no setting for it.
+const LONG_DESCRIPTIONS: Version = Version::new(2, 1, 280);
+const OLD_DESCRIPTION_CHARS: usize = 2048;
 
 /// The CLI drops a tool of this name without a word.
 const RESERVED: [&str; 1] = ["ToolSearch"];
@@ -26,6 +31,22 @@ pub fn alias(name: &str) -> Cow<'_, str> {
     }
     let stem: String = name.chars().take(48).map(|c| if plain(c) { c } else { '_' }).collect();
     format!("{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
+}
+
+/// Refuses, by name, a tool whose description a CLI of this version would cut.
+pub(crate) fn check_descriptions(tools: &[Tool], version: &Version) -> Result<()> {
+    let is_long = |tool: &&Tool| tool.description.encode_utf16().count() > OLD_DESCRIPTION_CHARS;
+    match tools.iter().find(is_long).filter(|_| *version < LONG_DESCRIPTIONS) {
+        Some(Tool { name, .. }) => Err(Error::new(
+            ErrorKind::UnsupportedVersion,
+            format!(
+                "Claude Code {version} would cut the description of tool {name:?} at \
+                 {OLD_DESCRIPTION_CHARS} characters; shorten it, or install {LONG_DESCRIPTIONS} \
+                 or later"
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// The tools of one process.
