@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::Command;
 
 use tether_core::{Account, Error, ErrorKind, Result};
@@ -68,8 +69,19 @@ impl Environment {
     }
 
     pub(crate) fn search_path(&self) -> Option<OsString> {
+        self.variable("PATH")
+    }
+
+    /// The profile of the user's own login.
+    pub(crate) fn own_profile(&self) -> Option<PathBuf> {
+        let folder = |name| self.variable(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let home = || folder(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
+        folder(PROFILE).or_else(|| Some(home()?.join(".claude")))
+    }
+
+    fn variable(&self, wanted: &str) -> Option<OsString> {
         let mut variables = self.inherited().into_iter();
-        variables.find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, value)| value)
+        variables.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
     }
 
     fn withholds(&self, name: &OsStr) -> bool {

@@ -8,27 +8,36 @@
 //! let config = Config::new().working_dir("/srv/project").pass_env(["ANTHROPIC_BASE_URL"]);
 //! ```
 //!
-//! The modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
+//! To offer several logins, see [`accounts`].
+//!
+//! The other modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
 //! policy, an [`Import`] turns a history into a [`transcript`] with the CLI's [`notes`] in their old
 //! places, and [`stream`] drives a process that speaks stream-json.
 
+pub mod accounts;
 pub mod child;
 mod claude;
 mod config;
+mod dialog;
 mod environment;
+mod errand;
 mod failure;
 mod import;
 pub mod install;
 pub mod lines;
+pub mod login;
 pub mod notes;
 mod run_dir;
+mod settings;
 pub mod stream;
+mod table;
 pub mod tools;
 pub mod transcript;
 mod version;
 
 pub use claude::Claude;
 pub use config::Config;
+pub use dialog::Dialog;
 pub use failure::Failure;
 pub use import::Import;
 pub use semver::Version;

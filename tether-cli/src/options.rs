@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, Resettable, TypedValueParser};
 use clap::{Args, Command, ValueEnum};
 use tether_backend_print::PrintBackend;
+use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
 use tether_core::{
     Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether, ThinkingDisplay,
@@ -49,11 +50,38 @@ impl Installation {
     }
 }
 
+/// Which Claude Code runs, and on whose login.
+#[derive(Debug, Clone, Default, Args)]
+pub(crate) struct Access {
+    #[command(flatten)]
+    pub(crate) installation: Installation,
+
+    /// The login to use [default: the one set with `tether accounts switch`]
+    #[arg(long, env = "TETHER_ACCOUNT", value_name = "NAME", help_heading = "Who pays")]
+    account: Option<String>,
+
+    /// Let Claude Code see this inherited ANTHROPIC_* or CLAUDE* variable; repeatable
+    #[arg(long, env = "TETHER_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = VariableName, help_heading = "Who pays")]
+    pass_env: Vec<String>,
+}
+
+impl Access {
+    pub(crate) fn config(&self) -> Config {
+        let names = self.pass_env.iter().filter(|name| !name.is_empty()).cloned();
+        self.installation.config().pass_env(names)
+    }
+
+    fn roster_with(&self, config: Config) -> Roster {
+        set(Roster::new(config), self.account.as_deref(), Roster::prefer)
+    }
+}
+
 /// Everything that shapes a call.
 #[derive(Debug, Clone, Default, Args)]
 pub(crate) struct Options {
     #[command(flatten)]
-    pub(crate) installation: Installation,
+    pub(crate) access: Access,
     #[command(flatten)]
     spending: Spending,
     #[command(flatten)]
@@ -65,15 +93,6 @@ pub(crate) struct Options {
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Who pays")]
 struct Spending {
-    /// The login to use [default: the one that Claude Code already has]
-    #[arg(long, env = "TETHER_ACCOUNT", value_name = "NAME")]
-    account: Option<String>,
-
-    /// Let Claude Code see this inherited ANTHROPIC_* or CLAUDE* variable; repeatable
-    #[arg(long, env = "TETHER_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = VariableName)]
-    pass_env: Vec<String>,
-
     /// Go on once calls are billed beyond the plan
     #[arg(long, env = "TETHER_ALLOW_OVERAGE", value_parser = BoolishValueParser::new())]
     allow_overage: bool,
@@ -125,7 +144,7 @@ struct Processes {
 impl Options {
     /// The defaults, on this installation.
     pub(crate) fn on(installation: Installation) -> Self {
-        Self { installation, ..Self::default() }
+        Self { access: Access { installation, ..Access::default() }, ..Self::default() }
     }
 
     /// The real path of the folder to work in.
@@ -139,8 +158,7 @@ impl Options {
 
     /// How Claude Code is found and launched.
     pub(crate) fn config(&self) -> Result<Config> {
-        let names = self.spending.pass_env.iter().filter(|name| !name.is_empty()).cloned();
-        let config = self.installation.config().working_dir(self.working_dir()?).pass_env(names);
+        let config = self.access.config().working_dir(self.working_dir()?);
         let settings = self.behaviour.claude_settings.as_deref().map(read_settings).transpose()?;
         Ok(set(config, settings, Config::settings))
     }
@@ -156,11 +174,13 @@ impl Options {
 
     /// Builds the backend and the tether. All that they store goes under `config`'s home.
     pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
-        let backend: Arc<dyn Backend> = match self.installation.backend {
+        let roster = self.access.roster_with(config.clone());
+        let backend: Arc<dyn Backend> = match self.access.installation.backend {
             BackendName::Print => Arc::new(PrintBackend::with_config(config)),
         };
         let Self { spending, processes, .. } = self;
-        let builder = Tether::builder(backend).allow_overage(spending.allow_overage);
+        let builder =
+            Tether::builder(backend).accounts(roster).allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);
@@ -168,16 +188,11 @@ impl Options {
         Ok(set(builder, processes.handoff_wait, Builder::handoff_wait).build())
     }
 
-    /// The account for a call that names `own`, or none.
-    pub(crate) fn account<'a>(&'a self, own: Option<&'a str>) -> Option<&'a str> {
-        own.or(self.spending.account.as_deref())
-    }
-
     /// Fills in what a request leaves open. `account` is the one that its host has named.
     pub(crate) fn complete(&self, request: Request, account: Option<&str>) -> Request {
         let display = request.setup().thinking_display.or(self.behaviour.thinking_display);
         let request = set(request, display, Request::thinking_display);
-        set(request, self.account(account), Request::account)
+        set(request, account, Request::account)
     }
 }
 

@@ -101,7 +101,7 @@ impl Allowance {
     }
 
     /// [`Self::windows`], and the deciding window if it is not among them.
-    pub(crate) fn all_windows(&self) -> impl Iterator<Item = Window> {
+    pub fn all_windows(&self) -> impl Iterator<Item = Window> {
         let name = self.window.as_deref();
         let unlisted = name.filter(|name| self.windows.iter().all(|window| window.name != *name));
         let deciding = unlisted.map(|name| Window::new(name, self.utilization, self.resets_at));

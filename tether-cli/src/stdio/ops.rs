@@ -47,8 +47,7 @@ impl Service {
                 Ok(Done::Prewarm {})
             }
             Op::Allowance { account } => {
-                let account = self.options.account(account.as_deref());
-                let allowance = self.tether.allowance(account).await?;
+                let allowance = self.tether.allowance(account.as_deref()).await?;
                 Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })
             }
         }

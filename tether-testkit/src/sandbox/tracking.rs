@@ -86,7 +86,9 @@ impl Drop for Sandbox {
 
 fn script(claude: &Path, log: &Path) -> OsString {
     let mut script = OsString::from("#!/bin/sh\n");
-    script.push(format!("case \"$1\" in\n--version | -v | auth) ;;\n*) {PRINT_IDENTITY} >>"));
+    script.push(format!(
+        "case \"$*\" in\n--version | -v | auth* | *' auth status') ;;\n*) {PRINT_IDENTITY} >>"
+    ));
     script.push(quoted(log));
     script.push(" ;;\nesac\nexec ");
     script.push(quoted(claude));
