@@ -22,6 +22,7 @@ mod pool;
 mod spares;
 mod surroundings;
 mod tools;
+mod warming;
 
 use std::sync::Arc;
 
@@ -68,6 +69,7 @@ pub(super) fn all() -> Vec<Case> {
         ("spares", spares::cases()),
         ("surroundings", surroundings::cases()),
         ("tools", tools::cases()),
+        ("warming", warming::cases()),
     ];
     // The longest goes first, so that the others run beside it.
     let mut all = vec![Case::new("soak", &[], soak)];
