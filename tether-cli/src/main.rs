@@ -4,6 +4,7 @@ mod agent;
 mod chat;
 mod completions;
 mod demo;
+mod ledger;
 mod options;
 mod stdio;
 mod terminal;
@@ -42,6 +43,8 @@ enum Command {
     Chat(chat::Args),
     /// Serve one host over JSON lines on standard input and output
     Stdio(stdio::Args),
+    /// Show requests, cache share and what imports have cost
+    Ledger(ledger::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -52,6 +55,7 @@ impl Command {
             Self::Demo(args) => demo::run(args).await,
             Self::Chat(args) => chat::run(args).await,
             Self::Stdio(args) => stdio::run(args).await,
+            Self::Ledger(args) => ledger::run(args).await,
             Self::Completions(args) => completions::run(args, Program::command()),
         }
     }

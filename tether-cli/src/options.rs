@@ -12,6 +12,7 @@ use tether_claude::{Claude, Config};
 use tether_core::{
     Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether, ThinkingDisplay,
 };
+use tether_ledger::Ledger;
 
 /// A way to drive Claude Code.
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
@@ -175,12 +176,13 @@ impl Options {
     /// Builds the backend and the tether. All that they store goes under `config`'s home.
     pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
         let roster = self.access.roster_with(config.clone());
+        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
         let backend: Arc<dyn Backend> = match self.access.installation.backend {
             BackendName::Print => Arc::new(PrintBackend::with_config(config)),
         };
         let Self { spending, processes, .. } = self;
-        let builder =
-            Tether::builder(backend).accounts(roster).allow_overage(spending.allow_overage);
+        let builder = Tether::builder(backend).accounts(roster).observer(ledger);
+        let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);

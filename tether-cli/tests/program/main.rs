@@ -6,6 +6,7 @@ mod chat;
 mod demo;
 mod frames;
 mod host;
+mod ledger;
 mod lifetime;
 mod options;
 mod terminal;

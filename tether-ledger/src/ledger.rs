@@ -1,0 +1,152 @@
+//! The observer: a bounded queue, and a thread that lives while the queue has rows.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, mem, thread};
+
+use tether_core::backend::async_trait;
+use tether_core::{Observer, Record};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::files;
+use crate::row::{Dropped, Entry, Row};
+
+const DEFAULT_MAX_BYTES: u64 = 64 << 20;
+const MAX_QUEUED_ROWS: usize = 4096;
+
+/// A stuck disk, or a stopped process that holds the lock, must not keep the host from ending.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+
+/// An [`Observer`] that appends a row for each record to a file that other processes may share.
+///
+/// It never blocks or fails a turn: a row that cannot be written is dropped and counted. Clones
+/// are the same ledger. Make a new one for each `Tether`, since each numbers its processes from 1.
+#[derive(Debug, Clone)]
+pub struct Ledger {
+    max_bytes: u64,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    path: PathBuf,
+    run: String,
+    queue: Mutex<Queue>,
+    /// The last ticket that has been dealt with.
+    served: watch::Sender<u64>,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    rows: Vec<Row>,
+    /// One is drawn for each row and each flush.
+    last_ticket: u64,
+    has_writer: bool,
+    dropped: u64,
+    /// The part of `dropped` that the file tells of.
+    confessed: u64,
+}
+
+impl Ledger {
+    /// A ledger at `path`. This does no I/O: the file and its folder are made with the first row.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        let (high, low) = Uuid::new_v4().as_u64_pair();
+        let run = format!("{:016x}", high ^ low);
+        let shared =
+            Shared { path: path.into(), run, queue: Mutex::default(), served: Default::default() };
+        Self { max_bytes: DEFAULT_MAX_BYTES, shared: Arc::new(shared) }
+    }
+
+    /// The size at which the file is rotated. Three older files are kept. The default is 64 MiB.
+    #[must_use]
+    pub fn rotate_at(self, bytes: u64) -> Self {
+        Self { max_bytes: bytes, ..self }
+    }
+
+    /// The newest file.
+    pub fn path(&self) -> &Path {
+        &self.shared.path
+    }
+
+    /// The [`Row::run`] of its rows.
+    pub fn run(&self) -> &str {
+        &self.shared.run
+    }
+
+    /// How many rows could not be written so far.
+    pub fn dropped(&self) -> u64 {
+        self.queue().dropped
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.shared.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has the queue written, and returns the ticket that says when it is.
+    fn wake_writer(&self, queue: &mut Queue) -> u64 {
+        queue.last_ticket += 1;
+        if !queue.has_writer {
+            let (ledger, writer) = (self.clone(), thread::Builder::new());
+            // Without a thread, the rows wait for the next attempt.
+            queue.has_writer =
+                writer.name("tether-ledger".into()).spawn(move || ledger.drain()).is_ok();
+        }
+        queue.last_ticket
+    }
+
+    fn drain(&self) {
+        let mut queue = self.queue();
+        while *self.shared.served.borrow() < queue.last_ticket {
+            let (rows, ticket) = (mem::take(&mut queue.rows), queue.last_ticket);
+            let unconfessed = queue.dropped - queue.confessed;
+            drop(queue);
+            let written = self.write(&rows, unconfessed).inspect_err(|error| {
+                tracing::warn!(%error, "cannot write to {}", self.path().display());
+            });
+            queue = self.queue();
+            match written {
+                Ok(()) => queue.confessed += unconfessed,
+                Err(_) => queue.dropped += rows.len() as u64,
+            }
+            self.shared.served.send_replace(ticket);
+        }
+        queue.has_writer = false;
+    }
+
+    fn write(&self, rows: &[Row], dropped: u64) -> io::Result<()> {
+        let confession = Entry::Dropped(Dropped { rows: dropped });
+        let confession = (dropped > 0).then(|| Row::now(self.run(), confession));
+        let mut lines = Vec::new();
+        for row in rows.iter().chain(&confession) {
+            serde_json::to_writer(&mut lines, row)?;
+            lines.push(b'\n');
+        }
+        if lines.is_empty() { Ok(()) } else { files::append(self.path(), &lines, self.max_bytes) }
+    }
+}
+
+#[async_trait]
+impl Observer for Ledger {
+    fn observe(&self, record: &Record) {
+        let Some(entry) = Entry::of(record) else { return };
+        let mut queue = self.queue();
+        if queue.rows.len() < MAX_QUEUED_ROWS {
+            queue.rows.push(Row::now(self.run(), entry));
+        } else {
+            queue.dropped += 1;
+        }
+        self.wake_writer(&mut queue);
+    }
+
+    /// Waits up to five seconds until every earlier row is written or dropped.
+    async fn flush(&self) {
+        let ticket = self.wake_writer(&mut self.queue());
+        let mut served = self.shared.served.subscribe();
+        let waiting = served.wait_for(|served| *served >= ticket);
+        if tokio::time::timeout(FLUSH_PATIENCE, waiting).await.is_err() {
+            tracing::warn!("gave up waiting for {}", self.path().display());
+        }
+    }
+}

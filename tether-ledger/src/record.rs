@@ -1,0 +1,115 @@
+//! From core's records to rows. Each field is named here, so nothing is stored by accident.
+
+use std::process::ExitStatus;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tether_core::{Record, Usage, clock};
+
+use crate::row::{self, Entry, Row, Tokens, VERSION};
+
+/// Names come from the host and the service. A row stays small whatever they send.
+const MAX_NAME_BYTES: usize = 256;
+
+impl Row {
+    pub(crate) fn now(run: &str, entry: Entry) -> Self {
+        Self { v: VERSION, time_ms: unix_millis(SystemTime::now()), run: run.to_owned(), entry }
+    }
+}
+
+impl Entry {
+    /// `None` for a record that has no row.
+    pub(crate) fn of(record: &Record) -> Option<Self> {
+        Some(match record {
+            Record::Launch(launch) => Self::Launch(row::Launch {
+                process: launch.process.0,
+                cause: launch.cause.to_string(),
+                backend: name(&launch.backend),
+                version: name(&launch.version),
+                account: name(&launch.account),
+                model: name(&launch.model),
+                messages: launch.messages,
+                prompt_bytes: launch.prompt_bytes,
+                schema_bytes: launch.schema_bytes,
+                elapsed_ms: millis(launch.elapsed),
+                error: launch.error.map(|kind| kind.to_string()),
+            }),
+            Record::Request(request) => Self::Request(row::Request {
+                process: request.process.0,
+                account: name(&request.account),
+                model: name(&request.model),
+                route: request.route.to_string(),
+                cause: request.cause.map(|cause| cause.to_string()),
+                tokens: tokens(request.usage),
+                latency_ms: request.latency.map(millis),
+                elapsed_ms: millis(request.elapsed),
+                stop: request.outcome.as_ref().ok().map(|stop| name(stop.as_str())),
+                error: request.outcome.as_ref().err().map(|kind| kind.to_string()),
+            }),
+            Record::Totals(totals) => Self::Result(row::Totals {
+                process: totals.process.0,
+                tokens: tokens(totals.usage),
+                cost_usd: totals.cost_usd,
+            }),
+            Record::Allowance(report) => Self::RateLimit(row::RateLimit {
+                process: report.process.0,
+                account: name(&report.account),
+                status: report.allowance.status.to_string(),
+                window: report.allowance.window.as_deref().map(name),
+                utilization: report.allowance.utilization,
+                resets_at: report.allowance.resets_at.map(clock::to_unix),
+                using_overage: report.allowance.using_overage,
+            }),
+            Record::Probe(probe) => Self::Probe(row::Probe {
+                process: probe.process.0,
+                account: name(&probe.account),
+                model: name(&probe.model),
+                tokens: tokens(probe.usage),
+                hit: probe.hit,
+                elapsed_ms: millis(probe.elapsed),
+                error: probe.error.map(|kind| kind.to_string()),
+            }),
+            Record::Retire(retire) => Self::Retire(row::Retire {
+                process: retire.process.0,
+                cause: retire.cause.to_string(),
+            }),
+            Record::Exit(exit) => Self::Exit(row::Exit {
+                process: exit.process.0,
+                code: exit.status.and_then(|status| status.code()),
+                signal: exit.status.and_then(signal),
+            }),
+            _ => return None,
+        })
+    }
+}
+
+pub(crate) fn unix_millis(time: SystemTime) -> u64 {
+    millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+fn name(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
+}
+
+fn tokens(usage: Usage) -> Tokens {
+    Tokens {
+        input: usage.input,
+        output: usage.output,
+        cache_read: usage.cache_read,
+        cache_write_5m: usage.cache_write_5m(),
+        cache_write_1h: usage.cache_write_1h,
+    }
+}
+
+#[cfg(unix)]
+fn signal(status: ExitStatus) -> Option<i32> {
+    std::os::unix::process::ExitStatusExt::signal(&status)
+}
+
+#[cfg(not(unix))]
+fn signal(_: ExitStatus) -> Option<i32> {
+    None
+}
