@@ -15,27 +15,19 @@
 mod frame;
 mod handshake;
 mod link;
-mod mcp;
 mod session;
-mod trail;
 
 use std::process::Command;
-use std::sync::Arc;
 
-use tether_core::backend::{History, Launch, Mark, Output, Process, Staged, async_trait};
-use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Error, ErrorKind, Result};
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tether_core::Result;
+use tether_core::backend::{Launch, Process};
 
-use crate::{Claude, Import, child};
+use crate::owner::{self, Desk};
+use crate::{Claude, Import};
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
 pub const ENVIRONMENT: [(&str, &str); 2] =
     [(link::BRAKE, link::BRAKE_ON), ("CLAUDE_CODE_EAGER_FLUSH", "1")];
-
-/// Room for the largest reply. The CLI is never kept waiting: it would go on unwatched.
-const BUFFERED_OUTPUTS: usize = MAX_LINE_BYTES / 32;
 
 /// Launches the process that `command` describes. That closure runs on the process's own thread,
 /// so it may block.
@@ -47,57 +39,10 @@ pub async fn launch(
 ) -> Result<Box<dyn Process>> {
     let cli = claude.locate().await?;
     claude.debts().collect().await;
-
-    let retired = CancellationToken::new();
-    let (orders, order_queue) = mpsc::channel(1);
-    let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
-    let (ready, readiness) = oneshot::channel();
-    let handle = Handle { orders, outputs: output_queue, _retire: retired.clone().drop_guard() };
-    let start = handshake::Start { claude: claude.clone(), backend, cli, launch, retired };
-    child::on_own_thread(move || start.run(command, ready, order_queue, outputs))?;
-    readiness.await.unwrap_or_else(|_| Err(gone()))?;
-    Ok(Box::new(handle))
-}
-
-/// What core asks of the thread that owns the process.
-enum Order {
-    Stage { history: Arc<History>, held: Mark, done: oneshot::Sender<Result<Staged>> },
-    Request { made: oneshot::Sender<Result<()>> },
-}
-
-struct Handle {
-    orders: mpsc::Sender<Order>,
-    outputs: mpsc::Receiver<Result<Output>>,
-    _retire: DropGuard,
-}
-
-impl Handle {
-    async fn ask<T>(&self, order: impl FnOnce(oneshot::Sender<Result<T>>) -> Order) -> Result<T> {
-        let (answer, answered) = oneshot::channel();
-        self.orders.send(order(answer)).await.map_err(|_| gone())?;
-        answered.await.unwrap_or_else(|_| Err(gone()))
-    }
-}
-
-#[async_trait]
-impl Process for Handle {
-    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
-        self.ask(|done| Order::Stage { history: history.clone(), held, done }).await
-    }
-
-    async fn request(&mut self) -> Result<()> {
-        self.ask(|made| Order::Request { made }).await
-    }
-
-    async fn next(&mut self) -> Result<Output> {
-        self.outputs.recv().await.unwrap_or_else(|| Err(gone()))
-    }
-
-    fn is_alive(&self) -> bool {
-        !self.orders.is_closed()
-    }
-}
-
-fn gone() -> Error {
-    Error::new(ErrorKind::Exited, "Claude Code has ended; send the call again")
+    let claude = claude.clone();
+    owner::launch(move |Desk { ready, orders, outputs, retired }| {
+        let start = handshake::Start { claude, backend, cli, launch, retired };
+        start.run(command, ready, orders, outputs)
+    })
+    .await
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use semver::Version;
 use serde_json::json;
 use tether_core::backend::Digest;
-use tether_core::{Block, Error, ErrorKind, Json, Notice, NoticeKind, Result, Tool, ToolResult};
+use tether_core::{
+    Block, Error, ErrorKind, Json, Message, Notice, NoticeKind, Result, Stop, Tool, ToolResult,
+};
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
@@ -100,6 +102,22 @@ impl Toolset {
             "Claude Code would leave out the tools {names:?}; check their schemas, in which a \
              property's name can only hold letters, digits, `_`, `.` and `-`"
         )))
+    }
+
+    /// Whether the CLI will wait after this reply, holding what an import of it would hold. The
+    /// reply's calls are named as the model wrote them.
+    pub fn is_harmless(&self, reply: &Message, stop: &Stop) -> bool {
+        let is_kept = |block: &Block| match block {
+            Block::ToolCall(call) => self.host_name(&call.name).is_some(),
+            Block::Thinking(thinking) => !thinking.signature.is_empty(),
+            block => !block.is_blank(),
+        };
+        let has_text = reply.content.iter().any(|block| block.as_text().is_some());
+        let waits = match reply.calls().next() {
+            Some(_) => *stop == Stop::ToolUse,
+            None => *stop == Stop::EndTurn && has_text,
+        };
+        waits && reply.content.iter().all(is_kept)
     }
 
     /// A notice if the CLI will normalise the text of any tool.

@@ -4,14 +4,15 @@ use std::process::Command;
 
 use serde_json::json;
 use tether_core::backend::{Launch, Output};
-use tether_core::{Json, Notice, NoticeKind, Result, ThinkingMode};
+use tether_core::{Json, Notice, NoticeKind, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Order;
 use super::frame::Frame;
 use super::link::{Link, protocol};
 use super::session::Session;
+use crate::options::Applied;
+use crate::owner::{Order, gone};
 use crate::tools::SERVER;
 use crate::{Claude, Cli, Import};
 
@@ -62,7 +63,7 @@ impl Start {
             let mut link =
                 Link::open(import, command, self.claude.debts().open(self.retired.clone()))?;
             let greeted = self.retired.run_until_cancelled(greet(&mut link)).await;
-            match greeted.unwrap_or_else(|| Err(super::gone())) {
+            match greeted.unwrap_or_else(|| Err(gone())) {
                 Ok(greeting) => match greeting.model() {
                     Some(model) if !link.import.confirm(model) && is_guess => {
                         resolved = Some(model.to_owned());
@@ -126,42 +127,25 @@ impl Greeting {
 
     /// The options that the CLI would pass over in silence.
     fn notices(&self, link: &Link) -> Vec<Notice> {
-        let (setup, model) = (&link.import.launch.setup, &link.import.model);
-        let mut ignored = Vec::new();
         let effort = self.applied("effort");
-        if let Some(wanted) = setup.effort.filter(|wanted| Some(wanted.as_str()) != effort) {
-            let instead =
-                effort.map_or("has no effort levels".into(), |level| format!("runs at `{level}`"));
-            ignored.push(format!("Effort `{wanted}` has no effect: {model} {instead}."));
-        }
-        // Effort levels came with adaptive thinking.
-        let is_adaptive = self.supports("supportsAdaptiveThinking").unwrap_or(effort.is_some());
-        match setup.thinking {
-            Some(ThinkingMode::Off) if self.supports("supportsThinkingOff") == Some(false) => {
-                ignored.push(always_thinks(model));
-            }
-            Some(ThinkingMode::Budget(_)) if is_adaptive => {
-                ignored.push(format!(
-                    "The thinking budget has no effect: {model} sets its own. Use effort."
-                ));
-            }
-            _ => {}
-        }
+        let applied = Applied {
+            effort,
+            // Effort levels came with adaptive thinking.
+            is_adaptive: self.supports("supportsAdaptiveThinking").unwrap_or(effort.is_some()),
+            always_thinks: self.supports("supportsThinkingOff") == Some(false),
+        };
+        let mut notices = applied.notices(&link.import.launch.setup, &link.import.model);
         let effective = self.settings.get("effective").cloned().unwrap_or_default();
         let settings = link.import.settings.iter().flat_map(Json::fields);
         let refused =
             settings.filter(|(key, value)| !value.is_null() && effective.get(key).is_none());
         let refused: Vec<_> = refused.map(|(key, _)| key).collect();
         if !refused.is_empty() {
-            ignored.push(format!(
-                "Claude Code did not take the settings {refused:?}; check their values."
-            ));
+            let message =
+                format!("Claude Code did not take the settings {refused:?}; check their values.");
+            notices.push(Notice::new(NoticeKind::OptionIgnored, message));
         }
-        let ignored = ignored.into_iter().map(|text| Notice::new(NoticeKind::OptionIgnored, text));
-        ignored.chain(link.tools().notice()).collect()
+        notices.extend(link.tools().notice());
+        notices
     }
-}
-
-pub(super) fn always_thinks(model: &str) -> String {
-    format!("Thinking cannot be turned off on {model}.")
 }

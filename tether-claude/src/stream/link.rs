@@ -13,12 +13,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use super::frame::Frame;
-use super::mcp::Server;
-use super::trail::Trail;
-use crate::Import;
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
+use crate::mcp::Server;
 use crate::tools::Toolset;
+use crate::{Import, Trail};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
@@ -34,8 +33,11 @@ pub(super) struct Link {
     child: Child,
     stdin: mpsc::Sender<Vec<u8>>,
     stdout: Lines<ChildStdout>,
-    mcp: Server,
+    /// Its tickets are the ids of control requests.
+    mcp: Server<Json>,
     pub(super) trail: Trail,
+    /// Whether notes of a request may still come.
+    pub(super) owes: watch::Sender<bool>,
     pub(super) allowance: Option<Allowance>,
     reporting: Option<JoinHandle<()>>,
     pub(super) brake: Brake,
@@ -75,7 +77,8 @@ impl Link {
             stdin,
             stdout: Lines::new(stdout),
             mcp,
-            trail: Trail::new(&import, owes),
+            trail: Trail::new(&import),
+            owes,
             allowance: None,
             reporting: None,
             brake: Brake::On,
@@ -88,7 +91,7 @@ impl Link {
     }
 
     pub(super) fn tools(&self) -> &Toolset {
-        &self.mcp.tools
+        self.mcp.tools()
     }
 
     /// A closed pipe is no error here: reading will find out why it closed.
@@ -128,7 +131,7 @@ impl Link {
     }
 
     pub(super) fn hand_over(&mut self, result: &ToolResult) -> Result<()> {
-        self.mcp.result(result).map_or(Ok(()), |line| self.send(&line))
+        self.mcp.result(result).map_or(Ok(()), |answer| self.send(&mcp_response(answer)))
     }
 
     /// Returns the id of the answer that confirms it.
@@ -180,11 +183,18 @@ impl Link {
                 ));
             }
             Frame::Question { id, request } => {
-                if let Some(answer) = self.mcp.question(id, &request) {
-                    self.send(&answer)?;
+                let is_mcp = request.str("subtype") == Some("mcp_message");
+                let answer = match request.get("message").filter(|_| is_mcp) {
+                    Some(message) => self.mcp.receive(id, message).map(mcp_response),
+                    None => Some(control_response("error", id, ("error", "unsupported".into()))),
+                };
+                answer.map_or(Ok(()), |answer| self.send(&answer))?;
+            }
+            Frame::Mirror(entries) => {
+                if self.trail.mirror(&self.import, &entries) {
+                    self.owes.send_replace(false);
                 }
             }
-            Frame::Mirror(entries) => self.trail.mirror(&self.import, &entries),
             Frame::Allowance(allowance) => self.report(allowance),
             Frame::Answer { ref id, ref response } => {
                 if response.is_ok()
@@ -243,6 +253,15 @@ impl Link {
         drop(self);
         reporter.exited(status);
     }
+}
+
+fn mcp_response((id, rpc): (Json, Json)) -> Json {
+    control_response("success", id, ("response", Json::object([("mcp_response", rpc)])))
+}
+
+fn control_response(subtype: &str, id: Json, outcome: (&str, Json)) -> Json {
+    let response = Json::object([("subtype", subtype.into()), ("request_id", id), outcome]);
+    Json::object([("type", "control_response".into()), ("response", response)])
 }
 
 async fn feed(mut pipe: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use tether_core::backend::{Assembler, History, Mark, Output, Staged};
-use tether_core::{
-    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result, Stop, ThinkingMode,
-};
+use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Notice, Result, ThinkingMode};
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::Frame;
-use super::handshake::always_thinks;
 use super::link::{Brake, Link, protocol};
-use super::{Order, gone};
+use crate::options::always_thinks;
+use crate::owner::{Order, gone};
 use crate::tools::survives_live;
 use crate::{Claude, Failure};
 
@@ -177,6 +175,7 @@ impl<'a> Session<'a> {
                 None
             }
         };
+        self.link.owes.send_replace(true);
         self.link.trail.request(&self.link.import, &history);
         Ok(first)
     }
@@ -237,27 +236,13 @@ impl<'a> Session<'a> {
             }
             if let Some(stop) = reply.stop() {
                 let message = reply.message();
-                let is_clean =
-                    !is_touched && self.is_harmless(&message, stop) && is_copy(&copy, &message);
+                let is_clean = !is_touched
+                    && self.link.tools().is_harmless(&message, stop)
+                    && is_copy(&copy, &message);
                 // The reply is whole and paid for, whatever becomes of the process.
                 return Ok(self.settle(&message, is_clean).await.unwrap_or(false));
             }
         }
-    }
-
-    /// Whether the CLI will wait after this reply, holding what an import of it would hold.
-    fn is_harmless(&self, reply: &Message, stop: &Stop) -> bool {
-        let is_kept = |block: &Block| match block {
-            Block::ToolCall(call) => self.link.tools().host_name(&call.name).is_some(),
-            Block::Thinking(thinking) => !thinking.signature.is_empty(),
-            block => !block.is_blank(),
-        };
-        let has_text = reply.content.iter().any(|block| block.as_text().is_some());
-        let waits = match reply.calls().next() {
-            Some(_) => *stop == Stop::ToolUse,
-            None => *stop == Stop::EndTurn && has_text,
-        };
-        waits && reply.content.iter().all(is_kept)
     }
 
     /// Waits for what the CLI says right after a reply, above all the allowance.
@@ -289,10 +274,7 @@ impl<'a> Session<'a> {
         if let Event::BlockStart { block, .. } = &mut event {
             let import = &self.link.import;
             if block.is_thinking() && import.launch.setup.thinking == Some(ThinkingMode::Off) {
-                self.emit(Event::Notice(Notice::new(
-                    NoticeKind::OptionIgnored,
-                    always_thinks(&import.model),
-                )))?;
+                self.emit(Event::Notice(always_thinks(&import.model)))?;
             }
             if let Block::ToolCall(call) = block {
                 call.name = self.link.tools().host_name(&call.name).unwrap_or(&call.name).clone();

@@ -2,7 +2,6 @@
 
 use tether_core::backend::{Digest, History};
 use tether_core::{Cause, Json};
-use tokio::sync::watch;
 
 use crate::Import;
 use crate::notes::Note;
@@ -10,10 +9,12 @@ use crate::notes::Note;
 /// How many requests a process makes between two sweeps of the store.
 const SWEEP_EVERY: usize = 64;
 
+/// The notes of one process.
+///
 /// The mirror lags, at times past the next call. So a note is placed by the entries before it in
 /// the mirror, and never by the call in flight.
 #[derive(Debug)]
-pub(super) struct Trail {
+pub struct Trail {
     notes: Vec<Note>,
     /// The user message that the mirror has reached.
     reached: Option<usize>,
@@ -22,24 +23,25 @@ pub(super) struct Trail {
     /// The end of the last request's history, and the index of its last message.
     requested: Option<(Digest, usize)>,
     requests: usize,
-    owes: watch::Sender<bool>,
 }
 
 impl Trail {
-    pub(super) fn new(import: &Import, owes: watch::Sender<bool>) -> Self {
+    /// Starts with the notes that `import` replays.
+    pub fn new(import: &Import) -> Self {
         let notes = import.notes.clone();
-        Self { notes, reached: None, staged: 0, requested: None, requests: 0, owes }
+        Self { notes, reached: None, staged: 0, requested: None, requests: 0 }
     }
 
-    pub(super) fn stage(&mut self, history: &History) {
+    /// The process is being brought up to `history`.
+    pub fn stage(&mut self, history: &History) {
         self.staged = history.messages().len().saturating_sub(1);
         // An imported message is not mirrored.
         self.reached.get_or_insert(self.staged);
     }
 
-    pub(super) fn request(&mut self, import: &Import, history: &History) {
+    /// The request for `history` is made. Its notes are saved, now and as more of them come.
+    pub fn request(&mut self, import: &Import, history: &History) {
         self.requested = Some((history.end().digest, self.staged));
-        self.owes.send_replace(true);
         self.save(import);
         if self.requests.is_multiple_of(SWEEP_EVERY) {
             import.store.sweep();
@@ -47,7 +49,8 @@ impl Trail {
         self.requests += 1;
     }
 
-    pub(super) fn mirror(&mut self, import: &Import, entries: &[Json]) {
+    /// Takes new entries, and returns whether a reply is among them: its notes come before it.
+    pub fn mirror(&mut self, import: &Import, entries: &[Json]) -> bool {
         let (known, mut replied) = (self.notes.len(), false);
         for entry in entries {
             match (entry.str("type"), self.reached) {
@@ -60,9 +63,7 @@ impl Trail {
         if self.notes.len() > known {
             self.save(import);
         }
-        if replied {
-            self.owes.send_replace(false);
-        }
+        replied
     }
 
     fn save(&self, import: &Import) {

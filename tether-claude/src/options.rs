@@ -1,0 +1,45 @@
+//! The options of a request that Claude Code would pass over in silence.
+
+use tether_core::{Notice, NoticeKind, Setup, ThinkingMode};
+
+/// How the CLI really runs a model.
+#[derive(Debug)]
+pub struct Applied<'a> {
+    /// The effort level, if the model has any.
+    pub effort: Option<&'a str>,
+    /// Whether the model sets its own thinking budget.
+    pub is_adaptive: bool,
+    /// Whether it thinks even when told not to.
+    pub always_thinks: bool,
+}
+
+impl Applied<'_> {
+    /// A notice for each option of `setup` that has no effect on `model`.
+    pub fn notices(&self, setup: &Setup, model: &str) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if let Some(wanted) = setup.effort.filter(|wanted| Some(wanted.as_str()) != self.effort) {
+            let instead = match self.effort {
+                Some(level) => format!("runs at `{level}`"),
+                None => "has no effort levels".into(),
+            };
+            notices.push(ignored(format!("Effort `{wanted}` has no effect: {model} {instead}.")));
+        }
+        match setup.thinking {
+            Some(ThinkingMode::Off) if self.always_thinks => notices.push(always_thinks(model)),
+            Some(ThinkingMode::Budget(_)) if self.is_adaptive => notices.push(ignored(format!(
+                "The thinking budget has no effect: {model} sets its own. Use effort."
+            ))),
+            _ => {}
+        }
+        notices
+    }
+}
+
+/// The notice for a model that thinks although the request says not to.
+pub fn always_thinks(model: &str) -> Notice {
+    ignored(format!("Thinking cannot be turned off on {model}."))
+}
+
+fn ignored(message: String) -> Notice {
+    Notice::new(NoticeKind::OptionIgnored, message)
+}
