@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::notes::{Note, Store};
 use crate::run_dir::RunDir;
-use crate::{Claude, Cli, tools, transcript};
+use crate::{Claude, Cli, Mode, tools, transcript};
 
 /// The smallest thinking budget. The API refuses one that is not below the output cap.
 const MIN_THINKING_BUDGET: u32 = 1024;
@@ -46,6 +46,7 @@ impl Import {
     pub fn write(
         claude: &Claude,
         backend: &str,
+        mode: Mode,
         cli: Cli,
         launch: Launch,
         model: Option<String>,
@@ -70,7 +71,7 @@ impl Import {
             let (path, file) = dir.create_file(&format!("{session}.jsonl"))?;
             let (file, messages) =
                 (BufWriter::with_capacity(64 << 10, file), launch.history.messages());
-            Ok((transcript::write(file, session, &model, messages, &notes)?, path, dir))
+            Ok((transcript::write(file, mode, session, &model, messages, &notes)?, path, dir))
         };
         let (last_entry, transcript, dir) =
             write().map_err(|error| Error::io(format!("write to {}", home.display()), error))?;

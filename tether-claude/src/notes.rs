@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tether_core::backend::{Digest, History};
+use tether_core::backend::{Digest, History, Mark};
 use tether_core::{Json, private};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +29,9 @@ const MAX_RECORD_BYTES: usize = 256 << 10;
 
 /// Attachments that are the CLI's bookkeeping, or that hold the host's text.
 const NOT_NOTES: [&str; 3] = ["prompt_snapshot", "max_turns_reached", "queued_command"];
+
+/// The type under which a preface is stored. The CLI never sees it.
+const PREFACE: &str = "tether_preface";
 
 /// A transcript entry of the CLI's own, and its place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +50,18 @@ impl Note {
         let fields = kept.into_iter().filter_map(|key| Some((key, entry.get(key)?.clone())));
         (entry.str("type") == Some("attachment") && !NOT_NOTES.contains(&kind))
             .then(|| Self { after, entry: Json::object(fields) })
+    }
+
+    /// A block of `text` that the CLI has put before the user's words in the message `at`.
+    pub fn preface(at: usize, text: &str) -> Self {
+        let attachment = Json::object([("type", PREFACE.into()), ("text", text.into())]);
+        let entry = Json::object([("type", "attachment".into()), ("attachment", attachment)]);
+        Self { after: at, entry }
+    }
+
+    /// The text of a [`preface`](Self::preface).
+    pub fn as_preface(&self) -> Option<&str> {
+        self.entry.get("attachment").filter(|it| it.str("type") == Some(PREFACE))?.str("text")
     }
 }
 
@@ -84,13 +99,16 @@ impl Store {
 
     /// The notes of the longest prefix of `history` that was requested. They now live on.
     pub fn find(&self, model: &str, history: &History) -> Vec<Note> {
+        history.marks().find_map(|mark| self.at(model, history, mark)).unwrap_or_default()
+    }
+
+    /// The notes of the request that ended at `mark` of `history`, if there was one.
+    pub fn at(&self, model: &str, history: &History, mark: Mark) -> Option<Vec<Note>> {
         // Two projects may well open with the same words.
         let applies =
             |found: &Requested| found.working_dir == self.working_dir || history.has_reply();
-        let mut records =
-            history.marks().filter_map(|mark| self.read(&self.path(model, mark.digest)));
-        let notes = records.find(applies).map(|found| found.notes).unwrap_or_default();
-        notes.iter().filter_map(|note| Note::from_entry(note.after, &note.entry)).collect()
+        let notes = self.read(&self.path(model, mark.digest)).filter(applies)?.notes;
+        Some(notes.iter().filter_map(|note| Note::from_entry(note.after, &note.entry)).collect())
     }
 
     /// Keeps the notes of the request whose history ends in `end`.

@@ -11,6 +11,8 @@ use tether_core::{
     Block, Error, ErrorKind, Json, Message, Notice, NoticeKind, Result, Stop, Tool, ToolResult,
 };
 
+use crate::Mode;
+
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
 
@@ -20,19 +22,23 @@ const MAX_RESULT_CHARS: usize = 500_000;
 /// An older CLI cuts a tool's description at [`OLD_DESCRIPTION_CHARS`], and has no setting for it.
 const LONG_DESCRIPTIONS: Version = Version::new(2, 1, 280);
 const OLD_DESCRIPTION_CHARS: usize = 2048;
+const MAX_NAME_CHARS: usize = 64;
 
 /// The CLI drops a tool of this name without a word.
 const RESERVED: [&str; 1] = ["ToolSearch"];
 
-/// The name that the model knows a tool by. It depends on nothing but `name`, so it is the same in
+/// The name that the model knows a tool by. It depends on nothing else, so it is the same in
 /// every process, also for a tool that is only in the history.
-pub fn alias(name: &str) -> Cow<'_, str> {
+pub fn alias(name: &str, mode: Mode) -> Cow<'_, str> {
+    let prefix = mode.tool_prefix();
+    let room = MAX_NAME_CHARS - prefix.len();
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if (1..=64).contains(&name.len()) && name.chars().all(plain) && !RESERVED.contains(&name) {
-        return name.into();
+    if (1..=room).contains(&name.len()) && name.chars().all(plain) && !RESERVED.contains(&name) {
+        return if prefix.is_empty() { name.into() } else { format!("{prefix}{name}").into() };
     }
-    let stem: String = name.chars().take(48).map(|c| if plain(c) { c } else { '_' }).collect();
-    format!("{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
+    let stem: String =
+        name.chars().take(room - 16).map(|c| if plain(c) { c } else { '_' }).collect();
+    format!("{prefix}{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
 }
 
 /// Refuses, by name, a tool whose description a CLI of this version would cut.
@@ -55,20 +61,21 @@ pub(crate) fn check_descriptions(tools: &[Tool], version: &Version) -> Result<()
 #[derive(Debug)]
 pub struct Toolset {
     tools: Vec<Tool>,
+    mode: Mode,
     host_names: HashMap<String, Arc<str>>,
 }
 
 impl Toolset {
     /// Fails if one tool's alias is another's name.
-    pub fn new(tools: &[Tool]) -> Result<Self> {
+    pub fn new(tools: &[Tool], mode: Mode) -> Result<Self> {
         let mut host_names = HashMap::new();
         for Tool { name, .. } in tools {
-            if let Some(other) = host_names.insert(alias(name).into_owned(), name.clone()) {
+            if let Some(other) = host_names.insert(alias(name, mode).into_owned(), name.clone()) {
                 let message = format!("tools {name:?} and {other:?} get one alias; rename either");
                 return Err(Error::invalid(message));
             }
         }
-        Ok(Self { tools: tools.to_vec(), host_names })
+        Ok(Self { tools: tools.to_vec(), mode, host_names })
     }
 
     /// The host's name for the tool that the model calls `alias`.
@@ -81,7 +88,7 @@ impl Toolset {
         let meta = Json::from(json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS }));
         let entry = |tool: &Tool| {
             Json::object([
-                ("name", alias(&tool.name).as_ref().into()),
+                ("name", alias(&tool.name, self.mode)[self.mode.tool_prefix().len()..].into()),
                 ("description", tool.description.clone().into()),
                 ("inputSchema", tool.input_schema.clone()),
                 ("_meta", meta.clone()),
@@ -96,7 +103,8 @@ impl Toolset {
         if taken.len() >= self.tools.len() {
             return Ok(());
         }
-        let missing = self.tools.iter().filter(|tool| !taken.contains(&&*alias(&tool.name)));
+        let missing =
+            self.tools.iter().filter(|tool| !taken.contains(&&*alias(&tool.name, self.mode)));
         let names: Vec<_> = missing.map(|tool| &tool.name).collect();
         Err(Error::invalid(format!(
             "Claude Code would leave out the tools {names:?}; check their schemas, in which a \

@@ -39,6 +39,16 @@ impl Trail {
         self.reached.get_or_insert(self.staged);
     }
 
+    /// The CLI has put `text` before the user's words in the staged message.
+    pub fn preface(&mut self, text: &str) {
+        self.notes.push(Note::preface(self.staged, text));
+    }
+
+    /// The notes so far.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
     /// The request for `history` is made. Its notes are saved, now and as more of them come.
     pub fn request(&mut self, import: &Import, history: &History) {
         self.requested = Some((history.end().digest, self.staged));

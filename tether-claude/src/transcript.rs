@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tether_core::{Block, Message, Role};
 use uuid::Uuid;
 
+use crate::Mode;
 use crate::notes::Note;
 use crate::tools::alias;
 
@@ -17,6 +18,7 @@ use crate::tools::alias;
 /// The CLI drops the thinking of any model but the one it runs, so `model` has to be resolved.
 pub fn write(
     to: impl Write,
+    mode: Mode,
     session: Uuid,
     model: &str,
     messages: &[Message],
@@ -38,7 +40,7 @@ pub fn write(
                     id: format!("msg_import_{index}"),
                     role: Role::Assistant,
                     model,
-                    content: message.content.iter().map(with_alias).collect(),
+                    content: message.content.iter().map(|block| with_alias(block, mode)).collect(),
                     stop_reason: if has_calls { "tool_use" } else { "end_turn" },
                     usage: &usage,
                 },
@@ -49,21 +51,38 @@ pub fn write(
         // Any further split would have the CLI add a line break to the text before it.
         let results =
             message.content.partition_point(|block| matches!(block, Block::ToolResult(_)));
-        let parts = <[_; 2]>::from(message.content.split_at(results));
-        for content in parts.into_iter().filter(|part| !part.is_empty()) {
+        let (results, words) = message.content.split_at(results);
+        let notes = notes.iter().filter(|note| note.after == index);
+        let preface = notes.clone().find_map(Note::as_preface).map(Block::text);
+        let words: Vec<_> = preface.into_iter().chain(words.iter().cloned()).collect();
+        for content in [results, &words].into_iter().filter(|part| !part.is_empty()) {
             writer.entry(Entry::User { message: Words { role: Role::User, content } })?;
         }
-        for note in notes.iter().filter(|note| note.after == index) {
+        for note in notes.filter(|note| note.as_preface().is_none()) {
             writer.entry(&note.entry)?;
         }
+    }
+    // The UI invents a reply to a transcript with none, unless it ends in a failure. The model is
+    // never shown one of those.
+    if mode == Mode::Interactive && messages.is_empty() {
+        let message = Reply {
+            id: "msg_import_none".into(),
+            role: Role::Assistant,
+            model: "<synthetic>",
+            content: vec![Cow::Owned(Block::text("Ready."))],
+            stop_reason: "stop_sequence",
+            usage: &usage,
+        };
+        writer
+            .entry(json!({ "type": "assistant", "isApiErrorMessage": true, "message": message }))?;
     }
     writer.to.flush()?;
     Ok(writer.last.unwrap_or(session))
 }
 
-fn with_alias(block: &Block) -> Cow<'_, Block> {
+fn with_alias(block: &Block, mode: Mode) -> Cow<'_, Block> {
     let Block::ToolCall(call) = block else { return Cow::Borrowed(block) };
-    let Cow::Owned(name) = alias(&call.name) else { return Cow::Borrowed(block) };
+    let Cow::Owned(name) = alias(&call.name, mode) else { return Cow::Borrowed(block) };
     let mut call = call.clone();
     call.name = name.into();
     Cow::Owned(call.into())

@@ -14,7 +14,7 @@ use super::session::Session;
 use crate::options::Applied;
 use crate::owner::{Order, gone};
 use crate::tools::SERVER;
-use crate::{Claude, Cli, Import};
+use crate::{Claude, Cli, Import, Mode};
 
 pub(super) struct Start {
     pub(super) claude: Claude,
@@ -58,7 +58,14 @@ impl Start {
         loop {
             let is_guess = resolved.is_none();
             let (cli, launch) = (self.cli.clone(), self.launch.clone());
-            let import = Import::write(&self.claude, self.backend, cli, launch, resolved.take())?;
+            let import = Import::write(
+                &self.claude,
+                self.backend,
+                Mode::Print,
+                cli,
+                launch,
+                resolved.take(),
+            )?;
             let command = command(&import)?;
             let mut link =
                 Link::open(import, command, self.claude.debts().open(self.retired.clone()))?;

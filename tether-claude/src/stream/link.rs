@@ -17,7 +17,7 @@ use crate::child::Child;
 use crate::lines::{self, Line, Lines};
 use crate::mcp::Server;
 use crate::tools::Toolset;
-use crate::{Import, Trail};
+use crate::{Import, Mode, Trail};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
@@ -68,7 +68,7 @@ impl Link {
         command: Command,
         owes: watch::Sender<bool>,
     ) -> Result<Self> {
-        let mcp = Server::new(Toolset::new(&import.launch.setup.tools)?);
+        let mcp = Server::new(Toolset::new(&import.launch.setup.tools, Mode::Print)?);
         let (child, pipe, stdout) = Child::spawn(command)?;
         let (stdin, queue) = mpsc::channel(MAX_UNREAD_LINES);
         tokio::spawn(feed(pipe, queue));
