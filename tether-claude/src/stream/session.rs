@@ -49,10 +49,11 @@ impl<'a> Session<'a> {
     /// Returns once the process is of no more use.
     pub(super) async fn serve(mut self, mut orders: mpsc::Receiver<Order>) {
         loop {
+            let is_reply_waiting = matches!(self.staged, Some((_, Opening::Begun(_))));
             let order = tokio::select! {
                 // What the CLI has said comes first: it may be that it has ended.
                 biased;
-                frame = self.link.next() => match frame {
+                frame = self.link.next(), if !is_reply_waiting => match frame {
                     // It has answered a call by itself, or ended a turn that was parked.
                     Ok(Frame::Echo(_) | Frame::Result(_)) | Err(_) => return,
                     Ok(_) => continue,
@@ -131,6 +132,7 @@ impl<'a> Session<'a> {
                 }
                 Frame::Result(result) if result.str("terminal_reason") == Some(BRAKED) => {
                     self.link.set_brake(false)?;
+                    self.link.keep_opening();
                     return Ok(Opening::Say(Vec::new()));
                 }
                 Frame::Result(result) => return Err(self.failure(&result)),
