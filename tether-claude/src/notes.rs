@@ -5,6 +5,10 @@
 //! block on. For every request, the store keeps all notes that it held, under the digest of its
 //! history. An import replays those of the longest prefix that has been requested.
 //!
+//! A history that was never requested gets the notes that a new conversation would open with, after
+//! its first message. At its end they would move, and all of it be cached again, as soon as the user
+//! cancelled and added a word.
+//!
 //! The store is a cache. It holds no text of the conversation, and whatever is missing, stale or
 //! broken in it only costs the prompt cache. Its methods block.
 
@@ -17,7 +21,7 @@ use std::time::{Duration, SystemTime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tether_core::backend::{Digest, History, Mark};
-use tether_core::{Json, private};
+use tether_core::{Json, Role, private};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -99,7 +103,27 @@ impl Store {
 
     /// The notes of the longest prefix of `history` that was requested. They now live on.
     pub fn find(&self, model: &str, history: &History) -> Vec<Note> {
-        history.marks().find_map(|mark| self.at(model, history, mark)).unwrap_or_default()
+        self.known(model, history).unwrap_or_default()
+    }
+
+    /// As [`Store::find`], but `None` for a history whose notes the CLI would put in a bad place.
+    pub(crate) fn known(&self, model: &str, history: &History) -> Option<Vec<Note>> {
+        let requested = history.marks().find_map(|mark| self.at(model, history, mark));
+        requested.or_else(|| {
+            if !history.has_reply() {
+                return Some(Vec::new());
+            }
+            // Not renewed by its use, since it names a date.
+            let (Requested { notes, .. }, _) = self.read(&self.opening_path(model))?;
+            let first = history.messages().iter().position(|message| message.role == Role::User)?;
+            Some(notes.iter().filter_map(|note| Note::from_entry(first, &note.entry)).collect())
+        })
+    }
+
+    /// Keeps the notes that a conversation in this folder opens with.
+    pub(crate) fn save_opening(&self, model: &str, notes: Vec<Note>) {
+        let working_dir = self.working_dir.clone();
+        self.write(&self.opening_path(model), Requested { working_dir, notes });
     }
 
     /// The notes of the request that ended at `mark` of `history`, if there was one.
@@ -107,7 +131,7 @@ impl Store {
         // Two projects may well open with the same words.
         let applies =
             |found: &Requested| found.working_dir == self.working_dir || history.has_reply();
-        let notes = self.read(&self.path(model, mark.digest)).filter(applies)?.notes;
+        let notes = self.renew(&self.path(model, mark.digest)).filter(applies)?.notes;
         Some(notes.iter().filter_map(|note| Note::from_entry(note.after, &note.entry)).collect())
     }
 
@@ -121,7 +145,7 @@ impl Store {
 
     /// What `alias` last turned out to mean.
     pub fn resolve(&self, alias: &str) -> Option<String> {
-        self.read(&self.path(alias, self.scope)).map(|Alias { model }| model)
+        self.renew(&self.path(alias, self.scope)).map(|Alias { model }| model)
     }
 
     /// Keeps what `alias` means.
@@ -149,15 +173,24 @@ impl Store {
         self.dir.join(format!("{name:.40}.notes"))
     }
 
-    fn read<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
+    fn opening_path(&self, model: &str) -> PathBuf {
+        self.path(model, Digest::of([b"opening", self.working_dir.as_bytes()]))
+    }
+
+    /// Reads a record for a request, which is about to refresh the cache that it belongs to.
+    fn renew<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
+        let (body, file) = self.read(path)?;
+        let _ = file.set_modified(SystemTime::now());
+        Some(body)
+    }
+
+    fn read<T: DeserializeOwned>(&self, path: &Path) -> Option<(T, File)> {
         let file = File::options().read(true).write(true).open(path).ok()?;
         file.metadata().ok().filter(|file| age(file) < LIFETIME)?;
         let mut text = Vec::new();
         (&file).take(MAX_RECORD_BYTES as u64).read_to_end(&mut text).ok()?;
         let record: Record<T> = serde_json::from_slice(&text).ok()?;
-        // A request is about to refresh the cache that the record belongs to.
-        let _ = file.set_modified(SystemTime::now());
-        (record.version == FORMAT).then_some(record.body)
+        (record.version == FORMAT).then_some((record.body, file))
     }
 
     fn write(&self, path: &Path, body: impl Serialize) {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tether_core::backend::{Launch, Output};
-use tether_core::{Json, Notice, NoticeKind, Result};
+use tether_core::{Cause, Json, Notice, NoticeKind, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -49,14 +49,15 @@ impl Start {
         link.close().await;
     }
 
-    /// Only a running CLI can say what an alias means, so a first guess may cost a second start.
+    /// Only a running CLI can say what an alias means and which notes it opens with. While the store
+    /// knows neither, an import can take a second start.
     async fn connect(
         &self,
         command: impl Fn(&Import) -> Result<Command>,
     ) -> Result<(Link, Greeting)> {
         let mut resolved = None;
         loop {
-            let is_guess = resolved.is_none();
+            let is_first = resolved.is_none();
             let (cli, launch) = (self.cli.clone(), self.launch.clone());
             let import = Import::write(
                 &self.claude,
@@ -69,15 +70,18 @@ impl Start {
             let command = command(&import)?;
             let mut link =
                 Link::open(import, command, self.claude.debts().open(self.retired.clone()))?;
-            let greeted = self.retired.run_until_cancelled(greet(&mut link)).await;
-            match greeted.unwrap_or_else(|| Err(gone())) {
-                Ok(greeting) => match greeting.model() {
-                    Some(model) if !link.import.confirm(model) && is_guess => {
-                        resolved = Some(model.to_owned());
-                        link.close().await;
-                    }
-                    _ => return Ok((link, greeting)),
-                },
+            let started = async {
+                let greeting = greet(&mut link).await?;
+                let is_right = greeting.model().is_none_or(|model| link.import.confirm(model));
+                let again = is_first && (learn_opening(&mut link).await? || !is_right);
+                Ok((greeting, again))
+            };
+            match self.retired.run_until_cancelled(started).await.unwrap_or_else(|| Err(gone())) {
+                Ok((greeting, false)) => return Ok((link, greeting)),
+                Ok((_, true)) => {
+                    resolved = Some(link.import.model.clone());
+                    link.close().await;
+                }
                 Err(error) => {
                     link.close().await;
                     return Err(error);
@@ -85,6 +89,21 @@ impl Start {
             }
         }
     }
+}
+
+/// Rehearses a request only to see its notes, if the import lacks them. Returns whether it has some.
+async fn learn_opening(link: &mut Link) -> Result<bool> {
+    let Import { cli, launch, store, model, notes, .. } = &link.import;
+    // No call waits for this turn's reply, so the brake has to be one that is known to hold.
+    let may_rehearse = !cli.is_untested() && launch.cause != Cause::Probe;
+    if !may_rehearse || !notes.is_empty() || store.known(model, &launch.history).is_some() {
+        return Ok(false);
+    }
+    link.trail.stage(&launch.history);
+    link.say(&[])?;
+    while !matches!(link.next().await?, Frame::Result(_)) {}
+    link.keep_opening();
+    Ok(!link.trail.notes().is_empty())
 }
 
 async fn greet(link: &mut Link) -> Result<Greeting> {
