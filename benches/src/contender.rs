@@ -1,0 +1,128 @@
+//! Who is measured, and what each of them cannot do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use tether_backend_print::PrintBackend;
+use tether_core::{Backend, Message};
+
+use crate::Result;
+use crate::chat::{Chat, Host, Pipe, Remote, Restore};
+use crate::site::Site;
+
+/// Programs that are built apart from the harness.
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Programs {
+    /// The driver of the peer crates, from benches/peers
+    #[arg(long, value_name = "PATH")]
+    pub(crate) peers: Option<PathBuf>,
+
+    /// The `tether` program, for Pi
+    #[arg(long, value_name = "PATH")]
+    pub(crate) tether: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(into = "&str")]
+pub(crate) enum Name {
+    Floor,
+    Unstepped,
+    Print,
+    LabelledText,
+    ClaudeWrapper,
+    ClaudeAgentSdkRs,
+    PiDirect,
+    PiClaudeBridge,
+}
+
+impl From<Name> for &str {
+    fn from(name: Name) -> Self {
+        match name {
+            Name::Floor => "floor",
+            Name::Unstepped => "floor, no stepping",
+            Name::Print => "tether print",
+            Name::LabelledText => "labelled text",
+            Name::ClaudeWrapper => "claude-wrapper",
+            Name::ClaudeAgentSdkRs => "claude-agent-sdk-rs",
+            Name::PiDirect => "Pi, direct",
+            Name::PiClaudeBridge => "pi-claude-bridge",
+        }
+    }
+}
+
+/// What a measure asks of a contender, beyond a turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Nothing,
+    /// To take a history that it has not seen.
+    Import,
+    /// To run a tool of the host's.
+    Tool,
+}
+
+impl Name {
+    pub(crate) fn label(self) -> &'static str {
+        self.into()
+    }
+
+    pub(crate) fn runs_in_pi(self) -> bool {
+        matches!(self, Self::PiDirect | Self::PiClaudeBridge)
+    }
+
+    pub(crate) fn is_crate(self) -> bool {
+        matches!(self, Self::ClaudeWrapper | Self::ClaudeAgentSdkRs)
+    }
+
+    /// Why it cannot meet `need`, if it cannot.
+    pub(crate) fn lacks(self, need: Need) -> Option<&'static str> {
+        match need {
+            Need::Import if self.is_crate() => Some("takes no history"),
+            Need::Tool if self == Self::ClaudeWrapper => Some("no in-process tools"),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Contender {
+    pub(crate) name: Name,
+    pub(crate) site: Site,
+    pub(crate) programs: Programs,
+    /// It outlives a chat, as in a host: the CLI is asked for its version only once.
+    backend: Arc<dyn Backend>,
+}
+
+impl Contender {
+    pub(crate) async fn new(name: Name, programs: &Programs) -> Result<Self> {
+        Ok(Self::at(Site::new().await?, name, programs.clone()))
+    }
+
+    /// A new one of its kind, whose site counts launches.
+    pub(crate) async fn tracked(&self) -> Result<Self> {
+        let mut site = Site::new().await?;
+        site.claude = site.sandbox.tracked(&site.claude)?;
+        Ok(Self::at(site, self.name, self.programs.clone()))
+    }
+
+    fn at(mut site: Site, name: Name, programs: Programs) -> Self {
+        site.expects_tools = name.lacks(Need::Tool).is_none();
+        Self { name, backend: backend(name, &site), site, programs }
+    }
+
+    /// A chat that continues `past`. No CLI runs for it yet.
+    pub(crate) async fn open(&self, past: Vec<Message>) -> Result<Box<dyn Chat + '_>> {
+        let host = |past, restore| Host::new(self, self.backend.clone(), past, restore);
+        Ok(match self.name {
+            Name::Floor | Name::Unstepped => Box::new(Pipe::new(self, past).await?),
+            Name::LabelledText => Box::new(host(past, Restore::AsText)),
+            name if name.is_crate() || name.runs_in_pi() => Box::new(Remote::start(self).await?),
+            _ => Box::new(host(past, Restore::AsMessages)),
+        })
+    }
+}
+
+/// The backend that `name` runs on, with nothing learnt yet.
+pub(crate) fn backend(_name: Name, site: &Site) -> Arc<dyn Backend> {
+    Arc::new(PrintBackend::with_config(site.config()))
+}
