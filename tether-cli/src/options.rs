@@ -9,6 +9,7 @@ use clap::{Args, Command, ValueEnum};
 use tether_backend_print::PrintBackend;
 use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
+use tether_core::warming::{Warming, WarmingMode};
 use tether_core::{
     Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether, ThinkingDisplay,
 };
@@ -140,6 +141,29 @@ struct Processes {
     #[arg(long, env = "TETHER_HANDOFF_WAIT", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
     handoff_wait: Option<Duration>,
+
+    /// Keep the prompt cache of waiting conversations alive with probes, which use allowance
+    #[arg(long, env = "TETHER_WARM", value_name = "WHEN", value_parser = warming_modes())]
+    // The full path keeps clap from taking `None` for an absent flag.
+    #[arg(default_value = "off")]
+    warm: std::option::Option<WarmingMode>,
+
+    /// Probe more often than the cache's lifetime asks for
+    #[arg(long, env = "TETHER_WARM_INTERVAL", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
+    warm_interval: Option<Duration>,
+}
+
+impl Processes {
+    fn warming(&self) -> Result<Option<Warming>> {
+        if self.warm.is_none() && self.warm_interval.is_some() {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "--warm-interval has no effect without --warm",
+            ));
+        }
+        Ok(self.warm.map(|mode| set(Warming::new(mode), self.warm_interval, Warming::interval)))
+    }
 }
 
 impl Options {
@@ -184,6 +208,7 @@ impl Options {
         let builder = Tether::builder(backend).accounts(roster).observer(ledger);
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
+        let builder = builder.warming(processes.warming()?);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);
         let builder = set(builder, processes.idle_timeout, Builder::idle_timeout);
@@ -251,6 +276,11 @@ impl TypedValueParser for VariableName {
 fn thinking_displays() -> impl TypedValueParser<Value = ThinkingDisplay> {
     let names = ThinkingDisplay::ALL.iter().map(|display| display.as_str());
     PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+fn warming_modes() -> impl TypedValueParser<Value = Option<WarmingMode>> {
+    let names = WarmingMode::ALL.iter().map(|mode| mode.as_str());
+    PossibleValuesParser::new(["off"].into_iter().chain(names)).map(|name| name.parse().ok())
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {

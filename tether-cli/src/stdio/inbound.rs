@@ -49,6 +49,8 @@ pub(super) enum Op {
     Turn(Call),
     Prewarm(Call),
     Allowance { account: Option<String> },
+    Warm { conversation: String },
+    Warming,
 }
 
 /// A request, and the account that its frame names.
@@ -95,7 +97,14 @@ impl Op {
             Some("turn") => Call::from_frame(frame).map(Self::Turn),
             Some("prewarm") => Call::from_frame(frame).map(Self::Prewarm),
             Some("allowance") => Ok(Self::Allowance { account: text(frame, "account")? }),
-            _ => Err(Error::invalid("`op` must be one of: turn, cancel, prewarm, allowance")),
+            Some("warm") => match text(frame, "conversation")? {
+                Some(conversation) => Ok(Self::Warm { conversation }),
+                None => Err(Error::invalid("`warm` needs the `conversation` of an earlier turn")),
+            },
+            Some("warming") => Ok(Self::Warming),
+            _ => Err(Error::invalid(
+                "`op` must be one of: turn, cancel, prewarm, allowance, warm, warming",
+            )),
         }
     }
 }

@@ -46,6 +46,13 @@ impl Service {
                 exchange.unless_cancelled(self.tether.prewarm(self.request(call))).await?;
                 Ok(Done::Prewarm {})
             }
+            Op::Warm { conversation } => {
+                let probed = exchange.unless_cancelled(self.tether.warm(&conversation)).await?;
+                Ok(Done::Warm { hit: probed.hit, usage: probed.usage })
+            }
+            Op::Warming => Ok(Done::Warming {
+                leases: self.tether.leases().into_iter().map(Into::into).collect(),
+            }),
             Op::Allowance { account } => {
                 let allowance = self.tether.allowance(account.as_deref()).await?;
                 Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use serde::Serialize;
+use tether_core::warming::{Lease, Stopped};
 use tether_core::{
     Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Reply, Result, Route, Stop,
     Usage, clock,
@@ -51,6 +52,8 @@ impl From<Result<Done>> for Body {
 pub(super) enum Done {
     Turn(Box<Answer>),
     Prewarm {},
+    Warm { hit: bool, usage: Usage },
+    Warming { leases: Vec<LeaseStatus> },
     Allowance { allowance: Option<Allowance>, headers: Headers },
 }
 
@@ -86,6 +89,26 @@ impl Answer {
         let message = FinalMessage { message, stop_reason: stop, usage };
         let latency_ms = latency.as_micros() as f64 / 1000.0;
         Self { message, route, cause, id, model, account, latency_ms, headers: headers(allowance) }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct LeaseStatus {
+    conversation: Option<Arc<str>>,
+    account: Arc<str>,
+    model: Arc<str>,
+    in_tool: bool,
+    probes: u32,
+    next_probe_ms: Option<u64>,
+    stopped: Option<Stopped>,
+}
+
+impl From<Lease> for LeaseStatus {
+    fn from(lease: Lease) -> Self {
+        let Lease { conversation, account, model, in_tool, probes, next_probe, .. } = lease;
+        let (next_probe_ms, stopped) =
+            (next_probe.ok().map(|wait| wait.as_millis() as u64), next_probe.err());
+        Self { conversation, account, model, in_tool, probes, next_probe_ms, stopped }
     }
 }
 

@@ -10,3 +10,4 @@ mod ledger;
 mod lifetime;
 mod options;
 mod terminal;
+mod warming;
