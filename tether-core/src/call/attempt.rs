@@ -106,6 +106,7 @@ impl<'a> Attempt<'a> {
                     let message = "the backend cannot send this history as it is";
                     (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
                 }
+                Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
                 Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
             };
             if is_fresh {

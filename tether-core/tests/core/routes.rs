@@ -76,13 +76,14 @@ async fn a_changed_setting_takes_effect_at_once_also_during_a_tool() {
 #[tokio::test(start_paused = true)]
 async fn whatever_befalls_a_parked_process_the_call_is_imported_once() {
     type Mishap = fn(&Rig, &mut Chat);
-    let mishaps: [(Mishap, _); 7] = [
+    let mishaps: [(Mishap, _); 8] = [
         (|rig, _| rig.backend.set_identity(Identity::new("memory", "2")), Cause::BackendChanged),
         (|_, chat| chat.history[1] = Message::assistant("edited"), Cause::HistoryChanged),
         (|_, chat| chat.history[0] = Message::user("a summary"), Cause::NoProcess),
         (|rig, _| rig.backend.kill_processes(), Cause::Exited),
         (|rig, _| rig.backend.make_next_stage_inexact(), Cause::InexactInput),
         (|rig, _| rig.backend.fail_next_stage(error(ErrorKind::Protocol)), Cause::Failed),
+        (|rig, _| rig.backend.fail_next_stage(error(ErrorKind::Exited)), Cause::Exited),
         (|rig, _| rig.backend.fail_next_request(error(ErrorKind::Io)), Cause::Exited),
     ];
     for (mishap, cause) in mishaps {
