@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, Resettable, TypedValueParser};
 use clap::{Args, Command, ValueEnum};
 use tether_backend_print::PrintBackend;
+use tether_backend_sdk::SdkBackend;
 use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
 use tether_core::warming::{Warming, WarmingMode};
@@ -21,6 +22,8 @@ pub(crate) enum BackendName {
     /// `claude -p`, over pipes
     #[default]
     Print,
+    /// The official Agent SDK, in Node
+    Sdk,
 }
 
 /// Which Claude Code runs and how it is driven. Nothing here touches a login.
@@ -38,6 +41,10 @@ pub(crate) struct Installation {
     /// The Claude Code program [default: tether's own install, else `claude` on PATH]
     #[arg(long, env = "TETHER_CLAUDE", value_name = "PATH")]
     pub(crate) claude: Option<PathBuf>,
+
+    /// The folder whose node_modules holds the Agent SDK [default: tether's own install]
+    #[arg(long, env = "TETHER_AGENT_SDK", value_name = "DIR")]
+    pub(crate) agent_sdk: Option<PathBuf>,
 
     /// Refuse a Claude Code that is newer than any that tether was tested with
     #[arg(long, env = "TETHER_STRICT_VERSION", value_parser = BoolishValueParser::new())]
@@ -203,6 +210,10 @@ impl Options {
         let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
         let backend: Arc<dyn Backend> = match self.access.installation.backend {
             BackendName::Print => Arc::new(PrintBackend::with_config(config)),
+            BackendName::Sdk => {
+                let dir = self.access.installation.agent_sdk.clone();
+                Arc::new(set(SdkBackend::with_config(config), dir, SdkBackend::agent_sdk))
+            }
         };
         let Self { spending, processes, .. } = self;
         let builder = Tether::builder(backend).accounts(roster).observer(ledger);

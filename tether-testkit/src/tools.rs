@@ -20,6 +20,26 @@ pub fn claude(version: &str) -> PathBuf {
     find(format!("cli-{version}/node_modules/.bin/claude"))
 }
 
+/// The folder whose `node_modules` holds the Agent SDK of this version.
+///
+/// # Panics
+///
+/// As [`find`] does.
+#[track_caller]
+pub fn agent_sdk(version: impl std::fmt::Display) -> PathBuf {
+    find(format!("sdk-{version}"))
+}
+
+/// The Node that ran `scripts/test`, alone in its folder.
+///
+/// # Panics
+///
+/// As [`find`] does.
+#[track_caller]
+pub fn node() -> PathBuf {
+    find("bin/node")
+}
+
 /// `.tools/<path>`, in the working directory or the nearest folder above it that has it. Cargo
 /// runs a test in its package's folder.
 ///

@@ -9,5 +9,6 @@ mod host;
 mod ledger;
 mod lifetime;
 mod options;
+mod sdk;
 mod terminal;
 mod warming;

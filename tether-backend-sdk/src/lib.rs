@@ -1,0 +1,100 @@
+//! A tether backend that drives Claude Code through the official Agent SDK.
+//!
+//! It needs Node and the SDK, which is proprietary and so not part of this crate; see [`install`].
+//! The SDK runs the CLI that the [`Config`] names, not the one that it ships with.
+//!
+//! ```no_run
+//! use tether_backend_sdk::SdkBackend;
+//! use tether_core::{Message, Request, Tether};
+//!
+//! # async fn ask() -> tether_core::Result<()> {
+//! let tether = Tether::new(SdkBackend::new());
+//! let reply = tether.complete(Request::new("sonnet", [Message::user("Name a knot.")])).await?;
+//! println!("{}", reply.message.text());
+//! # Ok(())
+//! # }
+//! ```
+
+mod bridge;
+mod node;
+mod sdk;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use sdk::{SDK_VERSION, install};
+pub use tether_claude::Config;
+use tether_claude::{Claude, stream};
+use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+use tether_core::{Account, Backend, Result};
+
+use crate::bridge::Bridge;
+use crate::node::Node;
+
+const NAME: &str = "sdk";
+
+/// Runs Claude Code through the Agent SDK, with one Node process for each CLI.
+#[derive(Debug, Clone)]
+pub struct SdkBackend {
+    claude: Claude,
+    node: Arc<Node>,
+    sdk_dir: Option<PathBuf>,
+}
+
+impl SdkBackend {
+    /// The backend with the default [`Config`]. This does no I/O.
+    pub fn new() -> Self {
+        Self::with_config(Config::new())
+    }
+
+    /// The backend with these settings. This does no I/O.
+    pub fn with_config(config: Config) -> Self {
+        Self { claude: Claude::new(config), node: Node::new("node").into(), sdk_dir: None }
+    }
+
+    /// The folder whose `node_modules` holds the SDK. The default is where [`install`] puts it.
+    #[must_use]
+    pub fn agent_sdk(self, dir: impl Into<PathBuf>) -> Self {
+        Self { sdk_dir: Some(dir.into()), ..self }
+    }
+
+    /// The Node to run. The default is `node` on `PATH`.
+    #[must_use]
+    pub fn node(self, program: impl Into<PathBuf>) -> Self {
+        Self { node: Node::new(program).into(), ..self }
+    }
+
+    async fn bridge(&self) -> Result<Bridge> {
+        let node = self.node.locate(&self.claude).await?;
+        let sdk = sdk::locate(self.claude.config(), self.sdk_dir.as_deref()).await?;
+        Ok(Bridge { node, sdk })
+    }
+}
+
+impl Default for SdkBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Backend for SdkBackend {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::WARM
+    }
+
+    fn state_dir(&self) -> Option<&Path> {
+        self.claude.home()
+    }
+
+    async fn identity(&self, _: &Account) -> Result<Identity> {
+        // Only checked: the SDK has one version, and which Node runs it changes no request.
+        self.bridge().await?;
+        self.claude.identity(NAME, &self.claude.locate().await?)
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+        let bridge = self.bridge().await?;
+        stream::launch(&self.claude, NAME, launch, move |import| bridge.command(import)).await
+    }
+}
