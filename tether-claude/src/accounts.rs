@@ -35,7 +35,7 @@ use tether_core::{Account, Accounts, Error, ErrorKind, Result, Selection};
 
 pub use self::allowances::{AccountAllowance, Allowances};
 pub use self::removal::{Removal, Removed};
-pub use self::reports::{Listed, Overview, State, Status, Statuses};
+pub use self::reports::{Added, Listed, Overview, State, Status, Statuses};
 use crate::claude::unblock;
 use crate::login::{self, Method};
 use crate::settings::{self, Entry, Settings};
@@ -93,7 +93,7 @@ impl Roster {
 
     /// Adds an account. It is pending until [`login`](Self::login) or [`status`](Self::status)
     /// finds it logged in.
-    pub async fn add(&self, name: &str, method: Method) -> Result<()> {
+    pub async fn add(&self, name: &str, method: Method) -> Result<Added> {
         settings::check_name(name)?;
         method.check()?;
         let entry = Entry::new(name, method);
@@ -105,8 +105,9 @@ impl Roster {
                      `tether accounts login {name}`"
                 )));
             }
+            let added = Added { name: name.clone() };
             settings.accounts.push(entry);
-            Ok(())
+            Ok(added)
         })
         .await
     }

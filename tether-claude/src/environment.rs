@@ -85,16 +85,21 @@ impl Environment {
     }
 
     fn withholds(&self, name: &OsStr) -> bool {
-        // Windows ignores case.
-        let upper = name.to_string_lossy().to_ascii_uppercase();
-        WITHHELD_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
-            && !HARMLESS.contains(&upper.as_str())
-            && !self.passed.contains(name)
+        is_risky(name) && !self.passed.contains(name)
     }
 
     pub(crate) fn withheld(&self) -> Vec<String> {
+        self.names(|name| self.withholds(name))
+    }
+
+    /// The variables that would be withheld, had the host not passed them.
+    pub(crate) fn let_through(&self) -> Vec<String> {
+        self.names(|name| is_risky(name) && self.passed.contains(name))
+    }
+
+    fn names(&self, wanted: impl Fn(&OsStr) -> bool) -> Vec<String> {
         let set = self.inherited().into_iter().filter(|(_, value)| !value.is_empty());
-        let names = set.map(|(name, _)| name).filter(|name| self.withholds(name));
+        let names = set.map(|(name, _)| name).filter(|name| wanted(name));
         let names: BTreeSet<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();
         names.into_iter().collect()
     }
@@ -119,4 +124,11 @@ impl Environment {
         }
         Ok(())
     }
+}
+
+fn is_risky(name: &OsStr) -> bool {
+    // Windows ignores case.
+    let upper = name.to_string_lossy().to_ascii_uppercase();
+    WITHHELD_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
+        && !HARMLESS.contains(&upper.as_str())
 }

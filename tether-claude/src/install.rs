@@ -1,5 +1,7 @@
 //! Installs an npm package into a folder, such that the folder never holds half of it.
 //!
+//! [`OwnCli`] does that for Claude Code, with a trial before the swap and a way back. By hand:
+//!
 //! ```no_run
 //! use tether_claude::install::Package;
 //! use tether_claude::{CEILING, Config};
@@ -12,6 +14,8 @@
 //! # }
 //! ```
 
+mod own;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -21,6 +25,7 @@ use semver::Version;
 use tether_core::{Error, ErrorKind, Result, private};
 use tokio::process::Command;
 
+pub use self::own::{CliStatus, OwnCli, parse_version};
 use crate::claude::unblock;
 
 /// How much of npm's complaint an error repeats.
@@ -116,17 +121,37 @@ impl Staged {
 
     /// Puts the package in place of whatever the folder held.
     pub async fn commit(self) -> Result<()> {
-        unblock(move || self.swap().map_err(cannot_install(&self.folder))).await
+        let discarded = self.scratch.join("old");
+        self.commit_keeping(discarded).await
     }
 
-    fn swap(&self) -> io::Result<()> {
-        if !self.folder.exists() {
-            return fs::rename(&self.download, &self.folder);
+    /// As [`Self::commit`], but what the folder held takes the place of `previous`.
+    async fn commit_keeping(self, previous: PathBuf) -> Result<()> {
+        unblock(move || self.swap(&previous).map_err(cannot_install(&self.folder))).await
+    }
+
+    fn swap(&self, previous: &Path) -> io::Result<()> {
+        let Self { folder, download, .. } = self;
+        if !folder.exists() {
+            return fs::rename(download, folder);
         }
-        let replaced = self.scratch.join("old");
-        fs::rename(&self.folder, &replaced)?;
-        fs::rename(&self.download, &self.folder)
-            .or_else(|error| fs::rename(&replaced, &self.folder).and(Err(error)))
+        rename_all(&[
+            (previous, &self.scratch.join("older")),
+            (folder, previous),
+            (download, folder),
+        ])
+    }
+}
+
+/// Renames each that exists, in order. If one fails, those before it are undone.
+fn rename_all(moves: &[(&Path, &Path)]) -> io::Result<()> {
+    match moves {
+        [] => Ok(()),
+        [(from, _), rest @ ..] if !from.exists() => rename_all(rest),
+        [(from, to), rest @ ..] => {
+            fs::rename(from, to)?;
+            rename_all(rest).or_else(|error| fs::rename(to, from).and(Err(error)))
+        }
     }
 }
 

@@ -8,7 +8,8 @@
 //! let config = Config::new().working_dir("/srv/project").pass_env(["ANTHROPIC_BASE_URL"]);
 //! ```
 //!
-//! To offer several logins, see [`accounts`].
+//! To offer several logins, see [`accounts`]. [`models`], [`install`] and [`doctor`] are the
+//! rest of what the `tether` program offers its users.
 //!
 //! The other modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
 //! policy, an [`Import`] turns a history into a [`transcript`] with the CLI's [`notes`] in their old
@@ -19,6 +20,7 @@ pub mod child;
 mod claude;
 mod config;
 mod dialog;
+pub mod doctor;
 mod environment;
 mod errand;
 mod failure;
@@ -28,6 +30,7 @@ pub mod lines;
 pub mod login;
 pub mod mcp;
 mod mode;
+pub mod models;
 pub mod notes;
 pub mod options;
 pub mod owner;

@@ -62,7 +62,6 @@ pub enum Payer {
     /// A cloud provider or a gateway, by the token.
     Provider,
     /// The CLI has named a kind of login that tether does not know.
-    #[serde(other)]
     Unknown,
 }
 

@@ -1,10 +1,12 @@
 //! Finding the CLI, and the versions that it may have.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use semver::Version;
+use serde::{Serialize, Serializer};
 use tether_core::{Error, ErrorKind, Result};
 
 use crate::Config;
@@ -18,13 +20,15 @@ pub const CEILING: Version = Version::new(2, 1, 358);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A Claude Code that was found.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Cli {
     /// The program.
     pub path: PathBuf,
     /// What it says its version is.
+    #[serde(serialize_with = "as_text")]
     pub version: Version,
+    #[serde(skip)]
     pub(crate) stamp: Stamp,
 }
 
@@ -54,7 +58,7 @@ pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
     };
     found.ok_or_else(|| {
         let message = format!(
-            "Claude Code was not found: {fault}. Install it with \
+            "Claude Code was not found: {fault}. Install it with `tether cli install` or \
              `npm install -g @anthropic-ai/claude-code`, or name its path (`--claude`)"
         );
         Error::new(ErrorKind::NotInstalled, message)
@@ -102,11 +106,21 @@ impl Cli {
 
     fn unsupported(&self, fault: &str) -> Error {
         let message = format!(
-            "Claude Code {} at {} is {fault}; install a tested one with \
+            "Claude Code {} at {} is {fault}; install a tested one with `tether cli install` or \
              `npm install -g @anthropic-ai/claude-code@{CEILING}`",
             self.version,
             self.path.display(),
         );
         Error::new(ErrorKind::UnsupportedVersion, message)
     }
+}
+
+impl fmt::Display for Cli {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.version, self.path.display())
+    }
+}
+
+pub(crate) fn as_text<S: Serializer>(version: &Version, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(version)
 }

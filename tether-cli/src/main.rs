@@ -1,10 +1,16 @@
 //! The `tether` program. Each subcommand is a module with its `Args` and a `run`.
 
+mod accounts;
 mod agent;
+mod allowance;
 mod chat;
+mod cli;
 mod completions;
+mod console;
 mod demo;
+mod doctor;
 mod ledger;
+mod models;
 mod options;
 mod stdio;
 mod terminal;
@@ -45,6 +51,16 @@ enum Command {
     Stdio(stdio::Args),
     /// Show requests, cache share and what imports have cost
     Ledger(ledger::Args),
+    /// Manage your logins
+    Accounts(accounts::Args),
+    /// Show how much of each account's plan is used
+    Allowance(allowance::Args),
+    /// List the models, with their effort levels and limits
+    Models(models::Args),
+    /// Install Claude Code for tether, or roll that back
+    Cli(cli::Args),
+    /// Check the installation, the login and who pays
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -56,6 +72,11 @@ impl Command {
             Self::Chat(args) => chat::run(args).await,
             Self::Stdio(args) => stdio::run(args).await,
             Self::Ledger(args) => ledger::run(args).await,
+            Self::Accounts(args) => accounts::run(args).await,
+            Self::Allowance(args) => allowance::run(args).await,
+            Self::Models(args) => models::run(args).await,
+            Self::Cli(args) => cli::run(args).await,
+            Self::Doctor(args) => doctor::run(args).await,
             Self::Completions(args) => completions::run(args, Program::command()),
         }
     }

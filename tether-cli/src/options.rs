@@ -67,7 +67,7 @@ pub(crate) struct Access {
 
     /// The login to use [default: the one set with `tether accounts switch`]
     #[arg(long, env = "TETHER_ACCOUNT", value_name = "NAME", help_heading = "Who pays")]
-    account: Option<String>,
+    pub(crate) account: Option<String>,
 
     /// Let Claude Code see this inherited ANTHROPIC_* or CLAUDE* variable; repeatable
     #[arg(long, env = "TETHER_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
@@ -79,6 +79,10 @@ impl Access {
     pub(crate) fn config(&self) -> Config {
         let names = self.pass_env.iter().filter(|name| !name.is_empty()).cloned();
         self.installation.config().pass_env(names)
+    }
+
+    pub(crate) fn roster(&self) -> Roster {
+        self.roster_with(self.config())
     }
 
     fn roster_with(&self, config: Config) -> Roster {

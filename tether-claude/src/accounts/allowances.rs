@@ -33,9 +33,13 @@ pub struct AccountAllowance {
 }
 
 impl Roster {
-    /// What the guard has stored about each account. This makes no request.
-    pub async fn allowances(&self) -> Result<Allowances> {
-        let (store, entries) = (self.store()?, self.settings().await?.accounts);
+    /// What the guard has stored about one account, or about each. This makes no request.
+    pub async fn allowances(&self, only: Option<&str>) -> Result<Allowances> {
+        let (store, settings) = (self.store()?, self.settings().await?);
+        let entries = match only {
+            Some(name) => vec![settings.entry(name)?.clone()],
+            None => settings.accounts,
+        };
         let load = move |name: String| {
             let standing = store.load(&name);
             let standing = standing.map_err(|error| Error::io("read the allowance", error))?;

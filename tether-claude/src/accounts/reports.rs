@@ -111,6 +111,21 @@ impl fmt::Display for Overview {
     }
 }
 
+/// A new account, which is pending.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Added {
+    /// The user's name for it.
+    pub name: String,
+}
+
+impl fmt::Display for Added {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        write!(f, "Account {name:?} is added, and pending until `tether accounts login {name}`.")
+    }
+}
+
 /// What Claude Code has just said about an account.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

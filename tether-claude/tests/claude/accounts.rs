@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tether_claude::accounts::{Removal, Roster};
+use tether_claude::doctor::{self, Verdict};
 use tether_claude::login::Method;
 use tether_core::guard::{FileStore, GuardStore};
 use tether_core::{Accounts, ErrorKind};
@@ -85,6 +86,7 @@ async fn a_broken_file_is_named_and_kept() {
         (b"{\n\"failover\": true,\n}", "line 3"),
         (b"{\"failover\": \"yes\"}", "expected a boolean"),
         (b"", "EOF"),
+        (br#"{"accounts": [{"name": "a", "payer": "Subscription"}]}"#, "`subscription`"),
         (b"[]", "expected a map"),
         (b"\xff\xfe{\0}\0", "UTF-8"),
         (br#"{"version": 2, "accounts": 7}"#, "newer tether"),
@@ -185,4 +187,23 @@ async fn the_users_own_profile_is_never_touched() {
         }
     }
     assert!(desk.path(".claude/login").exists() && work.join("login").exists());
+}
+
+#[tokio::test]
+async fn the_doctor_finds_twins_and_left_over_profiles() {
+    let desk = Desk::new();
+    let roster = desk.ready(&["work", "twin", "gone"]).await.prefer("work");
+    roster.remove("gone", Removal::default(), &User::types(&[])).await.unwrap();
+
+    // A host may run it on any thread.
+    let report = tokio::spawn(async move { doctor::examine_accounts(&roster).await });
+    let report = report.await.unwrap();
+    let warnings = report.checks.iter().filter(|check| check.verdict == Verdict::Warning);
+    let warnings: Vec<_> = warnings.map(|check| check.message.as_str()).collect();
+    let [no_login, twins, left_over] = warnings[..] else { panic!("{report}") };
+    assert!(report.is_healthy() && no_login.contains("login default"), "{report}");
+    assert!(
+        twins.contains(r#""work" and "twin""#) && left_over.contains("--purge gone"),
+        "{report}"
+    );
 }

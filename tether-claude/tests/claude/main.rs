@@ -11,6 +11,7 @@ mod failure;
 #[cfg(unix)]
 mod login;
 mod notes;
+mod send;
 mod tools;
 #[cfg(unix)]
 mod version;

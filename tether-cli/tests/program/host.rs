@@ -48,6 +48,13 @@ impl Machine {
         self.command(TETHER, arguments)
     }
 
+    /// The JSON of a command that must succeed.
+    pub(crate) async fn report(&self, arguments: &[&str]) -> Value {
+        let finished = finish(self.tether(arguments).arg("--json"), "").await;
+        assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+        finished.stdout.parse().unwrap()
+    }
+
     pub(crate) fn host(&self) -> Host {
         Host::start(&mut self.tether(&["stdio"]))
     }

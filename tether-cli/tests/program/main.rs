@@ -2,10 +2,13 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
+mod accounts;
 mod chat;
 mod demo;
+mod doctor;
 mod frames;
 mod host;
+mod install;
 mod ledger;
 mod lifetime;
 mod options;

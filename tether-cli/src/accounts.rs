@@ -1,0 +1,147 @@
+//! `tether accounts`: the user's logins.
+
+use clap::{Subcommand, ValueEnum};
+use tether_claude::accounts::{Removal, Roster, Statuses, TERMS_WARNING};
+use tether_claude::login::Method;
+use tether_claude::{Dialog, doctor};
+use tether_core::Result;
+
+use crate::console::{Console, Format};
+use crate::options::Access;
+use crate::terminal::interruptible;
+
+const EXAMPLES: &str = "\
+Examples:
+  tether accounts add work --email ada@example.com
+  tether accounts login work
+  tether accounts switch work
+
+`default` is the login that Claude Code already has.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_args(|arg| arg.global(true)))]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    /// Show the accounts as they are stored
+    List,
+    /// Add an account, which is pending until it is logged in
+    Add {
+        /// Up to 32 of a-z, 0-9, - and _
+        name: String,
+        #[command(flatten)]
+        method: MethodFlags,
+    },
+    /// Run Claude Code's login for an account
+    Login {
+        /// The account [default: the selected one]
+        name: Option<String>,
+        /// Log in to each added account that has no login
+        #[arg(long, conflicts_with_all = ["name", "MethodFlags"])]
+        all: bool,
+        #[command(flatten)]
+        method: MethodFlags,
+    },
+    /// Ask Claude Code who is logged in
+    Status {
+        /// The account [default: all of them]
+        name: Option<String>,
+    },
+    /// Make an account the default, from the next turn on
+    Switch {
+        /// The account
+        name: String,
+    },
+    /// Let a call at a limit move to another of your subscriptions
+    Failover { setting: Setting },
+    /// Remove an account; its profile and login stay, unless you say otherwise
+    Remove {
+        /// The account
+        name: String,
+        /// Log it out first
+        #[arg(long)]
+        revoke: bool,
+        /// Delete its profile, and forget its latched overage
+        #[arg(long)]
+        purge: bool,
+        /// Ask no question
+        #[arg(long)]
+        force: bool,
+    },
+    /// Check every account's login and profile
+    Doctor,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Setting {
+    On,
+    Off,
+}
+
+#[derive(Debug, clap::Args)]
+struct MethodFlags {
+    /// Fill in this address on the login page
+    #[arg(long, value_name = "ADDRESS")]
+    email: Option<String>,
+    /// Log in through your organization's single sign-on
+    #[arg(long)]
+    sso: bool,
+    /// Log in to the Anthropic Console, which bills every token
+    #[arg(long)]
+    console: bool,
+}
+
+impl MethodFlags {
+    /// `None` if no flag was given.
+    fn given(self) -> Option<Method> {
+        let mut method = Method::default();
+        (method.email, method.sso, method.console) = (self.email, self.sso, self.console);
+        (method != Method::default()).then_some(method)
+    }
+}
+
+pub(crate) async fn run(Args { action, format, access }: Args) -> Result<()> {
+    interruptible(act(action.unwrap_or(Action::List), &access.roster(), format)).await
+}
+
+async fn act(action: Action, roster: &Roster, format: Format) -> Result<()> {
+    let console = Console::new();
+    match action {
+        Action::List => format.print(&roster.list().await?),
+        Action::Add { name, method } => {
+            format.print(&roster.add(&name, method.given().unwrap_or_default()).await?)
+        }
+        Action::Login { all: true, .. } => format.print(&roster.login_all(&console).await?),
+        Action::Login { name, method, .. } => {
+            format.print(&roster.login(name.as_deref(), method.given(), &console).await?)
+        }
+        Action::Status { name: None } => format.print(&roster.statuses().await?),
+        Action::Status { name } => {
+            format.print(&Statuses::from(roster.status(name.as_deref()).await?))
+        }
+        Action::Switch { name } => format.print(&roster.switch(&name).await?),
+        Action::Failover { setting } => {
+            if setting == Setting::On {
+                console.tell(TERMS_WARNING).await;
+            }
+            format.print(&roster.set_failover(setting == Setting::On).await?)
+        }
+        Action::Remove { name, revoke, purge, force } => {
+            let mut how = Removal::default();
+            (how.revoke, how.purge, how.force) = (revoke, purge, force);
+            format.print(&roster.remove(&name, how, &console).await?)
+        }
+        Action::Doctor => {
+            let report = doctor::examine_accounts(roster).await;
+            format.print(&report).and_then(|()| crate::doctor::passed(report.is_healthy()))
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! `tether allowance`: what the overage guard knows.
+
+use tether_core::Result;
+
+use crate::console::Format;
+use crate::options::Access;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub(crate) async fn run(Args { format, access }: Args) -> Result<()> {
+    format.print(&access.roster().allowances(access.account.as_deref()).await?)
+}

@@ -1,0 +1,100 @@
+//! Whether a Claude Code keeps tether's promises, tried against the stand-in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tether_backend_print::PrintBackend;
+use tether_claude::{Cli, Config};
+use tether_core::{Error, ErrorKind, Message, Reply, Request, Result, Route, Stop, Tether, Tool};
+use tether_testkit::sandbox::{PASSED, Sandbox};
+use tether_testkit::upstream::{Recorded, Response, Upstream, call, thinking};
+
+const MODEL: &str = "sonnet";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs `candidate` with a cleared environment, a scratch home and a placeholder token.
+pub(crate) async fn qualify(candidate: Cli) -> Result<()> {
+    let sandbox = Sandbox::new().map_err(|error| Error::io("make a scratch folder", error))?;
+    let upstream = Upstream::start().await;
+    let upstream = upstream.map_err(|error| Error::io("listen on loopback", error))?;
+    let config = Config::new().environment(sandbox.env(upstream.url())).pass_env(PASSED);
+    let config = config.claude(candidate.path).home(sandbox.data()).working_dir(sandbox.work());
+    let backend = PrintBackend::with_config(config);
+    let tether = Tether::builder(backend).spares(false).idle_timeout(PATIENCE).build();
+
+    let mut trial = Trial { tether, upstream, calls: 0 };
+    let outcome = trial.run().await;
+    trial.tether.shutdown().await;
+    outcome.and_then(|()| trial.count())
+}
+
+struct Trial {
+    tether: Tether,
+    upstream: Upstream,
+    calls: usize,
+}
+
+impl Trial {
+    async fn run(&mut self) -> Result<()> {
+        let mut history = vec![Message::user("Read the note.")];
+        let calling = Response::blocks([thinking("Reading."), call("toolu_1", "read", json!({}))]);
+        let (reply, first) = self.call("the tool loop", &history, calling).await?;
+        let results = Message::results(reply.message.calls().map(|call| call.result("A note.")));
+        require(reply.stop == Stop::ToolUse, "the model's tool call did not arrive")?;
+        history.extend([reply.message, results]);
+
+        let (reply, mid_loop) =
+            self.call("the tool loop", &history, Response::text("Read.")).await?;
+        require(reply.route == Route::Handoff, "it did not wait for the tool's result")?;
+        let is_whole = mid_loop.result_text("toolu_1").is_some_and(|text| text.contains("A note."));
+        require(is_whole, "the tool's result did not reach the model")?;
+        history.extend([reply.message, Message::user("Thank you.")]);
+
+        let (reply, idle) = self.call("a warm turn", &history, Response::text("Welcome.")).await?;
+        require(reply.route == Route::Append, "it did not stay warm between turns")?;
+        let grows = mid_loop.lost_since(&first).is_empty() && idle.lost_since(&mid_loop).is_empty();
+        require(grows, "a warm turn would lose the prompt cache")?;
+
+        // The process has moved past both histories, so each needs a new one.
+        for (history, warm) in [(&history[..], idle), (&history[..3], mid_loop)] {
+            let (_, imported) = self.call("an import", history, Response::text("Again.")).await?;
+            require(imported.prompt() == warm.prompt(), "an import would lose the prompt cache")?;
+        }
+
+        let cut = Response::text("A long").stop("max_tokens");
+        let (reply, _) = self.call("a cut reply", &history, cut).await?;
+        require(reply.stop == Stop::MaxTokens, "a cut reply was not reported as one")?;
+        history.extend([reply.message, Message::user("Go on.")]);
+        self.call("the turn after a cut reply", &history, Response::text("answer.")).await.map(drop)
+    }
+
+    async fn call(
+        &mut self,
+        step: &str,
+        history: &[Message],
+        response: Response,
+    ) -> Result<(Reply, Arc<Recorded>)> {
+        self.upstream.script([response]);
+        let tool = Tool::new("read", "Reads the note.", json!({"type": "object"}));
+        let request = Request::new(MODEL, history).system("Be brief.").tools([tool]);
+        let reply = self.tether.complete(request).await;
+        let reply = reply.map_err(|error| failed(format!("it failed in {step} ({error})")))?;
+        self.calls += 1;
+        self.count()?;
+        Ok((reply, self.upstream.last().ok_or_else(|| failed("it made no request"))?))
+    }
+
+    fn count(&self) -> Result<()> {
+        let (requests, calls) = (self.upstream.count(), self.calls);
+        require(requests == calls, &format!("it made {requests} requests for {calls} call(s)"))
+    }
+}
+
+fn require(holds: bool, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(failed(fault)) }
+}
+
+fn failed(fault: impl Into<String>) -> Error {
+    Error::new(ErrorKind::UnsupportedVersion, fault)
+}

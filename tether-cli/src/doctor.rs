@@ -1,0 +1,71 @@
+//! `tether doctor`: what would stop a call, and whether the prompt cache survives an import.
+
+use std::fmt;
+
+use serde::Serialize;
+use tether_claude::doctor::{self, CacheReport, Report};
+use tether_core::{Error, ErrorKind, Result};
+
+use crate::console::{Console, Format};
+use crate::options::Options;
+use crate::terminal::interruptible;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Also measure the prompt cache, with 4 small requests on your login; asks first
+    #[arg(long)]
+    live: bool,
+    /// Do not ask first
+    #[arg(long, requires = "live")]
+    yes: bool,
+    /// The model for --live
+    #[arg(long, env = "TETHER_MODEL", default_value = "sonnet")]
+    model: String,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    #[serde(flatten)]
+    report: Report,
+    live: Option<CacheReport>,
+}
+
+/// The checks are shown before the question, so this is only what follows them.
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.live.iter().try_for_each(|live| write!(f, "\n{live}"))
+    }
+}
+
+pub(crate) async fn run(Args { live, yes, model, format, options }: Args) -> Result<()> {
+    let roster = options.access.roster();
+    let report = interruptible(async { Ok(doctor::examine(&roster).await) }).await?;
+    if !format.json {
+        format.print(&report)?;
+    }
+    let mut measured = Ok(None);
+    if live && report.is_healthy() {
+        measured = measure(&options, &model, &Console::new().always_yes(yes)).await.map(Some);
+    }
+    let findings = Findings { report, live: measured.as_ref().ok().cloned().flatten() };
+    if format.json || findings.live.is_some() {
+        format.print(&findings)?;
+    }
+    passed(findings.report.is_healthy() && measured?.is_none_or(|live| live.cache_kept))
+}
+
+async fn measure(options: &Options, model: &str, console: &Console) -> Result<CacheReport> {
+    let tether = options.tether().await?;
+    let measured = interruptible(doctor::measure_cache(&tether, model, console)).await;
+    tether.shutdown().await;
+    measured
+}
+
+pub(crate) fn passed(is_healthy: bool) -> Result<()> {
+    let failed = || Error::new(ErrorKind::Config, "a check has failed; the report has its remedy");
+    is_healthy.then_some(()).ok_or_else(failed)
+}

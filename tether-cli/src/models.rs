@@ -1,0 +1,25 @@
+//! `tether models`: what the selected account can use.
+
+use tether_claude::models;
+use tether_core::{Accounts, Result};
+
+use crate::console::Format;
+use crate::options::Access;
+use crate::terminal::{interruptible, spinner};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub(crate) async fn run(Args { format, access }: Args) -> Result<()> {
+    let roster = access.roster();
+    let models = interruptible(async {
+        let _spinner = spinner("asking Claude Code");
+        models::list(roster.claude(), &roster.select(None).await?.account).await
+    });
+    format.print(&models.await?)
+}
