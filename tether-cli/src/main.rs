@@ -12,6 +12,7 @@ mod doctor;
 mod ledger;
 mod models;
 mod options;
+mod pi;
 mod stdio;
 mod terminal;
 
@@ -61,6 +62,8 @@ enum Command {
     Cli(cli::Args),
     /// Check the installation, the login and who pays
     Doctor(doctor::Args),
+    /// Make Claude Code a provider of the Pi coding agent
+    Pi(pi::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -77,6 +80,7 @@ impl Command {
             Self::Models(args) => models::run(args).await,
             Self::Cli(args) => cli::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
+            Self::Pi(args) => pi::run(args).await,
             Self::Completions(args) => completions::run(args, Program::command()),
         }
     }

@@ -230,6 +230,10 @@ impl Options {
         Ok(set(builder, processes.handoff_wait, Builder::handoff_wait).build())
     }
 
+    pub(crate) fn thinking_display(&self) -> Option<ThinkingDisplay> {
+        self.behaviour.thinking_display
+    }
+
     /// Fills in what a request leaves open. `account` is the one that its host has named.
     pub(crate) fn complete(&self, request: Request, account: Option<&str>) -> Request {
         let display = request.setup().thinking_display.or(self.behaviour.thinking_display);

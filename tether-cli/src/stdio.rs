@@ -1,23 +1,24 @@
 //! `tether stdio`: one host, served over JSON lines.
 //!
 //! [`inbound`] and [`outbound`] are the frames, [`ops`] is what each op does, and [`server`] is the
-//! loop, which knows no op but `cancel`.
+//! loop, which knows no op but `cancel`. [`sidecar`] has the ops for Pi, on the same loop.
 
 mod inbound;
 mod ops;
 mod outbound;
 mod server;
+pub(crate) mod sidecar;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tether_core::{Error, Result};
+use tether_core::{Error, Result, Tether};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::ops::Service;
-use self::server::Server;
+use self::server::{Dialect, Server};
 use crate::options::Options;
 use crate::terminal;
 
@@ -40,9 +41,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { options }: Args) -> Result<()> {
+    serve(&options, |tether| Service { tether, options: options.clone() }).await
+}
+
+/// Serves standard input and output, until the input ends or a signal comes.
+async fn serve<D: Dialect>(options: &Options, dialect: impl FnOnce(Tether) -> D) -> Result<()> {
     let signal = termination().map_err(|error| Error::io("listen for signals", error))?;
     let tether = options.tether().await?;
-    let service = Arc::new(Service { tether: tether.clone(), options });
+    let service = Arc::new(dialect(tether.clone()));
     let stop = CancellationToken::new();
     let (frames, queue) = mpsc::channel(BUFFERED_FRAMES);
 

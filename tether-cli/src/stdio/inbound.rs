@@ -37,7 +37,7 @@ impl fmt::Display for Id {
 
 /// What a line asks for.
 #[derive(Debug)]
-pub(super) enum Inbound {
+pub(super) enum Inbound<Op> {
     Start(Id, Box<Op>),
     Cancel(Id),
     Invalid(Option<Id>, Error),
@@ -60,7 +60,7 @@ pub(super) struct Call {
     pub(super) account: Option<String>,
 }
 
-impl Inbound {
+impl<Op: for<'a> TryFrom<&'a Json, Error = Error>> Inbound<Op> {
     /// Reads a line. A blank one asks for nothing.
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
@@ -84,15 +84,17 @@ impl Inbound {
         if frame.str("op") == Some("cancel") {
             return Self::Cancel(id);
         }
-        match Op::from_frame(frame) {
+        match Op::try_from(frame) {
             Ok(op) => Self::Start(id, Box::new(op)),
             Err(error) => Self::Invalid(Some(id), error),
         }
     }
 }
 
-impl Op {
-    fn from_frame(frame: &Json) -> Result<Self> {
+impl TryFrom<&Json> for Op {
+    type Error = Error;
+
+    fn try_from(frame: &Json) -> Result<Self> {
         match frame.str("op") {
             Some("turn") => Call::from_frame(frame).map(Self::Turn),
             Some("prewarm") => Call::from_frame(frame).map(Self::Prewarm),

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbound::{Call, Id, Op};
 use super::outbound::{Answer, Body, Done, Frame, headers};
+use super::server::Dialect;
 use crate::options::Options;
 
 /// What all ops share.
@@ -27,19 +28,34 @@ pub(super) struct Exchange {
 
 impl Exchange {
     /// Waits while the host is behind.
-    async fn send(&self, body: Body) {
+    pub(super) async fn send(&self, body: Body) {
         // If the host is gone, the op is being cancelled already.
         self.frames.send(Frame { id: Some(self.id.clone()), body }).await.ok();
     }
 
-    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let outcome = self.cancel.run_until_cancelled(work).await;
         outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the op was cancelled")))
     }
 }
 
+impl Dialect for Service {
+    type Op = Op;
+
+    async fn serve(&self, op: Op, exchange: &Exchange) -> Result<Body> {
+        self.perform(op, exchange).await.map(Body::Done)
+    }
+
+    fn failure(error: Error) -> Body {
+        Body::Error(error.into())
+    }
+}
+
 impl Service {
-    pub(super) async fn perform(&self, op: Op, exchange: &Exchange) -> Result<Done> {
+    async fn perform(&self, op: Op, exchange: &Exchange) -> Result<Done> {
         match op {
             Op::Turn(call) => self.turn(call, exchange).await,
             Op::Prewarm(call) => {

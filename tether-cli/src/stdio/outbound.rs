@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
-    Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Reply, Result, Route, Stop,
-    Usage, clock,
+    Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Reply, Route, Stop, Usage,
+    clock,
 };
 use tokio::sync::mpsc;
 
@@ -29,6 +29,8 @@ pub(super) enum Body {
     Notice(Notice),
     Done(Done),
     Error(Failure),
+    #[serde(untagged)]
+    Pi(tether_pi::Frame),
 }
 
 impl From<Event> for Body {
@@ -37,12 +39,6 @@ impl From<Event> for Body {
             Event::Notice(notice) => Self::Notice(notice),
             event => Self::Event(event),
         }
-    }
-}
-
-impl From<Result<Done>> for Body {
-    fn from(verdict: Result<Done>) -> Self {
-        verdict.map_or_else(|error| Self::Error(error.into()), Self::Done)
     }
 }
 

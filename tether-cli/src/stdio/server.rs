@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use tether_claude::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Error, Result};
+use tether_core::{Error, Json, Result};
 use tokio::io::AsyncRead;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::inbound::{Id, Inbound, Op};
-use super::ops::{Exchange, Service};
-use super::outbound::Frame;
+use super::inbound::{Id, Inbound};
+use super::ops::Exchange;
+use super::outbound::{Body, Frame};
 
 /// More ops than this are refused.
 const MAX_OPEN: usize = 1024;
@@ -23,8 +23,19 @@ const MAX_OPEN: usize = 1024;
 /// Input pauses at this many unread verdicts. Only a flood of refusals can reach it.
 const MAX_UNREAD: usize = 2 * MAX_OPEN;
 
-pub(super) struct Server {
-    service: Arc<Service>,
+/// The ops that one kind of host can ask for, and how it is told of a failure.
+pub(super) trait Dialect: Send + Sync + 'static {
+    type Op: for<'a> TryFrom<&'a Json, Error = Error> + Send;
+
+    /// Performs an op, and gives its `done`.
+    fn serve(&self, op: Self::Op, exchange: &Exchange)
+    -> impl Future<Output = Result<Body>> + Send;
+
+    fn failure(error: Error) -> Body;
+}
+
+pub(super) struct Server<D> {
+    service: Arc<D>,
     frames: mpsc::Sender<Frame>,
     stop: CancellationToken,
     /// The ids whose verdict has not gone out yet.
@@ -33,9 +44,9 @@ pub(super) struct Server {
     verdicts: VecDeque<Frame>,
 }
 
-impl Server {
+impl<D: Dialect> Server<D> {
     pub(super) fn new(
-        service: Arc<Service>,
+        service: Arc<D>,
         frames: mpsc::Sender<Frame>,
         stop: CancellationToken,
     ) -> Self {
@@ -101,20 +112,20 @@ impl Server {
         }
     }
 
-    fn start(&mut self, id: Id, op: Op) {
+    fn start(&mut self, id: Id, op: D::Op) {
         let cancel = self.stop.child_token();
         self.open.insert(id.clone(), cancel.clone());
         let exchange = Exchange { id, frames: self.frames.clone(), cancel };
         let service = self.service.clone();
         self.running.spawn(async move {
-            let body = service.perform(op, &exchange).await.into();
+            let body = service.serve(op, &exchange).await.unwrap_or_else(D::failure);
             Frame { id: Some(exchange.id), body }
         });
     }
 
     fn refuse(&mut self, id: Option<Id>, error: Error) {
         self.open.extend(id.clone().map(|id| (id, CancellationToken::new())));
-        self.verdicts.push_back(Frame { id, body: Err(error).into() });
+        self.verdicts.push_back(Frame { id, body: D::failure(error) });
     }
 
     /// Takes the next verdict and frees its id, which the host may use again as soon as it reads.

@@ -12,6 +12,7 @@ mod install;
 mod ledger;
 mod lifetime;
 mod options;
+mod pi;
 mod sdk;
 mod terminal;
 mod warming;

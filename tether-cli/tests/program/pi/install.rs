@@ -1,0 +1,36 @@
+//! `tether pi install` and `uninstall`.
+
+use std::fs;
+
+use super::driver::NEWEST;
+use crate::host::{Machine, TETHER, finish};
+
+#[tokio::test]
+async fn any_path_is_data_and_pis_folder_can_be_moved() {
+    let machine = Machine::new().await;
+    let folder = machine.sandbox.data().join("a \"b\" 'c' \\ `${d}` $& é\u{2028}\n*/");
+    let program = folder.join("tether");
+    fs::create_dir(&folder).unwrap();
+    // Another process copies it, so that no fork of this one holds it open for writing.
+    let program = program.to_str().unwrap();
+    assert_eq!(finish(&mut machine.command("cp", &[TETHER, program]), "").await.code, Some(0));
+
+    let moved = [("PI_CODING_AGENT_DIR", "~/my agent")];
+    let file = machine.sandbox.home().join("my agent/extensions/tether.ts");
+    let installed = finish(machine.command(program, &["pi", "install"]).envs(moved), "").await;
+    assert!(installed.stdout.contains(file.to_str().unwrap()), "{}", installed.stderr);
+    let answered = finish(machine.pi(NEWEST, &["-p", "Hi"]).envs(moved), "").await;
+    assert_eq!(answered.stdout, "ok\n", "{}", answered.stderr);
+
+    for said in ["Removed", "Nothing to remove"] {
+        let removed = finish(machine.tether(&["pi", "uninstall"]).envs(moved), "").await;
+        assert!(removed.stdout.starts_with(said) && removed.code == Some(0) && !file.exists());
+    }
+}
+
+#[tokio::test]
+async fn an_extension_from_another_release_is_told_what_to_do() {
+    let machine = Machine::new().await;
+    let refused = finish(&mut machine.tether(&["pi", "serve", "--protocol", "0"]), "").await;
+    assert!(refused.code == Some(1) && refused.stderr.contains("`tether pi install`"));
+}

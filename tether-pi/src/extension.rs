@@ -1,0 +1,132 @@
+//! The file that Pi loads, and its place in Pi's agent folder.
+
+use std::path::{self, Path, PathBuf};
+use std::{env, fs, io};
+
+use serde_json::json;
+use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::{Error, ErrorKind, Result, private};
+
+use crate::Complaint;
+
+/// The version of the frames between extension and sidecar. It rises with each change that an
+/// installed extension could not follow.
+pub const PROTOCOL: u32 = 1;
+
+const SOURCE: &str = include_str!("../extension/tether.ts");
+const SETUP_LINE: &str = "declare const SETUP: Setup;";
+
+/// How an installed file starts. Later releases know their own file by it, so it never changes.
+const MARK: &str = "// Written by `tether pi install`.";
+
+/// The extension in one agent folder, installed or not. Its methods block.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Extension {
+    path: PathBuf,
+}
+
+impl Extension {
+    /// The extension in this agent folder. A leading `~` is the home folder, as it is for Pi.
+    pub fn in_folder(agent_folder: &Path) -> Result<Self> {
+        let folder = match agent_folder.strip_prefix("~") {
+            Err(_) => agent_folder.to_owned(),
+            Ok(rest) => env::home_dir().map(|home| home.join(rest)).ok_or_else(|| {
+                Error::new(ErrorKind::Config, "there is no home folder; name Pi's agent folder")
+            })?,
+        };
+        Ok(Self { path: folder.join("extensions").join("tether.ts") })
+    }
+
+    /// Where the file is, or would be.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes the extension, which will run `program pi serve`. It replaces an earlier install,
+    /// and no other file.
+    pub fn install(&self, program: &Path) -> Result<()> {
+        self.is_installed()?;
+        private::replace(&self.path, source(program)?.as_bytes())
+            .map_err(|error| self.cannot("write", error))
+    }
+
+    /// Removes the extension, and says whether it was there.
+    pub fn uninstall(&self) -> Result<bool> {
+        let was_installed = self.is_installed()?;
+        if was_installed {
+            fs::remove_file(&self.path).map_err(|error| self.cannot("remove", error))?;
+        }
+        Ok(was_installed)
+    }
+
+    /// Anything else in the extension's place is an error.
+    fn is_installed(&self) -> Result<bool> {
+        let content = match fs::symlink_metadata(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Ok(entry) if !entry.is_file() => Ok(Vec::new()),
+            entry => entry.and_then(|_| fs::read(&self.path)),
+        };
+        let content = content.map_err(|error| self.cannot("read", error))?;
+        if String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').starts_with(MARK) {
+            return Ok(true);
+        }
+        let path = self.path.display();
+        let message = format!("tether did not write {path}, and has left it alone; move it away");
+        Err(Error::new(ErrorKind::Config, message))
+    }
+
+    fn cannot(&self, verb: &str, error: io::Error) -> Error {
+        Error::io(format_args!("{verb} {}", self.path.display()), error)
+    }
+}
+
+fn source(program: &Path) -> Result<String> {
+    let program = path::absolute(program).map_err(|error| Error::io("find tether", error))?;
+    let program = program.to_str().ok_or_else(|| {
+        let message = format!("the path {} is not UTF-8; move tether", program.display());
+        Error::new(ErrorKind::Config, message)
+    })?;
+    // The extension has to say these by itself, since no sidecar can.
+    let complaint = |kind, detail: &str| Complaint::from(Error::new(kind, detail));
+    let setup = json!({
+        "program": program,
+        "arguments": ["pi", "serve", "--protocol", PROTOCOL.to_string()],
+        "maxLineBytes": MAX_LINE_BYTES,
+        "commands": {
+            "tether": "Show the last route, the cache share and why Claude Code was launched",
+            "warm": "Refresh this session's prompt cache now, with one small request",
+        },
+        "missing": complaint(ErrorKind::NotInstalled, "run `tether pi install` again"),
+        "refused": complaint(ErrorKind::Config, "tether would not start"),
+        "lost": complaint(ErrorKind::Exited, "tether has ended, and starts again with the next call"),
+        "tooLong": complaint(ErrorKind::ContextOverflow, "the request is larger than tether takes"),
+    });
+    let source = SOURCE.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1);
+    Ok(format!("{MARK} Running it again undoes any edit.\n{source}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_file_is_replaced_or_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let extension = Extension::in_folder(folder.path()).unwrap();
+        let read = || fs::read_to_string(extension.path()).unwrap();
+        assert!(!extension.uninstall().unwrap());
+
+        extension.install(Path::new("/old/tether")).unwrap();
+        // As an editor on Windows may save it.
+        fs::write(extension.path(), format!("\u{feff}{}", read().replace('\n', "\r\n"))).unwrap();
+        extension.install(Path::new("/new/tether")).unwrap();
+        assert!(read().contains("/new/tether") && !read().contains("/old/tether"));
+        assert!(extension.uninstall().unwrap() && !extension.path().exists());
+
+        fs::write(extension.path(), "// Mine.").unwrap();
+        let error = extension.install(Path::new("/new/tether")).unwrap_err();
+        assert!(error.to_string().contains("move it away"), "{error}");
+        extension.uninstall().unwrap_err();
+        assert_eq!(read(), "// Mine.");
+    }
+}

@@ -1,0 +1,37 @@
+//! What the sidecar tells the extension.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tether_core::Event;
+use tether_core::backend::async_trait;
+
+use crate::Complaint;
+
+/// One instruction to the extension. It serialises as an object with a single key.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Frame {
+    /// The headers of the response. They come before a turn's events.
+    Headers(BTreeMap<String, String>),
+    /// A stream event of the Messages API.
+    Event(Event),
+    /// Text for the user.
+    Tell(String),
+    /// Text for the user, about something that is amiss.
+    Warn(String),
+    /// The text of the status line.
+    Status(String),
+    /// The op has succeeded.
+    Done {},
+    /// The op has failed.
+    Error(Complaint),
+}
+
+/// Where the frames of one op go.
+#[async_trait]
+pub trait Outlet: Send + Sync {
+    /// Sends a frame, and waits while the extension is behind.
+    async fn send(&self, frame: Frame);
+}

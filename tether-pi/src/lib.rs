@@ -1,0 +1,29 @@
+//! Claude Code as a model provider for the Pi coding agent.
+//!
+//! Users run `tether pi install`, and need nothing from this crate. It has two halves:
+//!
+//! - The [`Extension`] is a file that Pi loads. It lets Pi's own Anthropic adapter build each
+//!   request, carries it to a child process, the *sidecar*, and shows what comes back.
+//! - The [`Provider`] runs in the sidecar. It decides what a [`Call`] becomes, and words each
+//!   [`Frame`].
+//!
+//! The frames between the two are private to a release, which is why both carry [`PROTOCOL`].
+
+mod call;
+mod complaint;
+mod extension;
+mod frame;
+mod journal;
+mod provider;
+mod status;
+
+pub use call::Call;
+pub use complaint::Complaint;
+pub use extension::{Extension, PROTOCOL};
+pub use frame::{Frame, Outlet};
+pub use provider::Provider;
+
+/// No critical section leaves its data half changed, so a panic elsewhere need not spread.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,150 @@
+//! What each of Pi's calls becomes.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use tether_core::observer::Probed;
+use tether_core::{
+    Account, Allowance, Error, Event, Notice, Result, Stop, Tether, ThinkingDisplay,
+};
+
+use crate::call::Purpose;
+use crate::journal::Journal;
+use crate::{Call, Frame, Outlet, lock, status};
+
+/// How many notices are remembered, so as not to repeat them.
+const REMEMBERED_NOTICES: usize = 256;
+
+/// Serves one Pi session. Dropping the future of a method cancels its work.
+#[derive(Debug)]
+pub struct Provider {
+    tether: Tether,
+    thinking_display: Option<ThinkingDisplay>,
+    journal: Mutex<Journal>,
+    shown: Mutex<VecDeque<Notice>>,
+}
+
+impl Provider {
+    /// A provider that runs Pi's calls on `tether`.
+    pub fn new(tether: Tether) -> Self {
+        Self { tether, thinking_display: None, journal: Mutex::default(), shown: Mutex::default() }
+    }
+
+    /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
+    #[must_use]
+    pub fn thinking_display(mut self, display: ThinkingDisplay) -> Self {
+        self.thinking_display = Some(display);
+        self
+    }
+
+    /// Answers a call with headers and then events. It costs one request at most.
+    pub async fn answer(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+        let account = call.account.clone();
+        // The service's report on this request only comes after the reply, too late for a header.
+        let allowance = self.tether.allowance(account.as_deref()).await?;
+        outlet.send(Frame::Headers(allowance.iter().flat_map(Allowance::headers).collect())).await;
+        if call.purpose == Purpose::Refresh {
+            return self.refresh(call.session.as_deref(), outlet).await;
+        }
+        let outcome = self.turn(call, outlet).await;
+        if outcome.is_err() {
+            self.show_status(account.as_deref(), outlet).await;
+        }
+        outcome
+    }
+
+    /// Sets the status line to an account's allowance, if that can be read.
+    pub async fn show_status(&self, account: Option<&str>, outlet: &dyn Outlet) {
+        if let Ok(allowance) = self.tether.allowance(account).await {
+            let name = account.unwrap_or(Account::DEFAULT_NAME);
+            let line = status::line(name, allowance.as_ref(), SystemTime::now());
+            outlet.send(Frame::Status(line)).await;
+        }
+    }
+
+    /// The text of `/tether`: the last route, the cache share and the causes of recent imports.
+    pub fn report(&self, session: &str) -> String {
+        let lease = self.lease(session);
+        format!("{}\nWarming   {}", lock(&self.journal), status::warming(lease.as_ref()))
+    }
+
+    /// Runs `/warm`, which probes a session's cache now, and gives its text.
+    pub async fn warm(&self, session: &str) -> Result<String> {
+        if self.lease(session).is_none() {
+            return Ok("Nothing to warm: this session has no reply that waits for you.".into());
+        }
+        let Probed { hit, usage, .. } = self.tether.warm(session).await?;
+        Ok(match hit {
+            true => format!("Cache refreshed: the probe read {} tokens.", usage.cache_read),
+            false => "The probe missed the cache, so the next turn will write it again.".into(),
+        })
+    }
+
+    async fn turn(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+        let Call { mut request, purpose, session, account } = call;
+        if purpose == Purpose::Aside {
+            request = request.one_off();
+        } else if let Some(session) = session {
+            request = request.conversation(session);
+        }
+        if let Some(account) = account {
+            request = request.account(account);
+        }
+        if let Some(display) = request.setup().thinking_display.and(self.thinking_display) {
+            request = request.thinking_display(display);
+        }
+
+        let mut turn = self.tether.stream(request);
+        // Pi takes these for success, which only the verdict can tell.
+        let mut ending = Vec::new();
+        while let Some(event) = turn.next().await {
+            match event {
+                Event::MessageDelta { .. } | Event::MessageStop => ending.push(event),
+                Event::Notice(notice) => self.show_once(notice, outlet).await,
+                event => outlet.send(Frame::Event(event)).await,
+            }
+        }
+        let reply = turn.finish().await?;
+        lock(&self.journal).note(&reply, purpose);
+        self.show_status(Some(&reply.account), outlet).await;
+        for event in ending {
+            outlet.send(Frame::Event(event)).await;
+        }
+        Ok(())
+    }
+
+    /// As a turn, this would cost a whole reply and the live process.
+    async fn refresh(&self, session: Option<&str>, outlet: &dyn Outlet) -> Result<()> {
+        let is_warmed = |key: &&str| self.lease(key).is_some_and(|lease| lease.next_probe.is_ok());
+        let session = session.filter(is_warmed).ok_or_else(|| {
+            Error::invalid("a one-token request is a cache refresh, and warming is not on")
+        })?;
+        let Probed { model, usage, .. } = self.tether.warm(session).await?;
+        for event in [
+            Event::MessageStart { id: "probe".into(), model, usage },
+            Event::MessageDelta { stop: Some(Stop::EndTurn), usage },
+            Event::MessageStop,
+        ] {
+            outlet.send(Frame::Event(event)).await;
+        }
+        Ok(())
+    }
+
+    fn lease(&self, session: &str) -> Option<tether_core::warming::Lease> {
+        let mut leases = self.tether.leases().into_iter();
+        leases.find(|lease| lease.conversation.as_deref() == Some(session))
+    }
+
+    async fn show_once(&self, notice: Notice, outlet: &dyn Outlet) {
+        {
+            let mut shown = lock(&self.shown);
+            if shown.contains(&notice) {
+                return;
+            }
+            shown.truncate(REMEMBERED_NOTICES - 1);
+            shown.push_front(notice.clone());
+        }
+        outlet.send(Frame::Warn(notice.message)).await;
+    }
+}
