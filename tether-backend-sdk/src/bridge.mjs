@@ -22,12 +22,13 @@
  * @typedef {{ onmessage?: (message: object) => void, send(message: object): Promise<void> }} McpLink
  * @typedef {Sdk.Query & { getSettings(): Promise<object> }} Query The SDK's types omit that method.
  * @typedef {ChildProcessByStdio<Writable, Readable, null>} Cli
+ * @typedef {{ line: string, isHeld: boolean }} CliLine
  */
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { PassThrough } from "node:stream";
+import { PassThrough, Transform } from "node:stream";
 import { setImmediate as settled } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
@@ -36,6 +37,11 @@ const plan = JSON.parse(readFileSync(process.argv[2], "utf8"));
 /** @type {typeof Sdk} */
 const sdk = await import(pathToFileURL(plan.sdk).href);
 
+const IS_WINDOWS = process.platform === "win32";
+/** The id of the question whose answer shows that the host has read all before it. */
+const CAUGHT_UP = "caught up";
+const MAX_QUEUED_LINES = 4096;
+
 const prompts = new PassThrough({ objectMode: true });
 /** @type {Map<string, McpLink>} Each MCP server is its own request id: calls have ids of their own. */
 const servers = new Map();
@@ -43,12 +49,16 @@ const servers = new Map();
 let query;
 /** @type {Cli | undefined} */
 let cli;
+/** Whether a prompt has gone in whose request the CLI has yet to announce. */
+let isPrompted = false;
+/** How many announcements the CLI is stopped for. */
+let holds = 0;
 
 // The bridge ends when the CLI has, so that its last lines are passed on.
-process.on("SIGTERM", () => (cli ? cli.kill("SIGTERM") : process.exit()));
+process.on("SIGTERM", () => (cli ? signal("SIGTERM") : process.exit()));
 process.on("uncaughtException", abort);
 
-for await (const line of lines(process.stdin)) {
+for await (const line of lines(process.stdin, String)) {
   take(JSON.parse(line));
   await settled();
 }
@@ -57,12 +67,14 @@ abort(new Error("the host is gone"));
 /** @param {Question | McpAnswer | Sdk.SDKUserMessage} line */
 function take(line) {
   if (line.type === "user") {
+    isPrompted = true;
     prompts.write(line);
-  } else if (line.type === "control_response") {
-    const { request_id, response } = line.response;
-    servers.get(request_id)?.send(response.mcp_response);
-  } else {
+  } else if (line.type === "control_request") {
     answer(line);
+  } else if (line.response.request_id === CAUGHT_UP) {
+    if (--holds === 0) signal("SIGCONT");
+  } else {
+    servers.get(line.response.request_id)?.send(line.response.response.mcp_response);
   }
 }
 
@@ -75,7 +87,7 @@ async function answer({ request_id, request }) {
     reply({ subtype: "success", response: await perform(request) });
   } catch (error) {
     // A CLI that has ended has refused nothing, and its exit tells the host more.
-    if (cli?.exitCode == null && !cli?.signalCode) reply({ subtype: "error", error: `${error}` });
+    if (!cli || isRunning(cli)) reply({ subtype: "error", error: `${error}` });
   }
 }
 
@@ -133,9 +145,8 @@ function serverOfHost(name) {
   const connect = async (link) => {
     servers.set(name, link);
     link.onmessage = (message) => {
-      const request = { subtype: "mcp_message", server_name: name, message };
       // The SDK answers notifications itself.
-      if ("id" in message) say({ type: "control_request", request_id: name, request });
+      if ("id" in message) ask(name, message);
     };
   };
   const server = /** @type {unknown} */ ({ type: "sdk", name, instance: { connect } });
@@ -170,9 +181,24 @@ function spawnCli({ command, args, env }) {
  * @param {Cli} child
  */
 function tieToBridge(child) {
-  if (process.platform === "win32") return;
-  const script = `trap '' TERM; read -r _; kill -s KILL -- -${process.pid}`;
+  if (IS_WINDOWS) return;
+  const script = `trap '' HUP TERM; read -r _; kill -s KILL -- -${process.pid}`;
   spawn("/bin/sh", ["-c", script], { env: {}, stdio: ["pipe", "ignore", "ignore", child.stdin] });
+}
+
+/**
+ * The host kills a CLI that announces a request of its own too soon for the brake, and has only
+ * milliseconds for that. So that the way through the bridge costs none of them, the CLI is stopped
+ * until the host has seen the announcement.
+ * @param {string} line
+ * @returns {CliLine}
+ */
+function holdIfUnprompted(line) {
+  if (IS_WINDOWS || !line.includes('"status":"requesting"')) return { line, isHeld: false };
+  const isHeld = !isPrompted;
+  isPrompted = false;
+  if (isHeld && holds++ === 0) signal("SIGSTOP");
+  return { line, isHeld };
 }
 
 /**
@@ -182,30 +208,64 @@ function tieToBridge(child) {
  * @param {Writable} sdkInput
  */
 async function feed(output, sdkInput) {
-  for await (const line of lines(output)) {
+  for await (const { line, isHeld } of lines(output, holdIfUnprompted)) {
     // The SDK gives these only to a `sessionStore`, which makes it copy the user's credentials.
     const isMirror =
       line.includes('"type":"transcript_mirror"') && JSON.parse(line).type === "transcript_mirror";
     (isMirror ? process.stdout : sdkInput).write(`${line}\n`);
-    await (process.stdout.writableNeedDrain ? once(process.stdout, "drain") : undefined);
+    if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
     await settled();
+    if (isHeld) ask(CAUGHT_UP, { jsonrpc: "2.0", id: 0, method: "ping" });
   }
 }
 
 /**
- * Splits on LF alone. Node's readline also splits on U+2028, which JSON text may hold.
+ * Splits on LF alone: Node's readline also splits on U+2028, which JSON text may hold.
+ * @template T
  * @param {Readable} stream
- * @returns {AsyncGenerator<string>}
+ * @param {(line: string) => T} onArrival Does not wait for earlier lines to be consumed.
+ * @returns {AsyncIterable<T>}
  */
-async function* lines(stream) {
-  let held = "";
-  for await (const chunk of stream.setEncoding("utf8")) {
-    const pieces = chunk.split("\n");
-    pieces[0] = held + pieces[0];
-    held = pieces.pop();
-    if (held.length > plan.maxLineLength) throw new Error("a line is too long");
-    yield* pieces;
-  }
+function lines(stream, onArrival) {
+  let partial = "";
+  const splitter = new Transform({
+    decodeStrings: false,
+    readableObjectMode: true,
+    readableHighWaterMark: MAX_QUEUED_LINES,
+    /** @param {string} chunk */
+    transform(chunk, _encoding, done) {
+      const pieces = chunk.split("\n");
+      pieces[0] = partial + pieces[0];
+      partial = pieces.pop() ?? "";
+      for (const item of pieces.map(onArrival)) this.push(item);
+      done(partial.length > plan.maxLineLength ? new Error("a line is too long") : null);
+    },
+  });
+  return stream.setEncoding("utf8").pipe(splitter);
+}
+
+/**
+ * Unlike `cli.kill`, this does not mark the CLI as killed, after which the SDK would not write.
+ * @param {NodeJS.Signals} name
+ */
+function signal(name) {
+  if (cli?.pid && isRunning(cli)) process.kill(cli.pid, name);
+}
+
+/**
+ * @param {Cli} child
+ * @returns {boolean}
+ */
+function isRunning({ exitCode, signalCode }) {
+  return exitCode === null && signalCode === null;
+}
+
+/**
+ * @param {string} request_id
+ * @param {object} message MCP, for the host's server.
+ */
+function ask(request_id, message) {
+  say({ type: "control_request", request_id, request: { subtype: "mcp_message", message } });
 }
 
 /** @param {object} line */
@@ -221,7 +281,7 @@ function exitAs({ exitCode, signalCode }) {
 
 /** @param {Error} error */
 function abort(error) {
-  cli?.kill("SIGKILL");
+  signal("SIGKILL");
   process.stderr.write(`Agent SDK bridge: ${error.message}\n`);
   process.exit(1);
 }
