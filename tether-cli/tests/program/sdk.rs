@@ -12,7 +12,7 @@ use tether_testkit::tools;
 use tether_testkit::upstream::{Gate, Response};
 use tokio::process::Command;
 
-use crate::host::{Host, Machine, a_call, its_result, soon, turn, user, write_script};
+use crate::host::{Host, Machine, a_call, finish, its_result, soon, turn, user, write_script};
 
 fn stdio(machine: &Machine) -> Command {
     let mut command = machine.tether(&["stdio", "--backend", "sdk"]);
@@ -192,4 +192,51 @@ async fn a_missing_or_old_node_or_sdk_is_named_with_its_remedy() {
     fake_sdk(folder, "{");
     assert_fails(&mut command, "not_installed", "is damaged").await;
     assert_eq!((machine.sandbox.launches(), machine.upstream.count()), (vec![], 0));
+}
+
+#[tokio::test]
+async fn an_installed_sdk_is_found_and_a_failed_install_leaves_it() {
+    let machine = Machine::new().await;
+    let (bin, sdk) = (machine.sandbox.tmp(), tools::agent_sdk(SDK_VERSION));
+    let install = async |npm: &str| {
+        write_script(&bin.join("npm"), npm);
+        let mut command = machine.tether(&["cli", "install", "--sdk"]);
+        finish(command.env("PATH", format!("{}:/usr/bin:/bin", bin.display())), "").await
+    };
+    let wanted = format!("@anthropic-ai/claude-agent-sdk@{SDK_VERSION}");
+    let npm = format!("for last; do :; done; [ $last = {wanted} ] && ln -s {sdk:?}/node_modules .");
+    let installed = install(&npm).await;
+    assert!(installed.stdout.contains("--backend sdk"), "{}", installed.stderr);
+    for npm in ["exit 1", "exit 0"] {
+        assert_eq!(install(npm).await.code, Some(1), "{npm}");
+    }
+
+    let mut host = Host::start(stdio(&machine).env_remove("TETHER_AGENT_SDK"));
+    machine.upstream.script([Response::text("Done")]);
+    host.done(turn(1, &[user("Go.")])).await;
+    host.stop().await;
+}
+
+/// The CLI announces a request that nobody prompted, while the host is in no state to judge it.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_cli_that_goes_on_by_itself_is_stopped_until_the_host_has_judged() {
+    let machine = Machine::new().await;
+    let mut command = stdio(&machine);
+    let (go, pid) = (machine.sandbox.tmp().join("go"), machine.sandbox.tmp().join("pid"));
+    let announce = r#"echo '{"type":"system","subtype":"status","status":"requesting"}'"#;
+    let later = format!("(until [ -e {go:?} ]; do sleep 0.01; done; {announce}) &");
+    wrap(&machine, &mut command, &format!("printf $$ >{pid:?}\n{later}\nclaude \"$@\""));
+    let mut host = Host::start(&mut command);
+    machine.upstream.script([Response::text("Done")]);
+    host.done(turn(1, &[user("Go.")])).await;
+
+    let status = format!("/proc/{}/status", fs::read_to_string(pid).unwrap());
+    host.signal(Signal::STOP);
+    fs::write(go, "").unwrap();
+    assert!(eventually(|| fs::read_to_string(&status).unwrap().contains("(stopped)")).await);
+    host.signal(Signal::CONT);
+    host.stop().await;
+    let ledger = fs::read_to_string(machine.home().join("ledger.jsonl")).unwrap();
+    assert!(ledger.contains(r#""signal":9"#), "{ledger}");
 }
