@@ -6,7 +6,7 @@ use tether_claude::login::Method;
 use tether_claude::{Dialog, doctor};
 use tether_core::Result;
 
-use crate::console::{Console, Format};
+use crate::console::{Console, Format, Sink};
 use crate::options::Access;
 use crate::terminal::interruptible;
 
@@ -30,7 +30,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// Show the accounts as they are stored
     List,
     /// Add an account, which is pending until it is logged in
@@ -81,13 +81,13 @@ enum Action {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Setting {
+pub(crate) enum Setting {
     On,
     Off,
 }
 
 #[derive(Debug, clap::Args)]
-struct MethodFlags {
+pub(crate) struct MethodFlags {
     /// Fill in this address on the login page
     #[arg(long, value_name = "ADDRESS")]
     email: Option<String>,
@@ -108,40 +108,45 @@ impl MethodFlags {
     }
 }
 
-pub(crate) async fn run(Args { action, format, access }: Args) -> Result<()> {
-    interruptible(act(action.unwrap_or(Action::List), &access.roster(), format)).await
+pub(crate) async fn run(Args { action, mut format, access }: Args) -> Result<()> {
+    let action = action.unwrap_or(Action::List);
+    interruptible(act(action, &access.roster(), &Console::new(), &mut format)).await
 }
 
-async fn act(action: Action, roster: &Roster, format: Format) -> Result<()> {
-    let console = Console::new();
+pub(crate) async fn act(
+    action: Action,
+    roster: &Roster,
+    dialog: &dyn Dialog,
+    out: &mut impl Sink,
+) -> Result<()> {
     match action {
-        Action::List => format.print(&roster.list().await?),
+        Action::List => out.print(&roster.list().await?),
         Action::Add { name, method } => {
-            format.print(&roster.add(&name, method.given().unwrap_or_default()).await?)
+            out.print(&roster.add(&name, method.given().unwrap_or_default()).await?)
         }
-        Action::Login { all: true, .. } => format.print(&roster.login_all(&console).await?),
+        Action::Login { all: true, .. } => out.print(&roster.login_all(dialog).await?),
         Action::Login { name, method, .. } => {
-            format.print(&roster.login(name.as_deref(), method.given(), &console).await?)
+            out.print(&roster.login(name.as_deref(), method.given(), dialog).await?)
         }
-        Action::Status { name: None } => format.print(&roster.statuses().await?),
+        Action::Status { name: None } => out.print(&roster.statuses().await?),
         Action::Status { name } => {
-            format.print(&Statuses::from(roster.status(name.as_deref()).await?))
+            out.print(&Statuses::from(roster.status(name.as_deref()).await?))
         }
-        Action::Switch { name } => format.print(&roster.switch(&name).await?),
+        Action::Switch { name } => out.print(&roster.switch(&name).await?),
         Action::Failover { setting } => {
             if setting == Setting::On {
-                console.tell(TERMS_WARNING).await;
+                dialog.tell(TERMS_WARNING).await;
             }
-            format.print(&roster.set_failover(setting == Setting::On).await?)
+            out.print(&roster.set_failover(setting == Setting::On).await?)
         }
         Action::Remove { name, revoke, purge, force } => {
             let mut how = Removal::default();
             (how.revoke, how.purge, how.force) = (revoke, purge, force);
-            format.print(&roster.remove(&name, how, &console).await?)
+            out.print(&roster.remove(&name, how, dialog).await?)
         }
         Action::Doctor => {
             let report = doctor::examine_accounts(roster).await;
-            format.print(&report).and_then(|()| crate::doctor::passed(report.is_healthy()))
+            out.print(&report).and_then(|()| crate::doctor::passed(report.is_healthy()))
         }
     }
 }

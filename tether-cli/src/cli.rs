@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde::Serialize;
 use tether_backend_sdk::SDK_VERSION;
-use tether_claude::Version;
 use tether_claude::install::{self, OwnCli};
+use tether_claude::{Config, Dialog, Version};
 use tether_core::Result;
 
 pub(crate) use self::qualify::qualify;
-use crate::console::{Console, Format};
+use crate::console::{Console, Format, Sink};
 use crate::options::Installation;
 use crate::terminal::{self, interruptible};
 
@@ -29,7 +29,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// Show which Claude Code runs, and which ones tether has installed
     Status,
     /// Download a version with npm, try it out at no cost, and only then use it
@@ -46,24 +46,28 @@ enum Action {
     Rollback,
 }
 
-pub(crate) async fn run(Args { action, format, installation }: Args) -> Result<()> {
-    if let Some(Action::Install { sdk: true, .. }) = action {
-        return format.print(&interruptible(install_sdk(&installation)).await?);
-    }
-    let own = OwnCli::new(installation.config());
-    let status = interruptible(async {
-        match action.unwrap_or(Action::Status) {
-            Action::Status => own.status().await,
-            Action::Install { version, .. } => own.install(version, qualify, &Console::new()).await,
-            Action::Rollback => own.rollback().await,
-        }
-    });
-    format.print(&status.await?)
+pub(crate) async fn run(Args { action, mut format, installation }: Args) -> Result<()> {
+    interruptible(act(action, &installation.config(), &Console::new(), &mut format)).await
 }
 
-async fn install_sdk(installation: &Installation) -> Result<InstalledSdk> {
+pub(crate) async fn act(
+    action: Option<Action>,
+    config: &Config,
+    dialog: &dyn Dialog,
+    out: &mut impl Sink,
+) -> Result<()> {
+    let own = OwnCli::new(config.clone());
+    match action.unwrap_or(Action::Status) {
+        Action::Status => out.print(&own.status().await?),
+        Action::Install { sdk: true, .. } => out.print(&install_sdk(config).await?),
+        Action::Install { version, .. } => out.print(&own.install(version, qualify, dialog).await?),
+        Action::Rollback => out.print(&own.rollback().await?),
+    }
+}
+
+async fn install_sdk(config: &Config) -> Result<InstalledSdk> {
     let _spinner = terminal::spinner("downloading the Agent SDK with npm");
-    let path = tether_backend_sdk::install(&installation.config()).await?;
+    let path = tether_backend_sdk::install(config).await?;
     Ok(InstalledSdk { version: SDK_VERSION.to_string(), path })
 }
 

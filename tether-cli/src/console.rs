@@ -35,6 +35,24 @@ impl Format {
     }
 }
 
+/// Where the report of a command goes.
+pub(crate) trait Sink {
+    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()>;
+}
+
+impl Sink for Format {
+    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()> {
+        Format::print(*self, report)
+    }
+}
+
+impl Sink for String {
+    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()> {
+        self.push_str(&report.to_string());
+        Ok(())
+    }
+}
+
 /// Talks on standard error, which leaves standard output to the report.
 pub(crate) struct Console {
     /// One reader for all questions, so that an abandoned one cannot take the next one's answer.

@@ -3,6 +3,7 @@
 
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Api,
   type AssistantMessage,
@@ -39,12 +40,33 @@ interface Setup {
   tooLong: Complaint;
 }
 
+interface Offer {
+  id: string;
+  name: string;
+  contextWindow: number;
+  maxTokens: number;
+  adaptiveThinking: boolean;
+  thinkingLevelMap?: Model<Api>["thinkingLevelMap"];
+  reasoning?: boolean;
+  input?: Model<Api>["input"];
+  inputLimits?: Model<Api>["inputLimits"];
+}
+
+interface Question {
+  key: number;
+  question: string;
+  yes_or_no: boolean;
+}
+
 interface Frame {
   headers?: Record<string, string>;
   event?: { type: string };
   tell?: string;
   warn?: string;
   status?: string;
+  ask?: Question;
+  account?: string;
+  models?: Offer[];
   done?: object;
   error?: Complaint;
 }
@@ -60,6 +82,10 @@ const NO_KEY = "none";
 /** Pi's own words, which it knows not to repeat. */
 const ABORTED = "Request was aborted";
 const KEPT_STDERR = 2000;
+/** How long Pi's start waits for the stored model list, should the sidecar hang. */
+const START_PATIENCE_MS = 3000;
+/** The type of the session entries that record a switch of account. */
+const ACCOUNT_ENTRY = "tether-account-v1";
 
 /** The tether program as a child process. It starts with the first op, and again after its death. */
 class Sidecar {
@@ -88,6 +114,16 @@ class Sidecar {
     return () => {
       if (listeners.has(id)) child.stdin.write(`${JSON.stringify({ id, op: "cancel" })}\n`);
     };
+  }
+
+  /** Runs an op to its end. */
+  run(op: object, listener: Listener): Promise<void> {
+    return new Promise((resolve) => {
+      this.start(op, (frame) => {
+        listener(frame);
+        if (frame.done || frame.error) resolve();
+      });
+    });
   }
 
   /** The end of its input makes it cancel what runs, end its processes and exit. */
@@ -163,18 +199,42 @@ function word(complaint: Complaint, aside: (detail: string) => void): string {
   return complaint.headline;
 }
 
-/** One of Pi's Claude models, without prices and without features that Claude Code cannot send. */
-function offer(model: Model<"anthropic-messages">): ProviderModelConfig {
-  const { id, name, reasoning, input, inputLimits, contextWindow, maxTokens, compat } = model;
+/** A model without prices, and without those of Pi's features that Claude Code cannot send. */
+function describe(model: Offer): ProviderModelConfig {
+  const { id, name, contextWindow, maxTokens, thinkingLevelMap, inputLimits } = model;
   return {
-    ...{ id, name, reasoning, input, inputLimits, contextWindow, maxTokens },
-    thinkingLevelMap: model.thinkingLevelMap,
+    ...{ id, name, contextWindow, maxTokens, thinkingLevelMap, inputLimits },
+    reasoning: model.reasoning ?? true,
+    input: model.input ?? ["text", "image"],
     cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
-    compat: { forceAdaptiveThinking: compat?.forceAdaptiveThinking, supportsMessageThreads: false },
+    compat: { forceAdaptiveThinking: model.adaptiveThinking, supportsMessageThreads: false },
   };
 }
 
-export default function tether(pi: ExtensionAPI): void {
+/** Each op names this account, and child processes inherit it. */
+function useAccount(name: string | undefined): void {
+  if (name === undefined) delete process.env.TETHER_ACCOUNT;
+  else process.env.TETHER_ACCOUNT = name;
+}
+
+async function ask(
+  ui: ExtensionContext["ui"],
+  { question, yes_or_no }: Question,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (!yes_or_no) return ui.input(inert(question), undefined, { signal });
+  return (await ui.confirm("tether", inert(question), { signal })) ? "yes" : undefined;
+}
+
+export default async function tether(pi: ExtensionAPI): Promise<void> {
+  const inheritedAccount = process.env.TETHER_ACCOUNT;
+  const pisModels = getModels("anthropic").map((model) => ({
+    ...model,
+    adaptiveThinking: model.compat?.forceAdaptiveThinking === true,
+  }));
+  const known = pisModels.map((model) => model.id);
+  let offered: string | undefined;
+  let hasEnded = false;
   let context: ExtensionContext | undefined;
   let sidecar = new Sidecar(process.cwd());
 
@@ -188,8 +248,15 @@ export default function tether(pi: ExtensionAPI): void {
   }
 
   function show(frame: Frame): void {
+    // Pi refuses any use of an extension whose session has ended.
+    if (hasEnded) return;
     if (frame.tell) say(frame.tell, "info");
     if (frame.warn) warn(frame.warn);
+    if (frame.models) register(frame.models);
+    if (frame.account) {
+      pi.appendEntry(ACCOUNT_ENTRY, frame.account);
+      useAccount(frame.account);
+    }
     if (frame.status && context?.model?.provider === PROVIDER) {
       context.ui.setStatus(PROVIDER, inert(frame.status));
     }
@@ -249,39 +316,70 @@ export default function tether(pi: ExtensionAPI): void {
     return anthropicMessagesApi().streamSimple(windowless, transcript, carried);
   }
 
-  pi.registerProvider(PROVIDER, {
-    name: "Claude Code (tether)",
-    baseUrl: "http://tether.invalid",
-    apiKey: NO_KEY,
-    api: PROVIDER,
-    models: getModels("anthropic").map(offer),
-    streamSimple,
-  });
+  function register(newer: Offer[]): void {
+    if (offered === JSON.stringify(newer)) return;
+    offered = JSON.stringify(newer);
+    pi.registerProvider(PROVIDER, {
+      name: "Claude Code (tether)",
+      baseUrl: "http://tether.invalid",
+      apiKey: NO_KEY,
+      api: PROVIDER,
+      models: [...pisModels, ...newer].map(describe),
+      streamSimple,
+    });
+  }
+
+  async function command(name: string, line: string, caller: ExtensionContext): Promise<void> {
+    const session = caller.sessionManager.getSessionId();
+    let dialog = new AbortController();
+    let told = "";
+    await sidecar.run({ op: "command", name, line, session, known }, (frame) => {
+      // The terminal UI puts a notification in the place of the one before it.
+      if (frame.tell && caller.mode === "tui") {
+        told = told ? `${told}\n${frame.tell}` : frame.tell;
+        frame.tell = told;
+      }
+      show(frame);
+      if (frame.error && !hasEnded) say(frame.error.detail, "error");
+      if (frame.ask) {
+        dialog.abort();
+        dialog = new AbortController();
+        const [{ key }, { signal }] = [frame.ask, dialog];
+        ask(caller.ui, frame.ask, signal).then((text) => {
+          if (!signal.aborted) sidecar.start({ op: "answer", key, text }, show);
+        });
+      }
+    });
+    dialog.abort();
+  }
 
   for (const [name, description] of Object.entries(SETUP.commands)) {
-    pi.registerCommand(name, {
-      description,
-      handler: (line, { sessionManager }) =>
-        new Promise((resolve) => {
-          const op = { op: "command", name, line, session: sessionManager.getSessionId() };
-          sidecar.start(op, (frame) => {
-            show(frame);
-            if (frame.error) say(frame.error.detail, "error");
-            if (frame.done || frame.error) resolve();
-          });
-        }),
-    });
+    pi.registerCommand(name, { description, handler: (line, ctx) => command(name, line, ctx) });
   }
 
   pi.on("session_start", (_event, started) => {
     context = started;
+    hasEnded = false;
+    for (const entry of started.sessionManager.getEntries()) {
+      const isSwitch = entry.type === "custom" && entry.customType === ACCOUNT_ENTRY;
+      if (isSwitch && typeof entry.data === "string") useAccount(entry.data);
+    }
     sidecar.close();
     sidecar = new Sidecar(started.cwd);
     showStatus();
+    if (started.hasUI) sidecar.start({ op: "refresh_models", known }, show);
   });
   pi.on("model_select", showStatus);
   pi.on("session_shutdown", () => {
     context = undefined;
+    hasEnded = true;
+    useAccount(inheritedAccount);
     sidecar.close();
   });
+
+  // This comes first: without the provider, Pi would choose another one by itself.
+  register([]);
+  const stored = sidecar.run({ op: "stored_models", known }, show);
+  await Promise.race([stored, sleep(START_PATIENCE_MS, undefined, { ref: false })]);
+  sidecar.close();
 }

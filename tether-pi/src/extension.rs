@@ -93,6 +93,8 @@ fn source(program: &Path) -> Result<String> {
         "arguments": ["pi", "serve", "--protocol", PROTOCOL.to_string()],
         "maxLineBytes": MAX_LINE_BYTES,
         "commands": {
+            "claude-accounts": "List, add, log in to, switch or remove your Claude accounts",
+            "claude-cli": "Show, install or roll back the Claude Code that tether runs",
             "tether": "Show the last route, the cache share and why Claude Code was launched",
             "warm": "Refresh this session's prompt cache now, with one small request",
         },

@@ -7,6 +7,7 @@ use tether_core::Event;
 use tether_core::backend::async_trait;
 
 use crate::Complaint;
+use crate::catalog::Offer;
 
 /// One instruction to the extension. It serialises as an object with a single key.
 #[derive(Debug, Serialize)]
@@ -23,6 +24,19 @@ pub enum Frame {
     Warn(String),
     /// The text of the status line.
     Status(String),
+    /// A question for the user, which lapses with the op's next question or its end.
+    Ask {
+        /// What the answer goes by; see [`Questions::answer`](crate::Questions::answer).
+        key: u64,
+        /// Its text.
+        question: String,
+        /// Whether it wants consent, and not a line of text.
+        yes_or_no: bool,
+    },
+    /// The account of this session from now on, also after a resume and in child processes.
+    Account(String),
+    /// The models to offer beside Pi's own.
+    Models(Vec<Offer>),
     /// The op has succeeded.
     Done {},
     /// The op has failed.

@@ -10,11 +10,13 @@
 //! The frames between the two are private to a release, which is why both carry [`PROTOCOL`].
 
 mod call;
+pub mod catalog;
 mod complaint;
 mod extension;
 mod frame;
 mod journal;
 mod provider;
+mod questions;
 mod status;
 
 pub use call::Call;
@@ -22,6 +24,7 @@ pub use complaint::Complaint;
 pub use extension::{Extension, PROTOCOL};
 pub use frame::{Frame, Outlet};
 pub use provider::Provider;
+pub use questions::Questions;
 
 /// No critical section leaves its data half changed, so a panic elsewhere need not spread.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use tether_claude::accounts::Roster;
 use tether_core::observer::Probed;
+use tether_core::warming::Lease;
 use tether_core::{
-    Account, Allowance, Error, Event, Notice, Result, Stop, Tether, ThinkingDisplay,
+    Accounts, Allowance, Error, Event, Notice, Result, Stop, Tether, ThinkingDisplay,
 };
 
 use crate::call::Purpose;
@@ -20,15 +22,17 @@ const REMEMBERED_NOTICES: usize = 256;
 #[derive(Debug)]
 pub struct Provider {
     tether: Tether,
+    roster: Roster,
     thinking_display: Option<ThinkingDisplay>,
     journal: Mutex<Journal>,
     shown: Mutex<VecDeque<Notice>>,
 }
 
 impl Provider {
-    /// A provider that runs Pi's calls on `tether`.
-    pub fn new(tether: Tether) -> Self {
-        Self { tether, thinking_display: None, journal: Mutex::default(), shown: Mutex::default() }
+    /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
+    pub fn new(tether: Tether, roster: Roster) -> Self {
+        let (thinking_display, journal, shown) = Default::default();
+        Self { tether, roster, thinking_display, journal, shown }
     }
 
     /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
@@ -56,9 +60,10 @@ impl Provider {
 
     /// Sets the status line to an account's allowance, if that can be read.
     pub async fn show_status(&self, account: Option<&str>, outlet: &dyn Outlet) {
-        if let Ok(allowance) = self.tether.allowance(account).await {
-            let name = account.unwrap_or(Account::DEFAULT_NAME);
-            let line = status::line(name, allowance.as_ref(), SystemTime::now());
+        if let Ok(selection) = self.roster.select(account).await
+            && let Ok(allowance) = self.tether.allowance(account).await
+        {
+            let line = status::line(&selection.account.name, allowance.as_ref(), SystemTime::now());
             outlet.send(Frame::Status(line)).await;
         }
     }
@@ -131,7 +136,7 @@ impl Provider {
         Ok(())
     }
 
-    fn lease(&self, session: &str) -> Option<tether_core::warming::Lease> {
+    fn lease(&self, session: &str) -> Option<Lease> {
         let mut leases = self.tether.leases().into_iter();
         leases.find(|lease| lease.conversation.as_deref() == Some(session))
     }

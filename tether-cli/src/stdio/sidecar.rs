@@ -1,8 +1,11 @@
 //! `tether pi serve`: the ops of Pi's extension.
 
+mod slash;
+
+use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
 use tether_core::{Error, ErrorKind, Json, Result};
-use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider};
+use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog};
 
 use super::ops::Exchange;
 use super::outbound::Body;
@@ -23,20 +26,40 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
         let message = "Pi's extension is from another release; run `tether pi install` again";
         return Err(Error::new(ErrorKind::Config, message));
     }
-    let display = options.thinking_display();
-    let provider = |tether| set(Provider::new(tether), display, Provider::thinking_display);
-    super::serve(&options, |tether| Sidecar { provider: provider(tether) }).await
+    super::serve(&options, |tether| {
+        let roster = options.access.roster();
+        let provider = Provider::new(tether, roster.clone());
+        let provider = set(provider, options.thinking_display(), Provider::thinking_display);
+        Sidecar { provider, roster, questions: Questions::default() }
+    })
+    .await
 }
 
 struct Sidecar {
     provider: Provider,
+    roster: Roster,
+    questions: Questions,
 }
 
-enum Op {
+struct Op {
+    task: Task,
+    asker: Asker,
+}
+
+enum Task {
     Turn(Call),
-    Status { account: Option<String> },
-    Report { session: String },
-    Warm { session: String },
+    Status,
+    StoredModels,
+    RefreshModels,
+    Command { name: String, line: String },
+    Answer { key: u64, text: Option<String> },
+}
+
+/// What a frame says about the Pi that has sent it.
+struct Asker {
+    session: String,
+    account: Option<String>,
+    known_models: Vec<String>,
 }
 
 impl TryFrom<&Json> for Op {
@@ -44,14 +67,24 @@ impl TryFrom<&Json> for Op {
 
     fn try_from(frame: &Json) -> Result<Self> {
         let text = |key| frame.str(key).map(str::to_owned);
-        let session = text("session").unwrap_or_default();
-        match (frame.str("op"), frame.str("name")) {
-            (Some("turn"), _) => Call::try_from(frame).map(Self::Turn),
-            (Some("status"), _) => Ok(Self::Status { account: text("account") }),
-            (Some("command"), Some("tether")) => Ok(Self::Report { session }),
-            (Some("command"), Some("warm")) => Ok(Self::Warm { session }),
-            _ => Err(Error::invalid("the op is unknown; run `tether pi install` again")),
-        }
+        let task = match (frame.str("op"), frame.get("key").and_then(Json::as_u64)) {
+            (Some("turn"), _) => Task::Turn(Call::try_from(frame)?),
+            (Some("status"), _) => Task::Status,
+            (Some("stored_models"), _) => Task::StoredModels,
+            (Some("refresh_models"), _) => Task::RefreshModels,
+            (Some("command"), _) => Task::Command {
+                name: text("name").unwrap_or_default(),
+                line: text("line").unwrap_or_default(),
+            },
+            (Some("answer"), Some(key)) => Task::Answer { key, text: text("text") },
+            _ => return Err(Error::invalid("the op is unknown; run `tether pi install` again")),
+        };
+        let asker = Asker {
+            session: text("session").unwrap_or_default(),
+            account: text("account"),
+            known_models: frame.get("known").and_then(|ids| ids.decode().ok()).unwrap_or_default(),
+        };
+        Ok(Self { task, asker })
     }
 }
 
@@ -69,14 +102,30 @@ impl Dialect for Sidecar {
 }
 
 impl Sidecar {
-    async fn perform(&self, op: Op, outlet: &dyn Outlet) -> Result<()> {
-        let provider = &self.provider;
-        match op {
-            Op::Turn(call) => provider.answer(call, outlet).await?,
-            Op::Status { account } => provider.show_status(account.as_deref(), outlet).await,
-            Op::Report { session } => outlet.send(Frame::Tell(provider.report(&session))).await,
-            Op::Warm { session } => outlet.send(Frame::Tell(provider.warm(&session).await?)).await,
+    async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {
+        match task {
+            Task::Turn(call) => self.provider.answer(call, outlet).await?,
+            Task::Status => self.provider.show_status(asker.account.as_deref(), outlet).await,
+            Task::StoredModels => self.send_models(&asker, outlet).await?,
+            Task::RefreshModels => self.refresh_models(&asker, outlet).await?,
+            Task::Command { name, line } => self.command(&name, &line, asker, outlet).await?,
+            Task::Answer { key, text } => self.questions.answer(key, text),
         }
+        Ok(())
+    }
+
+    fn roster_of(&self, asker: &Asker) -> Roster {
+        set(self.roster.clone(), asker.account.as_deref(), Roster::prefer)
+    }
+
+    async fn refresh_models(&self, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+        catalog::refresh(&self.roster_of(asker)).await?;
+        self.send_models(asker, outlet).await
+    }
+
+    async fn send_models(&self, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+        let models = catalog::stored(&self.roster, &asker.known_models).await?;
+        outlet.send(Frame::Models(models)).await;
         Ok(())
     }
 }

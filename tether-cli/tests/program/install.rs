@@ -20,7 +20,7 @@ fn wrapper(change: &str) -> String {
 }
 
 /// A machine whose `npm` installs the programs in its temporary folder, each named for its version.
-async fn with_npm() -> Machine {
+pub(crate) async fn with_npm() -> Machine {
     let machine = Machine::new().await;
     let registry = machine.sandbox.tmp();
     for version in [FLOOR, CEILING] {

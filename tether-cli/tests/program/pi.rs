@@ -17,6 +17,8 @@ macro_rules! on_each_pi {
     )*};
 }
 
+mod accounts;
+mod backends;
 mod commands;
 mod conversation;
 mod driver;

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
+use tether_core::{clock, private};
 use tether_testkit::tools;
 use tether_testkit::upstream::{Response, call};
 use tokio::process::Command;
@@ -20,7 +22,11 @@ const HELPER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/program/pi/help
 impl Machine {
     /// A machine with the extension installed, and a second provider, `other`, on the stand-in.
     pub(super) async fn with_pi() -> Self {
-        let machine = Self::new().await;
+        Self::new().await.and_pi().await
+    }
+
+    pub(super) async fn and_pi(self) -> Self {
+        let machine = self;
         let installed = finish(&mut machine.tether(&["pi", "install"]), "").await;
         assert_eq!(installed.code, Some(0), "{}", installed.stderr);
         let other = json!({
@@ -31,7 +37,17 @@ impl Machine {
         let write = |name, json: Value| fs::write(machine.agent_dir().join(name), json.to_string());
         write("models.json", json!({"providers": {"other": other}})).unwrap();
         write("settings.json", settings).unwrap();
+        // Asking Claude Code for its models would add launches to those that the tests count.
+        let models = json!({
+            "version": 1, "cli": tools::CEILING, "account": "default", "models": [],
+            "asked_at": clock::to_unix(SystemTime::now()),
+        });
+        private::replace(&machine.stored_models(), models.to_string().as_bytes()).unwrap();
         machine
+    }
+
+    pub(super) fn stored_models(&self) -> PathBuf {
+        self.home().join("pi-models.json")
     }
 
     pub(super) fn agent_dir(&self) -> PathBuf {
@@ -137,6 +153,12 @@ impl Pi {
         let before = self.told.len();
         self.rpc("prompt", json!({"message": line})).await;
         self.told[before..].join("\n")
+    }
+
+    /// Waits for a dialog of this method, and answers it.
+    pub(super) async fn answer(&mut self, method: &str, mut answer: Value) {
+        answer["id"] = self.until(method).await["id"].take();
+        self.send("extension_ui_response", answer).await;
     }
 
     /// Calls the model as another extension would. See `helper.ts`.

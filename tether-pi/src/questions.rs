@@ -1,0 +1,68 @@
+//! Questions that Pi puts to the user, in its own dialogs.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tether_claude::Dialog;
+use tether_core::Result;
+use tether_core::backend::async_trait;
+use tokio::sync::oneshot;
+
+use crate::{Frame, Outlet, lock};
+
+/// The questions that wait for an answer, which comes as an op of its own.
+#[derive(Debug, Default)]
+pub struct Questions {
+    last_key: AtomicU64,
+    open: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
+}
+
+impl Questions {
+    /// A dialog that talks through one op's outlet.
+    pub fn dialog<'a>(&'a self, outlet: &'a dyn Outlet) -> impl Dialog + 'a {
+        PiDialog { questions: self, outlet }
+    }
+
+    /// Passes on the user's answer: any text is a yes, and `None` a no or a cancel. An answer that
+    /// is no longer needed is dropped.
+    pub fn answer(&self, key: u64, text: Option<String>) {
+        if let Some(asker) = lock(&self.open).remove(&key) {
+            asker.send(text).ok();
+        }
+    }
+}
+
+struct PiDialog<'a> {
+    questions: &'a Questions,
+    outlet: &'a dyn Outlet,
+}
+
+impl PiDialog<'_> {
+    async fn put(&self, question: &str, yes_or_no: bool) -> Option<String> {
+        let key = self.questions.last_key.fetch_add(1, Ordering::Relaxed);
+        let (asker, answer) = oneshot::channel();
+        {
+            let mut open = lock(&self.questions.open);
+            open.retain(|_, asker| !asker.is_closed());
+            open.insert(key, asker);
+        }
+        self.outlet.send(Frame::Ask { key, question: question.to_owned(), yes_or_no }).await;
+        answer.await.ok().flatten()
+    }
+}
+
+#[async_trait]
+impl Dialog for PiDialog<'_> {
+    async fn tell(&self, text: &str) {
+        self.outlet.send(Frame::Tell(text.to_owned())).await;
+    }
+
+    async fn ask(&self, question: &str) -> Result<Option<String>> {
+        Ok(self.put(question, false).await)
+    }
+
+    async fn confirm(&self, question: &str) -> Result<bool> {
+        Ok(self.put(question, true).await.is_some())
+    }
+}
