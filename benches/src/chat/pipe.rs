@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tether_claude::Mode;
 use tether_claude::tools::{SERVER, Toolset};
 use tether_core::{Message, Role};
 use tether_testkit::upstream::Gate;
@@ -65,7 +66,7 @@ impl Pipe {
         let result = match message["method"].as_str() {
             None => return Ok(line),
             Some("tools/call") => return Ok(self.call.insert(line).clone()),
-            Some("tools/list") => json!(Toolset::new(&[workload::tool()])?.listing()),
+            Some("tools/list") => json!(Toolset::new(&[workload::tool()], Mode::Print)?.listing()),
             Some("initialize") => json!({
                 "protocolVersion": message["params"]["protocolVersion"],
                 "capabilities": { "tools": {} },

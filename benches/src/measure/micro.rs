@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tether_claude::{lines, transcript};
+use tether_claude::{Mode, lines, transcript};
 use tether_core::backend::{Assembler, History, Identity};
 use tether_core::plan::{Signature, Slot, State, Wanted, plan};
 use tether_core::{Account, Event, Message, ProcessId, Request, Route};
@@ -54,7 +54,8 @@ pub(crate) fn run(scale: Scale) -> Result<Vec<Table>> {
     let slots = pool(&messages)?;
     let history = History::new([&messages[..], &[Message::user("Go on.")]].concat())?;
     let signature = signature(&workload::request(&[]));
-    let write = || Ok(transcript::write(io::sink(), Uuid::nil(), MODEL, &messages, &[])?);
+    let write =
+        || Ok(transcript::write(io::sink(), Mode::Print, Uuid::nil(), MODEL, &messages, &[])?);
     race(Measure::Transcript, &|| time(write), &|| {
         time(|| Ok(serde_json::to_writer(io::sink(), &messages)?))
     })?;
