@@ -68,11 +68,17 @@ interface Frame {
   account?: string;
   models?: Offer[];
   done?: object;
+  stopped?: object;
   error?: Complaint;
 }
 
 type Child = ChildProcessByStdio<Socket, Socket, Socket>;
 type Listener = (frame: Frame) => void;
+
+interface OpenOp {
+  listener: Listener;
+  isCancelled: boolean;
+}
 
 declare const SETUP: Setup;
 
@@ -90,7 +96,7 @@ const ACCOUNT_ENTRY = "tether-account-v1";
 /** The tether program as a child process. It starts with the first op, and again after its death. */
 class Sidecar {
   private child: Child | undefined;
-  private listeners = new Map<number, Listener>();
+  private ops = new Map<number, OpenOp>();
   private lastId = 0;
   private readonly cwd: string;
 
@@ -98,7 +104,7 @@ class Sidecar {
     this.cwd = cwd;
   }
 
-  /** Starts an op, whose last frame is `done` or `error`. The result cancels it if it is open. */
+  /** Starts an op. The result cancels it, unless it has had its verdict. */
   start(op: object, listener: Listener): () => void {
     const id = ++this.lastId;
     const line = JSON.stringify({ ...op, id, account: process.env.TETHER_ACCOUNT || undefined });
@@ -107,12 +113,13 @@ class Sidecar {
       return () => {};
     }
     const child = this.child ?? this.spawn();
-    const listeners = this.listeners;
-    listeners.set(id, listener);
+    const [ops, open] = [this.ops, { listener, isCancelled: false }];
+    ops.set(id, open);
     hold(child, true);
     child.stdin.write(`${line}\n`);
     return () => {
-      if (listeners.has(id)) child.stdin.write(`${JSON.stringify({ id, op: "cancel" })}\n`);
+      open.isCancelled = true;
+      if (ops.has(id)) child.stdin.write(`${JSON.stringify({ id, op: "cancel" })}\n`);
     };
   }
 
@@ -121,13 +128,14 @@ class Sidecar {
     return new Promise((resolve) => {
       this.start(op, (frame) => {
         listener(frame);
-        if (frame.done || frame.error) resolve();
+        if (isVerdict(frame)) resolve();
       });
     });
   }
 
   /** The end of its input makes it cancel what runs, end its processes and exit. */
   close(): void {
+    for (const open of this.ops.values()) open.isCancelled = true;
     this.child?.stdin.end();
     this.child = undefined;
   }
@@ -135,7 +143,7 @@ class Sidecar {
   private spawn(): Child {
     const options = { cwd: this.cwd, windowsHide: true };
     const child = spawn(SETUP.program, SETUP.arguments, options) as Child;
-    const listeners = new Map<number, Listener>();
+    const ops = new Map<number, OpenOp>();
     let unfinished = "";
     let stderr = "";
 
@@ -145,11 +153,13 @@ class Sidecar {
       unfinished = lines.pop() ?? "";
       for (const line of lines) {
         const frame: Frame & { id: number } = JSON.parse(line);
-        const listener = listeners.get(frame.id);
-        if (frame.done || frame.error) listeners.delete(frame.id);
-        listener?.(frame);
+        const open = ops.get(frame.id);
+        // An op that stops unasked shows that the sidecar is ending. It fails once that is over.
+        if (!open || (frame.stopped && !open.isCancelled)) continue;
+        if (isVerdict(frame)) ops.delete(frame.id);
+        open.listener(frame);
       }
-      if (listeners.size === 0) hold(child, false);
+      if (ops.size === 0) hold(child, false);
     });
     child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
       stderr = (stderr + chunk).slice(-KEPT_STDERR);
@@ -157,8 +167,8 @@ class Sidecar {
     const fail = (complaint: Complaint, cause?: string): void => {
       if (this.child === child) this.child = undefined;
       const detail = cause ? `${complaint.detail} (${cause.trim()})` : complaint.detail;
-      for (const listener of listeners.values()) listener({ error: { ...complaint, detail } });
-      listeners.clear();
+      for (const { listener } of ops.values()) listener({ error: { ...complaint, detail } });
+      ops.clear();
     };
     // A failed write means that it has ended, and `close` says how.
     child.stdin.on("error", () => {});
@@ -166,10 +176,14 @@ class Sidecar {
     child.on("close", (code) =>
       code === 1 || code === 2 ? fail(SETUP.refused, stderr) : fail(SETUP.lost),
     );
-    this.listeners = listeners;
+    this.ops = ops;
     this.child = child;
     return child;
   }
+}
+
+function isVerdict(frame: Frame): boolean {
+  return Boolean(frame.done || frame.stopped || frame.error);
 }
 
 /** An idle sidecar must not keep `pi -p` from exiting. */
@@ -288,8 +302,9 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
         response ??= new Response(readable, { headers: frame.headers });
         resolve(response);
         if (frame.event) send(frame.event.type, JSON.stringify(frame.event));
-        if (frame.error) send("error", signal?.aborted ? ABORTED : word(frame.error, warn));
-        if (frame.done || frame.error) writer.close().catch(ignore);
+        if (frame.error) send("error", word(frame.error, warn));
+        if (frame.stopped) send("error", ABORTED);
+        if (isVerdict(frame)) writer.close().catch(ignore);
       });
       signal?.addEventListener("abort", cancel, { once: true });
     });

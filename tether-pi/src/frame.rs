@@ -39,6 +39,8 @@ pub enum Frame {
     Models(Vec<Offer>),
     /// The op has succeeded.
     Done {},
+    /// The op was cancelled, by the extension or because the sidecar is ending.
+    Stopped {},
     /// The op has failed.
     Error(Complaint),
 }

@@ -153,3 +153,45 @@ impl Provider {
         outlet.send(Frame::Warn(notice.message)).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tether_claude::Config;
+    use tether_core::Json;
+    use tether_core::backend::async_trait;
+    use tether_testkit::MemoryBackend;
+
+    use super::*;
+
+    /// Notes, for each event, whether the turn had its verdict by then.
+    struct Witness<'a>(&'a Provider, Mutex<Vec<(Event, bool)>>);
+
+    #[async_trait]
+    impl Outlet for Witness<'_> {
+        async fn send(&self, frame: Frame) {
+            if let Frame::Event(event) = frame {
+                let has_verdict = !self.0.report("session").contains("none yet");
+                lock(&self.1).push((event, has_verdict));
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn only_the_end_of_a_reply_waits_for_the_verdict() {
+        let home = tempfile::tempdir().unwrap();
+        let roster = Roster::new(Config::new().home(home.path()));
+        let provider = Provider::new(Tether::new(MemoryBackend::new()), roster);
+        let request = json!({"model": "sonnet", "messages": [{"role": "user", "content": "Hi"}]});
+        let call = Call::try_from(&Json::from(json!({"session": "session", "request": request})));
+
+        let witness = Witness(&provider, Mutex::default());
+        provider.answer(call.unwrap(), &witness).await.unwrap();
+        let events = witness.1.into_inner().unwrap();
+        assert_eq!(events.last(), Some(&(Event::MessageStop, true)));
+        for (event, has_verdict) in events {
+            let is_end = matches!(event, Event::MessageDelta { .. } | Event::MessageStop);
+            assert_eq!(has_verdict, is_end, "{event:?}");
+        }
+    }
+}

@@ -92,8 +92,10 @@ impl Dialect for Sidecar {
     type Op = Op;
 
     async fn serve(&self, op: Op, exchange: &Exchange) -> Result<Body> {
-        exchange.unless_cancelled(self.perform(op, exchange)).await?;
-        Ok(Body::Pi(Frame::Done {}))
+        match exchange.unless_cancelled(self.perform(op, exchange)).await {
+            Err(_) if exchange.cancel.is_cancelled() => Ok(Body::Pi(Frame::Stopped {})),
+            outcome => outcome.map(|()| Body::Pi(Frame::Done {})),
+        }
     }
 
     fn failure(error: Error) -> Body {

@@ -86,14 +86,18 @@ async fn a_killed_sidecar_costs_one_retry() {
     let mut pi = Pi::start(machine.pi(NEWEST, &[]).env("REAL_TETHER", TETHER));
     pi.ask("One").await;
 
-    machine.upstream.script([Response::text("Lost").hold(&Gate::new(), 3), Response::text("Back")]);
-    pi.submit("Two").await;
-    pi.until("message_update").await;
-    let pid = fs::read_to_string(program.with_extension("pid")).unwrap();
-    kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
-    assert_eq!(pi.settled().await["content"][0]["text"], "Back");
-    assert_eq!((pi.retries, machine.upstream.count()), (1, 3));
-    machine.assert_cache_kept_since(0);
+    for (kills, signal) in [(1, Signal::KILL), (2, Signal::TERM)] {
+        machine
+            .upstream
+            .script([Response::text("Lost").hold(&Gate::new(), 3), Response::text("Back")]);
+        pi.submit("Two").await;
+        pi.until("message_update").await;
+        let pid = fs::read_to_string(program.with_extension("pid")).unwrap();
+        kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), signal).unwrap();
+        assert_eq!(pi.settled().await["content"][0]["text"], "Back");
+        assert_eq!((pi.retries, machine.upstream.count()), (kills, 1 + 2 * kills));
+        machine.assert_cache_kept_since(0);
+    }
 }
 
 #[tokio::test]
