@@ -44,9 +44,9 @@ impl Chat {
     }
 
     /// Checks the request that was sent for the present history, and expects the next to keep it.
-    pub(super) fn check(&mut self, sent: Arc<Recorded>) {
+    pub(super) fn check(&mut self, sent: Arc<Recorded>, preface: Option<&Block>) {
         assert_eq!(sent.rejection, None, "the API would have refused the request");
-        self.check_history(&sent);
+        self.check_history(&sent, preface);
         if let Some(earlier) = self.cached.replace(sent.clone()) {
             assert_kept(&earlier, &sent);
         }
@@ -66,9 +66,10 @@ impl Chat {
         self.cached.as_ref().is_some_and(|sent| sent.usage != Usage::default())
     }
 
-    fn check_history(&self, sent: &Recorded) {
+    fn check_history(&self, sent: &Recorded, preface: Option<&Block>) {
         let history = History::new(self.history.clone()).expect("the history is valid");
-        let (expected, got) = (content(history.messages()), content(&messages(sent)));
+        let (expected, mut got) = (content(history.messages()), content(&messages(sent)));
+        got.retain(|(_, block)| Some(block) != preface);
         let same = expected.iter().zip(&got).take_while(|(expected, got)| expected == got).count();
         let show = |blocks: &[(Role, Block)]| match blocks.get(same) {
             Some((role, block)) => format!("{role:?} {}", json!(block)),

@@ -219,7 +219,7 @@ impl Host {
 
     pub(super) fn check_request(&mut self) {
         self.assert_requests();
-        self.chat.check(self.sent());
+        self.chat.check(self.sent(), self.subject.preface.as_ref());
     }
 
     fn assert_requests(&self) {

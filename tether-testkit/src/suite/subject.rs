@@ -6,8 +6,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tether_core::Backend;
 use tether_core::backend::Capabilities;
+use tether_core::{Backend, Block};
 
 /// A backend to run the suite on.
 #[must_use]
@@ -15,6 +15,7 @@ pub struct Subject {
     pub(super) name: String,
     pub(super) kind: Kind,
     pub(super) limits: BTreeMap<String, String>,
+    pub(super) preface: Option<Block>,
 }
 
 pub(super) enum Kind {
@@ -63,7 +64,12 @@ impl Subject {
 
     /// A [`MemoryBackend`](crate::MemoryBackend) that takes its answers from the stand-in.
     pub fn in_memory(name: impl Into<String>, capabilities: Capabilities) -> Self {
-        Self { name: name.into(), kind: Kind::InMemory(capabilities), limits: BTreeMap::new() }
+        Self {
+            name: name.into(),
+            kind: Kind::InMemory(capabilities),
+            limits: BTreeMap::new(),
+            preface: None,
+        }
     }
 
     /// Declares that it cannot pass `case`, a test's name without the subject's.
@@ -72,13 +78,19 @@ impl Subject {
         self
     }
 
+    /// Declares a block of exactly this text that it may put before the user's words. Like a note,
+    /// it has to stay in place in every later request.
+    pub fn preface(self, text: &str) -> Self {
+        Self { preface: Some(Block::text(text)), ..self }
+    }
+
     fn made<B: Backend>(
         name: String,
         claude: Option<PathBuf>,
         factory: impl Fn(&Site) -> B + Send + Sync + 'static,
     ) -> Self {
         let factory: Factory = Box::new(move |site| Arc::new(factory(site)));
-        Self { name, kind: Kind::Made { claude, factory }, limits: BTreeMap::new() }
+        Self { name, kind: Kind::Made { claude, factory }, limits: BTreeMap::new(), preface: None }
     }
 
     pub(super) fn claude(&self) -> Option<&PathBuf> {

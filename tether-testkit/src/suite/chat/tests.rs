@@ -13,7 +13,7 @@ fn sent(messages: &str) -> Arc<Recorded> {
 
 fn check(requests: &[&str]) {
     let mut chat = Chat { history: vec![Message::user("a")], ..Chat::new() };
-    requests.iter().for_each(|messages| chat.check(sent(messages)));
+    requests.iter().for_each(|messages| chat.check(sent(messages), None));
 }
 
 #[test]
