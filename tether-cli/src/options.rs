@@ -8,6 +8,8 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, Resettable, TypedV
 use clap::{Args, Command, ValueEnum};
 use tether_backend_print::PrintBackend;
 use tether_backend_sdk::SdkBackend;
+#[cfg(unix)]
+use tether_backend_tui::TuiBackend;
 use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
 use tether_core::warming::{Warming, WarmingMode};
@@ -24,6 +26,9 @@ pub(crate) enum BackendName {
     Print,
     /// The official Agent SDK, in Node
     Sdk,
+    /// The interactive UI, in a pseudo-terminal; its requests pass through tether
+    #[cfg(unix)]
+    Tui,
 }
 
 /// Which Claude Code runs and how it is driven. Nothing here touches a login.
@@ -122,6 +127,11 @@ struct Behaviour {
     #[arg(long, env = "TETHER_WORKING_DIR", value_name = "DIR")]
     working_dir: Option<PathBuf>,
 
+    /// With `--backend tui`, answer yes when Claude Code asks whether that folder is trusted
+    #[cfg(unix)]
+    #[arg(long, env = "TETHER_TRUST_WORKING_DIR", value_parser = BoolishValueParser::new())]
+    trust_working_dir: bool,
+
     /// A JSON file of Claude Code settings; no other settings are loaded
     #[arg(long, env = "TETHER_CLAUDE_SETTINGS", value_name = "FILE")]
     claude_settings: Option<PathBuf>,
@@ -218,6 +228,10 @@ impl Options {
                 let dir = self.access.installation.agent_sdk.clone();
                 Arc::new(set(SdkBackend::with_config(config), dir, SdkBackend::agent_sdk))
             }
+            #[cfg(unix)]
+            BackendName::Tui => Arc::new(
+                TuiBackend::with_config(config).trust_working_dir(self.behaviour.trust_working_dir),
+            ),
         };
         let Self { spending, processes, .. } = self;
         let builder = Tether::builder(backend).accounts(roster).observer(ledger);

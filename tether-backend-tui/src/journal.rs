@@ -1,0 +1,47 @@
+//! What the UI appends to its transcript, which is where its notes are. Reading blocks.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use tether_claude::lines;
+use tether_core::Json;
+use tether_core::limits::MAX_LINE_BYTES;
+
+pub(crate) struct Journal {
+    file: File,
+    unfinished: Vec<u8>,
+    /// How many requests the UI has recorded. It records the notes of each before it.
+    pub(crate) requests: usize,
+}
+
+impl Journal {
+    /// Starts after what the transcript holds now.
+    pub(crate) fn open(transcript: &Path) -> io::Result<Self> {
+        let mut file = File::open(transcript)?;
+        file.seek(io::SeekFrom::End(0))?;
+        Ok(Self { file, unfinished: Vec::new(), requests: 0 })
+    }
+
+    /// The new entries. Any that cannot be read cost only the prompt cache.
+    pub(crate) fn read(&mut self) -> Vec<Json> {
+        if self.unfinished.len() > MAX_LINE_BYTES {
+            self.unfinished.clear();
+        }
+        let _ = (&self.file).take(MAX_LINE_BYTES as u64).read_to_end(&mut self.unfinished);
+        let end = self.unfinished.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        let finished = self.unfinished[..end].split(|byte| *byte == b'\n');
+        let entries = finished.filter_map(|line| lines::parse(line).ok());
+        let entries: Vec<_> = entries.filter(|entry| !is_our_trace(entry)).collect();
+        self.unfinished.drain(..end);
+        self.requests += entries.iter().filter(|e| e.str("type") == Some("api-request")).count();
+        entries
+    }
+}
+
+/// Our hooks and our prompt leave attachments that the model never sees.
+fn is_our_trace(entry: &Json) -> bool {
+    let kind = entry.get("attachment").and_then(|attachment| attachment.str("type"));
+    entry.get("rendered").is_none()
+        && kind.is_some_and(|kind| kind.starts_with("hook_") || kind == "command_permissions")
+}

@@ -1,0 +1,106 @@
+//! A tether backend that runs Claude Code's interactive UI in a pseudo-terminal, on Linux and macOS.
+//!
+//! The UI has no protocol, so its requests go through a relay on loopback. The relay holds each
+//! one, checks it against the host's call, and forwards it unchanged or refuses it. **The CLI's
+//! `Authorization` header therefore crosses this process's memory**, which in print mode it does
+//! not. It is never parsed, stored or logged.
+//!
+//! ```no_run
+//! use tether_backend_tui::{Config, TuiBackend};
+//! use tether_core::{Message, Request, Tether};
+//!
+//! # async fn ask() -> tether_core::Result<()> {
+//! let tether = Tether::new(TuiBackend::with_config(Config::new().working_dir("/srv/project")));
+//! let reply = tether.complete(Request::new("sonnet", [Message::user("Name a knot.")])).await?;
+//! println!("{}", reply.message.text());
+//! # Ok(())
+//! # }
+//! ```
+
+#![cfg(unix)]
+
+mod allowance;
+mod command;
+mod endpoint;
+mod hold;
+mod inspect;
+mod journal;
+mod link;
+mod relay;
+mod screen;
+mod session;
+mod start;
+mod terminal;
+mod upstream;
+
+use std::path::Path;
+
+pub use tether_claude::Config;
+use tether_claude::{Claude, Cli, Version, owner};
+use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+use tether_core::{Account, Backend, Result};
+
+/// The oldest CLI that this backend runs.
+pub const FLOOR: Version = Version::new(2, 1, 321);
+
+const NAME: &str = "tui";
+
+/// Runs Claude Code's interactive UI.
+///
+/// Requests go to the Anthropic API, or to `ANTHROPIC_BASE_URL` if the [`Config`] passes that on.
+#[derive(Debug, Clone)]
+pub struct TuiBackend {
+    claude: Claude,
+    grants_trust: bool,
+}
+
+impl TuiBackend {
+    /// The backend with the default [`Config`]. This does no I/O.
+    pub fn new() -> Self {
+        Self::with_config(Config::new())
+    }
+
+    /// The backend with these settings. This does no I/O.
+    pub fn with_config(config: Config) -> Self {
+        Self { claude: Claude::new(config), grants_trust: false }
+    }
+
+    /// Whether to answer yes when Claude Code asks whether the working directory is trusted. It
+    /// remembers that, also for the user's own sessions. By default the call fails with
+    /// [`ErrorKind::NeedsTrust`](tether_core::ErrorKind::NeedsTrust).
+    #[must_use]
+    pub fn trust_working_dir(self, trust: bool) -> Self {
+        Self { grants_trust: trust, ..self }
+    }
+
+    async fn locate(&self) -> Result<Cli> {
+        let cli = self.claude.locate().await?;
+        cli.require(&FLOOR).map(|()| cli)
+    }
+}
+
+impl Default for TuiBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Backend for TuiBackend {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::WARM
+    }
+
+    fn state_dir(&self) -> Option<&Path> {
+        self.claude.home()
+    }
+
+    async fn identity(&self, _: &Account) -> Result<Identity> {
+        self.claude.identity(NAME, &self.locate().await?)
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+        let start = start::Start { backend: self.clone(), cli: self.locate().await?, launch };
+        owner::launch(|desk| session::run(start, desk)).await
+    }
+}

@@ -1,0 +1,30 @@
+//! The behaviour suite and the soak, on the real interactive UI.
+//!
+//! `TETHER_TEST_CLI` names another version that is installed in `.tools`.
+
+#[cfg(unix)]
+fn main() -> std::process::ExitCode {
+    use tether_backend_tui::{Config, TuiBackend};
+    use tether_testkit::suite::{self, Site, Subject};
+    use tether_testkit::{sandbox, tools};
+
+    let version = std::env::var("TETHER_TEST_CLI").unwrap_or_else(|_| tools::CEILING.into());
+    let subject = Subject::with_cli("tui", tools::claude(&version), |site: &Site| {
+        let config = Config::new()
+            .claude(&site.claude)
+            .home(&site.home)
+            .working_dir(&site.working_dir)
+            .environment(site.environment.clone())
+            .pass_env(sandbox::PASSED);
+        TuiBackend::with_config(config)
+    });
+    let preface = "<command-message>mcp__host__turn</command-message>\n\
+                   <command-name>/mcp__host__turn</command-name>\n";
+    suite::main([subject.preface(preface).known_limit(
+        "pool::two_calls_on_one_history_both_work",
+        "the UI adds its environment note after live results, but not after imported ones",
+    )])
+}
+
+#[cfg(not(unix))]
+fn main() {}
