@@ -47,9 +47,16 @@ impl Start {
             let link = slot.insert(Link::open(import).await?);
             let Some(asked) = self.boot(link, margin).await? else { return Ok(None) };
 
-            // Only a request says what an alias means, so a first guess may cost a second start.
+            // Only a request says what an alias means and which notes a conversation opens with.
+            // While the store knows neither, an import takes a second start.
             let (model, tools) = (asked.sent.model(), asked.sent.tools());
-            if !link.import.confirm(model) && resolved.replace(model.to_owned()).is_none() {
+            let is_right = link.import.confirm(model);
+            let lacked_opening = link.import.lacks_opening();
+            let notes = asked.sent.compare(&self.launch.history).unwrap_or_default().notes;
+            link.trail.stage(&self.launch.history);
+            link.collect_notes(&notes).await;
+            link.trail.keep_opening(&link.import);
+            if (lacked_opening || !is_right) && resolved.replace(model.to_owned()).is_none() {
                 continue;
             }
             match link.tools().check_taken(&tools) {

@@ -92,6 +92,13 @@ impl Import {
         !blocks.any(Block::is_thinking) && self.store.find(model, history) == self.notes
     }
 
+    /// Whether a start should be spent on learning the notes that the history has to open with.
+    pub fn lacks_opening(&self) -> bool {
+        self.launch.cause != Cause::Probe
+            && self.notes.is_empty()
+            && self.store.known(&self.model, &self.launch.history).is_none()
+    }
+
     /// Writes one more private file, and returns its path.
     pub fn add_file(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
         let write = || -> io::Result<_> {

@@ -44,6 +44,14 @@ impl Trail {
         self.notes.push(Note::preface(self.staged, text));
     }
 
+    /// Once a process that replays no notes has made up its first request, those it has are what a
+    /// conversation opens with.
+    pub fn keep_opening(&self, import: &Import) {
+        if import.notes.is_empty() && import.launch.cause != Cause::Probe {
+            import.store.save_opening(&import.model, self.notes.clone());
+        }
+    }
+
     /// The notes so far.
     pub fn notes(&self) -> &[Note] {
         &self.notes

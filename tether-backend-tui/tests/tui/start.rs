@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 use tether_backend_tui::TuiBackend;
-use tether_core::{ErrorKind, Tether};
+use tether_core::{ErrorKind, Message, Tether};
 use tether_testkit::tools;
 
-use crate::{Fixture, hello, tether};
+use crate::{Fixture, hello, request, tether};
 
 #[tokio::test]
 async fn trust_is_only_granted_when_asked_for() {
@@ -105,4 +105,19 @@ async fn fifty_launches_in_a_row_succeed_on_a_busy_machine() {
     running.store(false, Ordering::Relaxed);
     tether.shutdown().await;
     println!("50 calls took {} starts", fixture.sandbox.launches().len());
+}
+
+#[tokio::test]
+async fn a_resumed_history_gets_its_notes_where_more_words_cannot_move_them() {
+    let fixture = Fixture::new().await;
+    let tether = tether(fixture.config());
+    let mut history =
+        vec![Message::user("Yesterday."), Message::assistant("Work."), Message::user("Go on.")];
+    tether.complete(request(&history)).await.unwrap();
+    history.push(Message::user("No, wait."));
+    tether.complete(request(&history)).await.unwrap();
+    tether.shutdown().await;
+    let requests = fixture.upstream.requests();
+    assert_eq!((requests.len(), requests[1].lost_since(&requests[0])), (2, vec![]));
+    assert!(requests[1].contains("Today's date"));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tether_core::backend::{Launch, Output};
-use tether_core::{Cause, Json, Notice, NoticeKind, Result};
+use tether_core::{Json, Notice, NoticeKind, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -93,16 +93,14 @@ impl Start {
 
 /// Rehearses a request only to see its notes, if the import lacks them. Returns whether it has some.
 async fn learn_opening(link: &mut Link) -> Result<bool> {
-    let Import { cli, launch, store, model, notes, .. } = &link.import;
     // No call waits for this turn's reply, so the brake has to be one that is known to hold.
-    let may_rehearse = !cli.is_untested() && launch.cause != Cause::Probe;
-    if !may_rehearse || !notes.is_empty() || store.known(model, &launch.history).is_some() {
+    if link.import.cli.is_untested() || !link.import.lacks_opening() {
         return Ok(false);
     }
-    link.trail.stage(&launch.history);
+    link.trail.stage(&link.import.launch.history);
     link.say(&[])?;
     while !matches!(link.next().await?, Frame::Result(_)) {}
-    link.keep_opening();
+    link.trail.keep_opening(&link.import);
     Ok(!link.trail.notes().is_empty())
 }
 

@@ -6,9 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{
-    Allowance, Block, Cause, Error, ErrorKind, Json, Message, Result, Role, ToolResult,
-};
+use tether_core::{Allowance, Block, Error, ErrorKind, Json, Message, Result, Role, ToolResult};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
@@ -130,14 +128,6 @@ impl Link {
         (self.invited, self.in_flight) = (true, true);
         let message = Message::new(Role::User, content.iter().cloned());
         self.send(&UserLine { message, parent_tool_use_id: (), client_composed: true })
-    }
-
-    /// After the rehearsal of a process that replays no notes, those it has are an opening.
-    pub(super) fn keep_opening(&self) {
-        let Import { store, model, notes, launch, .. } = &self.import;
-        if notes.is_empty() && launch.cause != Cause::Probe {
-            store.save_opening(model, self.trail.notes().to_vec());
-        }
     }
 
     pub(super) fn hand_over(&mut self, result: &ToolResult) -> Result<()> {

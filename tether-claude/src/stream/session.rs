@@ -132,7 +132,7 @@ impl<'a> Session<'a> {
                 }
                 Frame::Result(result) if result.str("terminal_reason") == Some(BRAKED) => {
                     self.link.set_brake(false)?;
-                    self.link.keep_opening();
+                    self.link.trail.keep_opening(&self.link.import);
                     return Ok(Opening::Say(Vec::new()));
                 }
                 Frame::Result(result) => return Err(self.failure(&result)),
