@@ -27,9 +27,9 @@ impl Sent {
     /// Whether it is a turn on the host's prompt. The UI also has errands of its own, such as a
     /// request for one token that only reads the allowance.
     pub(crate) fn is_turn(&self, setup: &Setup) -> bool {
-        let prompt = self.list("system").last().and_then(|block| block.str("text"));
+        let mut prompts = self.list("system").iter().filter_map(|block| block.str("text"));
         self.0.get("stream").and_then(Json::as_bool) == Some(true)
-            && prompt.is_some_and(|prompt| prompt.contains(setup.system.trim()))
+            && prompts.any(|prompt| prompt.contains(setup.system.trim()))
     }
 
     pub(crate) fn model(&self) -> &str {
