@@ -92,9 +92,16 @@ struct Head<'a> {
     run: Option<String>,
 }
 
-/// Reads the text twice, since serde's tagged enums would copy every field into a tree first.
+/// A row as it was written has its head before `process`, so only that part is read twice.
 fn parse(text: &str) -> Option<Line> {
-    let Head { v, kind, time_ms, run } = from_str(text).ok()?;
+    let head = text.split_once(r#","process":"#).map(|(head, _)| [head, "}"].concat());
+    let row = head.and_then(|head| parse_by(&head, text));
+    row.filter(|line| matches!(line, Line::Row(_))).or_else(|| parse_by(text, text))
+}
+
+/// Reads the head apart, since serde's tagged enums would copy every field into a tree first.
+fn parse_by(head: &str, text: &str) -> Option<Line> {
+    let Head { v, kind, time_ms, run } = from_str(head).ok()?;
     let entry = match (v, &*kind) {
         (VERSION, "launch") => from_str(text).map(Entry::Launch),
         (VERSION, "request") => from_str(text).map(Entry::Request),
