@@ -1,8 +1,10 @@
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use tether_backend_print::{Config, PrintBackend};
-use tether_core::{ErrorKind, Message, Phase, Request, Tether};
+use tether_core::{ErrorKind, Message, Phase, Record, Request, Stop, Tether};
 use tether_testkit::tools;
+use tether_testkit::upstream::{Gate, Response};
 
 use crate::{Fixture, hello, tether};
 
@@ -79,4 +81,24 @@ async fn no_login_is_named_before_anything_is_sent() {
     let error = tether.complete(hello("sonnet")).await.unwrap_err();
     assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::SignedOut, 0));
     assert!(error.to_string().contains("claude auth login"), "{error}");
+}
+
+#[tokio::test]
+async fn a_cli_that_goes_on_despite_the_brake_is_killed_and_its_reply_kept() {
+    let fixture = Fixture::new().await;
+    let never = Gate::new();
+    fixture.upstream.script([Response::text("Cut").stop("max_tokens")]);
+    fixture.upstream.respond_with(move |_| Response::text("Unasked").hold(&never, 0));
+    let (exited, exits) = std::sync::mpsc::channel();
+    let observer = move |record: &Record| {
+        if let Record::Exit(exit) = record {
+            exited.send(exit.status.unwrap().signal()).unwrap();
+        }
+    };
+    let backend = PrintBackend::with_config(faulty(&fixture, "no-brake"));
+    let tether = Tether::builder(backend).spares(false).observer(observer).build();
+    let reply = tether.complete(hello("sonnet")).await.unwrap();
+    tether.shutdown().await;
+    assert_eq!((reply.message.text().as_str(), reply.stop), ("Cut", Stop::MaxTokens));
+    assert_eq!(exits.try_iter().collect::<Vec<_>>(), [Some(9)]);
 }

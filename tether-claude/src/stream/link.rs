@@ -176,12 +176,7 @@ impl Link {
         match frame {
             Frame::Requesting if std::mem::take(&mut self.invited) => return Ok(Some(frame)),
             Frame::Requesting if self.brake == Brake::On => self.strayed = true,
-            Frame::Requesting => {
-                self.child.kill();
-                return Err(protocol(
-                    "was about to make a request that the host had not asked for",
-                ));
-            }
+            Frame::Requesting => return Err(self.stop_stray()),
             Frame::Question { id, request } => {
                 let is_mcp = request.str("subtype") == Some("mcp_message");
                 let answer = match request.get("message").filter(|_| is_mcp) {
@@ -216,6 +211,12 @@ impl Link {
             frame => return Ok(Some(frame)),
         }
         Ok(None)
+    }
+
+    /// Kills a CLI that is going on by itself, with no brake to hold it.
+    pub(super) fn stop_stray(&mut self) -> Error {
+        self.child.kill();
+        protocol("was about to make a request that the host had not asked for")
     }
 
     /// In order, but beside the reading, which must not pause.

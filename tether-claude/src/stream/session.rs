@@ -262,6 +262,10 @@ impl<'a> Session<'a> {
                     }
                     break;
                 }
+                // It is prompting itself, which comes a moment before it announces the request.
+                Frame::Echo(_) if marker.is_none() && self.link.brake != Brake::On => {
+                    return Err(self.link.stop_stray());
+                }
                 Frame::Echo(_) | Frame::Reply(_) => is_clean = false,
                 Frame::Stream(_) => return Err(protocol("went on by itself")),
                 _ => {}

@@ -62,7 +62,7 @@ impl Trial {
             require(imported.prompt() == warm.prompt(), "an import would lose the prompt cache")?;
         }
 
-        let cut = Response::text("A long").stop("max_tokens");
+        let cut = Response::text("A long").stop("max_tokens").unhurried();
         let (reply, _) = self.call("a cut reply", &history, cut).await?;
         require(reply.stop == Stop::MaxTokens, "a cut reply was not reported as one")?;
         history.extend([reply.message, Message::user("Go on.")]);

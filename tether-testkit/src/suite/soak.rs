@@ -91,8 +91,8 @@ fn response(rng: &mut Rng, turn: u64) -> (&'static str, Response) {
     blocks.push(text(words(rng)));
     let id = |index| format!("toolu_{turn}_{index}");
     match rng.u8(..12) {
-        0 => ("max_tokens", Response::blocks(blocks).stop("max_tokens")),
-        1 => ("a refusal", Response::blocks(blocks).stop("refusal")),
+        0 => ("max_tokens", Response::blocks(blocks).stop("max_tokens").unhurried()),
+        1 => ("a refusal", Response::blocks(blocks).stop("refusal").unhurried()),
         2 => ("an unknown tool", Response::blocks([call(id(0), "unknown", json!({}))])),
         3..8 => {
             for index in 0..rng.usize(1..4) {

@@ -92,6 +92,10 @@ fn schedule(mut chunks: Vec<String>, response: &Response) -> Vec<Step> {
         if sent > 1 && !response.pace.is_zero() {
             steps.push(Step::Sleep(response.pace));
         }
+        // The stop reason is in the last event but one.
+        if sent + 1 == total && !response.before_stop.is_zero() {
+            steps.push(Step::Sleep(response.before_stop));
+        }
         steps.push(Step::Send(chunk));
         let holds = response.holds.iter().filter(|hold| hold.after_events.min(total) == sent);
         steps.extend(holds.map(|hold| Step::Hold(hold.gate.clone())));

@@ -39,6 +39,7 @@ pub struct Response {
     pub(super) stop: Option<String>,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) pace: Duration,
+    pub(super) before_stop: Duration,
     pub(super) holds: Vec<Hold>,
     pub(super) ending: Ending,
 }
@@ -96,6 +97,7 @@ impl Response {
             stop: None,
             headers: BTreeMap::new(),
             pace: Duration::ZERO,
+            before_stop: Duration::ZERO,
             holds: Vec::new(),
             ending: Ending::Complete,
         }
@@ -116,6 +118,15 @@ impl Response {
     /// Sleeps between events.
     pub fn pace(mut self, pause: Duration) -> Self {
         self.pace = pause;
+        self
+    }
+
+    /// Takes 250 ms before it gives the stop reason, which is still faster than any model.
+    ///
+    /// tether needs some 15 ms to brake a CLI. After a cut or empty reply that is over even sooner,
+    /// it has to race the CLI's next request with a kill, and a busy machine can lose that race.
+    pub fn unhurried(mut self) -> Self {
+        self.before_stop = Duration::from_millis(250);
         self
     }
 

@@ -52,7 +52,7 @@ async fn overage_stops_a_tool_loop(host: &mut Host) {
 }
 
 async fn overage_on_a_cut_reply_is_not_missed(host: &mut Host) {
-    let reset = billed_as_overage(host, Response::text("Cut").stop("max_tokens")).await;
+    let reset = billed_as_overage(host, Response::text("Cut").stop("max_tokens").unhurried()).await;
     assert_latched(host, reset).await;
 }
 

@@ -24,7 +24,7 @@ async fn no_text_outlasts_shutdown(host: &mut Host) {
     let blocks = [text(PRIVATE), call("toolu_a", "read", json!({"path": PRIVATE}))];
     host.turn(Message::user(PRIVATE), Response::blocks(blocks)).await;
     let result = open_calls(&host.chat.history)[0].result(PRIVATE);
-    host.turn(Message::user(result), Response::text(PRIVATE).stop("max_tokens")).await;
+    host.turn(Message::user(result), Response::text(PRIVATE).stop("max_tokens").unhurried()).await;
     host.stop().await;
     assert_eq!(host.sandbox.files_holding(PRIVATE), Vec::<PathBuf>::new());
 }

@@ -44,7 +44,7 @@ pub(super) fn cases() -> Vec<Case> {
 async fn costs_one_request(host: &mut Host, stop: &str, blocks: Blocks) {
     for id in ["toolu_first", "toolu_later"] {
         let message = next_message(&host.chat.history);
-        let reply = host.turn(message, Response::blocks(blocks(id)).stop(stop)).await;
+        let reply = host.turn(message, Response::blocks(blocks(id)).stop(stop).unhurried()).await;
         assert_eq!((reply.stop.as_str(), reply.message.content.len()), (stop, blocks(id).len()));
         host.stays_quiet().await;
         if reply.message.content.iter().all(Block::is_thinking) {
@@ -76,7 +76,7 @@ async fn a_stalled_reader_causes_no_request(host: &mut Host) {
     for words in [200, 400_000] {
         let said = "word ".repeat(words);
         host.chat.history.push(Message::user("Write."));
-        let mut turn = host.begin(Response::text(&said).stop("max_tokens"));
+        let mut turn = host.begin(Response::text(&said).stop("max_tokens").unhurried());
         while turn.next().await.expect("some text").text().is_none() {}
         for _ in 0..3 {
             host.stays_quiet().await;

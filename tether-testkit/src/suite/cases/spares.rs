@@ -72,13 +72,13 @@ async fn a_cancel_leaves_a_spare(host: &mut Host) {
 }
 
 async fn a_cut_reply_leaves_a_spare(host: &mut Host) {
-    host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens")).await;
+    host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens").unhurried()).await;
     assert_a_spare_serves(host, Cause::InexactReply).await;
 }
 
 async fn spares_can_be_turned_off(host: &mut Host) {
     host.configure(|builder| builder.spares(false)).await;
-    host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens")).await;
+    host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens").unhurried()).await;
     host.until_alive(0).await;
     host.stays_quiet().await;
     assert_eq!((host.alive(), host.launches().len()), (0, 1));

@@ -90,7 +90,7 @@ async fn a_probe_is_one_request_whatever_the_model_does(host: &mut Host) {
     host.say("Hello.").await;
     for response in [
         Response::blocks([call("toolu_probe", "read", json!({}))]),
-        Response::text("Cut").stop("max_tokens"),
+        Response::text("Cut").stop("max_tokens").unhurried(),
     ] {
         warm(host, response).await;
         host.stays_quiet().await;
