@@ -11,8 +11,6 @@ use tether_core::limits::MAX_LINE_BYTES;
 pub(crate) struct Journal {
     file: File,
     unfinished: Vec<u8>,
-    /// How many requests the UI has recorded. It records the notes of each before it.
-    pub(crate) requests: usize,
 }
 
 impl Journal {
@@ -20,7 +18,7 @@ impl Journal {
     pub(crate) fn open(transcript: &Path) -> io::Result<Self> {
         let mut file = File::open(transcript)?;
         file.seek(io::SeekFrom::End(0))?;
-        Ok(Self { file, unfinished: Vec::new(), requests: 0 })
+        Ok(Self { file, unfinished: Vec::new() })
     }
 
     /// The new entries. Any that cannot be read cost only the prompt cache.
@@ -34,7 +32,6 @@ impl Journal {
         let entries = finished.filter_map(|line| lines::parse(line).ok());
         let entries: Vec<_> = entries.filter(|entry| !is_our_trace(entry)).collect();
         self.unfinished.drain(..end);
-        self.requests += entries.iter().filter(|e| e.str("type") == Some("api-request")).count();
         entries
     }
 }

@@ -40,7 +40,8 @@ pub(crate) struct Link {
     /// Until the UI has been released.
     pub(crate) hold: Option<Hold>,
     journal: Journal,
-    turns: usize,
+    /// How long to wait for a note. After one that never came, not at all.
+    notes_wait: Duration,
     pub(crate) trail: Trail,
     /// Last, so that its folder outlives the child.
     pub(crate) import: Import,
@@ -77,7 +78,7 @@ impl Link {
             listed: [None; 2],
             hold: Some(hold),
             journal,
-            turns: 0,
+            notes_wait: NOTES_WAIT,
             trail: Trail::new(&import),
             import,
         })
@@ -107,7 +108,6 @@ impl Link {
                     let sent = Sent::parse(held.request.body());
                     let sent = sent.ok_or_else(|| protocol("made a request that is not JSON"))?;
                     if sent.is_turn(&self.import.launch.setup) {
-                        self.turns += 1;
                         return Ok(Signal::Asked(Box::new(Asked { held, sent })));
                     }
                     tracing::debug!("refused a request that is no turn of the host's");
@@ -176,17 +176,18 @@ impl Link {
 
     /// Follows the transcript until the trail has the notes whose `texts` a request holds.
     pub(crate) async fn collect_notes(&mut self, texts: &[String]) {
-        let deadline = Instant::now() + NOTES_WAIT;
+        let deadline = Instant::now() + self.notes_wait;
         loop {
             self.trail.mirror(&self.import, &self.journal.read());
             let notes = self.trail.notes().iter();
             let rendered = notes.filter_map(|note| note.entry.get("rendered")?.as_array());
             let known: String = rendered.flatten().filter_map(|it| it.str("content")).collect();
             let mut lines = texts.iter().flat_map(|text| text.lines());
-            if lines.all(|line| known.contains(line)) || self.journal.requests >= self.turns {
+            if lines.all(|line| known.contains(line)) {
                 return;
             }
-            if Instant::now() > deadline {
+            if Instant::now() >= deadline {
+                self.notes_wait = Duration::ZERO;
                 return tracing::warn!("a note was not recorded, so an import may miss the cache");
             }
             tokio::time::sleep(GLANCE).await;
@@ -203,6 +204,7 @@ impl Link {
     /// refresh of its login.
     pub(crate) async fn close(&mut self) {
         let status = self.terminal.close().await;
+        self.trail.mirror(&self.import, &self.journal.read());
         self.import.launch.reporter.exited(status);
     }
 }
