@@ -69,6 +69,12 @@ impl Roster {
             )));
         }
 
+        if how.purge {
+            // A store that cannot forget the account has to show before anything is deleted.
+            let (store, name) = (self.store()?, name.to_owned());
+            unblock(move || store.load(&name).map_err(cannot_forget)).await?;
+        }
+
         let was_default = settings.default_account == name;
         let consequences = [
             how.purge.then(|| format!("This deletes {} for good. ", profile.display())),
@@ -92,7 +98,7 @@ impl Roster {
             if *purged {
                 delete(profile)?;
                 let forgotten = store.update(name, &|standing| *standing = Standing::default());
-                forgotten.map_err(|error| Error::io("forget the account's allowance", error))?;
+                forgotten.map_err(cannot_forget)?;
             }
             settings.accounts.retain(|entry| entry.name != *name);
             if settings.default_account == *name {
@@ -108,6 +114,10 @@ impl Roster {
 fn overlap(profile: &Path, own: &Path) -> bool {
     let real = profile.canonicalize().ok().zip(own.canonicalize().ok());
     real.is_some_and(|(profile, own)| own.starts_with(profile))
+}
+
+fn cannot_forget(error: io::Error) -> Error {
+    Error::io("forget the account's allowance", error)
 }
 
 fn delete(profile: &Path) -> Result<()> {

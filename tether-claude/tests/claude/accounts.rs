@@ -157,6 +157,18 @@ async fn only_a_confirmed_purge_deletes_the_profile_and_forgets_the_latch() {
 }
 
 #[tokio::test]
+async fn a_purge_that_cannot_forget_the_latch_changes_nothing() {
+    let desk = Desk::new();
+    let roster = desk.ready(&["work"]).await;
+    desk.write("tether/allowance.json", "{");
+    let how = removal(json!({"purge": true, "revoke": true, "force": true}));
+    let error = roster.remove("work", how, &User::types(&[])).await.unwrap_err();
+    assert!(error.to_string().contains("allowance.json"), "{error}");
+    assert!(desk.path("tether/accounts/work/login").exists());
+    assert_eq!(order(&roster, Some("work")).await, ["work"]);
+}
+
+#[tokio::test]
 async fn removing_the_default_asks_and_a_failed_logout_removes_nothing() {
     let desk = Desk::new();
     let (roster, revoke) = (desk.ready(&["work"]).await, removal(json!({"revoke": true})));
