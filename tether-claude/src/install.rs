@@ -135,11 +135,23 @@ impl Staged {
         if !folder.exists() {
             return fs::rename(download, folder);
         }
-        rename_all(&[
-            (previous, &self.scratch.join("older")),
-            (folder, previous),
-            (download, folder),
-        ])
+        self.exchange(download, folder)?;
+        rename_all(&[(previous, &self.scratch.join("older")), (download, previous)])
+            .or_else(|error| self.exchange(download, folder).and(Err(error)))
+    }
+
+    /// Swaps two folders, in one step where the file system can: a call that found none in place
+    /// would run the Claude Code on `PATH`.
+    fn exchange(&self, one: &Path, other: &Path) -> io::Result<()> {
+        #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+        {
+            use rustix::fs::{CWD, RenameFlags, renameat_with};
+            if renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE).is_ok() {
+                return Ok(());
+            }
+        }
+        let aside = self.scratch.join("aside");
+        rename_all(&[(one, &aside), (other, one), (&aside, other)])
     }
 }
 
@@ -192,5 +204,21 @@ mod tests {
         stage("3").commit().await.unwrap();
         assert_eq!(installed().as_deref(), Some("3"));
         assert!(!scratch.exists());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_folder_is_in_place_throughout_a_swap() {
+        let home = tempfile::tempdir().unwrap();
+        let (folder, previous) = (home.path().join("current"), home.path().join("previous"));
+        let install = || Staged::prepare(&folder).unwrap().swap(&previous).unwrap();
+        install();
+        std::thread::scope(|scope| {
+            let installs = scope.spawn(|| (0..300).for_each(|_| install()));
+            while !installs.is_finished() {
+                assert!(folder.exists());
+            }
+        });
+        assert!(previous.exists());
     }
 }

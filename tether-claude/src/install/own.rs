@@ -7,7 +7,7 @@ use semver::Version;
 use serde::Serialize;
 use tether_core::{Error, ErrorKind, Result};
 
-use super::{Package, Staged, cannot_install, rename_all};
+use super::{Package, Staged, cannot_install};
 use crate::claude::unblock;
 use crate::table::cell;
 use crate::version::as_text;
@@ -119,10 +119,8 @@ impl OwnCli {
             Error::new(ErrorKind::NotInstalled, message).with_source(error)
         })?;
         let swap = move || {
-            let swapped = Staged::prepare(&current).and_then(|turn| {
-                let aside = turn.scratch.join("old");
-                rename_all(&[(&current, &aside), (&previous, &current), (&aside, &previous)])
-            });
+            let swapped =
+                Staged::prepare(&current).and_then(|turn| turn.exchange(&current, &previous));
             swapped.map_err(cannot_install(&current))
         };
         unblock(swap).await?;
