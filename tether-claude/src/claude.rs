@@ -60,8 +60,10 @@ impl Claude {
         let cli = match probed.as_ref().filter(|cli| cli.path == path && cli.stamp == stamp) {
             Some(cli) => cli,
             None => {
-                let version = version::probe(self.command(&path, &Account::default())).await?;
-                probed.insert(Cli { path, version, stamp })
+                let remedy = version::remedy(self.config());
+                let version =
+                    version::probe(self.command(&path, &Account::default()), remedy).await?;
+                probed.insert(Cli { path, version, stamp, remedy })
             }
         };
         cli.check(self.config().strict_version)?;

@@ -49,8 +49,8 @@ pub(crate) fn check_descriptions(tools: &[Tool], version: &Version) -> Result<()
             ErrorKind::UnsupportedVersion,
             format!(
                 "Claude Code {version} would cut the description of tool {name:?} at \
-                 {OLD_DESCRIPTION_CHARS} characters; shorten it, or install {LONG_DESCRIPTIONS} \
-                 or later"
+                 {OLD_DESCRIPTION_CHARS} characters; shorten it, or get {LONG_DESCRIPTIONS} \
+                 or later with `tether cli install`"
             ),
         )),
         None => Ok(()),

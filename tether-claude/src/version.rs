@@ -30,6 +30,8 @@ pub struct Cli {
     pub version: Version,
     #[serde(skip)]
     pub(crate) stamp: Stamp,
+    #[serde(skip)]
+    pub(crate) remedy: &'static str,
 }
 
 /// What changes when a binary is replaced.
@@ -38,6 +40,16 @@ pub(crate) struct Stamp {
     target: PathBuf,
     modified: Option<SystemTime>,
     bytes: u64,
+}
+
+/// How to get a CLI that works. tether's own install outranks the one on `PATH`, but no named one.
+pub(crate) fn remedy(config: &Config) -> &'static str {
+    match config.claude {
+        Some(_) => {
+            "correct `--claude` or TETHER_CLAUDE, or leave it out and run `tether cli install`"
+        }
+        None => "run `tether cli install`, or name a Claude Code with `--claude`",
+    }
 }
 
 /// Looks for the CLI. This blocks.
@@ -57,19 +69,16 @@ pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
         }
     };
     found.ok_or_else(|| {
-        let message = format!(
-            "Claude Code was not found: {fault}. Install it with `tether cli install` or \
-             `npm install -g @anthropic-ai/claude-code`, or name its path (`--claude`)"
-        );
+        let message = format!("Claude Code was not found: {fault}; {}", remedy(config));
         Error::new(ErrorKind::NotInstalled, message)
     })
 }
 
 /// Runs `command --version`.
-pub(crate) async fn probe(mut command: Command) -> Result<Version> {
+pub(crate) async fn probe(mut command: Command, remedy: &str) -> Result<Version> {
     let path = Path::new(command.get_program()).display().to_string();
     let broken = |fault: String| {
-        let message = format!("`{path} --version` {fault}; reinstall Claude Code");
+        let message = format!("`{path} --version` {fault}; {remedy}");
         Error::new(ErrorKind::NotInstalled, message)
     };
     command.arg("--version").stdin(Stdio::null());
@@ -105,12 +114,7 @@ impl Cli {
     }
 
     fn unsupported(&self, fault: &str) -> Error {
-        let message = format!(
-            "Claude Code {} at {} is {fault}; install a tested one with `tether cli install` or \
-             `npm install -g @anthropic-ai/claude-code@{CEILING}`",
-            self.version,
-            self.path.display(),
-        );
+        let message = format!("Claude Code {self} is {fault}; {}", self.remedy);
         Error::new(ErrorKind::UnsupportedVersion, message)
     }
 }

@@ -145,9 +145,9 @@ impl fmt::Display for CliStatus {
         writeln!(f, "Installed  {}", cell(installed.as_ref().map(|cli| &cli.version)))?;
         writeln!(f, "Previous   {}", cell(previous.as_ref().map(|cli| &cli.version)))?;
         write!(f, "Tested     {oldest_supported} to {newest_tested}")?;
-        match (problem, installed) {
-            (Some(problem), _) => write!(f, "\n\n{problem}"),
-            (None, Some(_)) if in_use != installed => {
+        match (problem, in_use, installed) {
+            (Some(problem), ..) => write!(f, "\n\n{problem}"),
+            (None, Some(in_use), Some(own)) if in_use.stamp != own.stamp => {
                 f.write_str("\n\nThe one named with `--claude` outranks tether's own install.")
             }
             _ => Ok(()),

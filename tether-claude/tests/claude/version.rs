@@ -60,6 +60,20 @@ async fn the_gate_has_a_floor_and_in_strict_mode_a_ceiling() {
 }
 
 #[tokio::test]
+async fn the_remedy_is_one_that_changes_which_cli_runs() {
+    let dir = TempDir::new().unwrap();
+    let own = dir.path().join("home/cli/current/node_modules/.bin");
+    let refusal = async |config| Claude::new(config).locate().await.unwrap_err().to_string();
+    for answer in [None, Some("2.0.0"), Some("broken")] {
+        let path = answer.map_or(own.join("claude"), |answer| install(&own, answer));
+        let (found, named) =
+            (refusal(config(&dir)).await, refusal(config(&dir).claude(path)).await);
+        assert!(found.contains("; run `tether cli install`") && !found.contains("npm"), "{found}");
+        assert!(named.contains("leave it out and run `tether cli install`"), "{named}");
+    }
+}
+
+#[tokio::test]
 async fn an_untested_version_gives_one_notice() {
     let dir = TempDir::new().unwrap();
     install(&dir.path().join("bin"), "3.0.0");
