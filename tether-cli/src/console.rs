@@ -11,7 +11,7 @@ use tether_core::{Error, ErrorKind, Result};
 use tokio::io::Stdin;
 use tokio::sync::Mutex;
 
-use crate::terminal::{Inert, written};
+use crate::terminal::{Inert, erase_spinner, written};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -83,7 +83,9 @@ impl Drop for OpenLine {
 #[async_trait]
 impl Dialog for Console {
     async fn tell(&self, text: &str) {
-        writeln!(io::stderr(), "{}", Inert(text)).ok();
+        let mut stderr = io::stderr().lock();
+        erase_spinner();
+        writeln!(stderr, "{}", Inert(text)).ok();
     }
 
     async fn ask(&self, question: &str) -> Result<Option<String>> {

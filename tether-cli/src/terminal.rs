@@ -1,12 +1,14 @@
 //! Plumbing for subcommands that talk to a person.
 
+mod spinner;
+
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
-use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tether_core::{Error, ErrorKind, Result};
+
+pub(crate) use self::spinner::{erase_spinner, spinner};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -42,15 +44,6 @@ pub(crate) fn written(outcome: io::Result<()>) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.map_err(|error| Error::io("write to standard output", error)),
     }
-}
-
-/// Shows that something takes time, until it is dropped. Without a terminal it shows nothing.
-pub(crate) fn spinner(message: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
-    spinner.enable_steady_tick(Duration::from_millis(80));
-    spinner.with_finish(ProgressFinish::AndClear)
 }
 
 /// Runs `work`, unless Ctrl-C drops it first.

@@ -33,13 +33,13 @@ impl Terminal {
         Self { pty, child: child.unwrap(), unread: Vec::new() }
     }
 
-    /// Reads up to the end of the next `text`.
-    async fn expect(&mut self, text: &str) {
+    /// Reads up to the end of the next `text`, and gives what it has read.
+    async fn expect(&mut self, text: &str) -> String {
         loop {
             let found = self.unread.windows(text.len()).position(|bytes| bytes == text.as_bytes());
             if let Some(start) = found {
-                self.unread.drain(..start + text.len());
-                return;
+                let read = self.unread.drain(..start + text.len());
+                return String::from_utf8_lossy(read.as_slice()).into_owned();
             }
             let read = soon(self.pty.read_buf(&mut self.unread)).await;
             let unread = String::from_utf8_lossy(&self.unread);
@@ -83,4 +83,19 @@ async fn ctrl_c_cancels_a_turn_and_the_chat_goes_on() {
     assert!(last.contains("First.") && last.contains("Talk less."));
     assert!(!last.contains("Talk.") && !last.contains("Never whole"));
     assert_eq!((machine.sandbox.alive(), machine.upstream.count()), (vec![], 3));
+}
+
+#[tokio::test]
+async fn ctrl_c_erases_the_spinner() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    machine.upstream.script([Response::text("Never").hold(&gate, 0)]);
+    let mut terminal = Terminal::run(&machine.tether(&["chat", "Name a knot."]));
+    terminal.expect("waiting").await;
+    terminal.press(CTRL_C).await;
+
+    let shown = terminal.expect("Cancelled.").await;
+    let (spinning, after) = shown.rsplit_once("\r\x1b[2K").expect("nothing was erased");
+    let is_narrow = |frame| anstream::adapter::strip_str(frame).to_string().chars().count() < 80;
+    assert!(!spinning.contains('\n') && spinning.split('\r').all(is_narrow), "{shown:?}");
+    assert!(!after.contains("waiting"), "{shown:?}");
 }
