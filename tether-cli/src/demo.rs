@@ -7,7 +7,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anstyle::Style;
-use tether_claude::install::Package;
+use tether_claude::install::OwnCli;
 use tether_claude::{CEILING, Claude, Cli, Config};
 use tether_core::{Error, ErrorKind, Result, Tether};
 use tether_testkit::sandbox::{PASSED, Sandbox};
@@ -15,6 +15,8 @@ use tether_testkit::upstream::Upstream;
 
 use self::script::Scene;
 use crate::agent::{Agent, Screen};
+use crate::cli::qualify;
+use crate::console::Console;
 use crate::options::{Installation, Options};
 use crate::terminal::{self, BOLD, DIM, WARNING, interruptible};
 
@@ -146,11 +148,10 @@ async fn find_or_install(
         Err(error) if installation.claude.is_none() && is_unusable(error.kind()) => {}
         outcome => return outcome,
     }
-    let package = Package::claude_code(CEILING);
     let folder = config.home_dir()?.join("cli/current");
-    let plan = format!("No usable Claude Code was found. Installing {package} into\n");
+    let plan = format!("No usable Claude Code was found. Installing {CEILING} into\n");
     screen.aside(DIM, &format!("{plan}{}\n", folder.display()))?;
-    let _spinner = terminal::spinner("downloading with npm");
-    package.stage(folder).await?.commit().await?;
+    let _spinner = terminal::spinner("installing");
+    OwnCli::new(config.clone()).install(None, qualify, &Console::new()).await?;
     locate().await
 }

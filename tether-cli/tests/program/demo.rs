@@ -60,8 +60,12 @@ async fn it_installs_the_tested_cli_once_npm_works() {
         tools::CEILING,
         tools::claude(tools::CEILING).display()
     );
+    let unusable = machine.home().join("cli/current/node_modules/.bin");
+    fs::create_dir_all(&unusable).unwrap();
+    write_script(&unusable.join("claude"), "echo 2.0.0");
     let first = on_a_bare_machine(&machine, Some(&working)).await;
     assert!(first.code == Some(0) && first.stdout.contains("Installing"), "{}", first.stderr);
+    assert!(machine.home().join("cli/previous/node_modules/.bin/claude").exists());
     let second = on_a_bare_machine(&machine, Some(broken)).await;
     assert!(second.code == Some(0) && !second.stdout.contains("Installing"), "{}", second.stderr);
 }
