@@ -18,7 +18,7 @@ use crate::agent::{Agent, Screen};
 use crate::cli::qualify;
 use crate::console::Console;
 use crate::options::{Installation, Options};
-use crate::terminal::{self, BOLD, DIM, WARNING, interruptible};
+use crate::terminal::{self, BOLD, DIM, WARNING, interruptible, terminable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,9 +40,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { installation }: Args) -> Result<()> {
-    let mut demo = interruptible(Demo::set_up(installation)).await?;
-    let outcome = demo.show().await;
-    demo.tether.shutdown().await;
+    let mut demo = None;
+    let show = async { demo.insert(interruptible(Demo::set_up(installation)).await?).show().await };
+    let outcome = terminable(show).await;
+    if let Some(demo) = demo {
+        demo.tether.shutdown().await;
+    }
     outcome
 }
 

@@ -55,6 +55,36 @@ pub(crate) async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> R
     }
 }
 
+/// Runs `work`, unless SIGTERM or SIGHUP drops it first, so that its scratch files go.
+#[cfg(unix)]
+pub(crate) async fn terminable<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let listen = |kind| signal(kind).map_err(|error| Error::io("listen for signals", error));
+    let (mut terminate, mut hang_up) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let modes = tcgetattr(io::stdin());
+    tokio::select! {
+        biased;
+        _ = terminate.recv() => {}
+        _ = hang_up.recv() => {}
+        outcome = work => return outcome,
+    }
+    // A line editor that waits for a key cannot be told to restore the terminal.
+    if let Ok(modes) = modes
+        && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+    {
+        tcsetattr(io::stdin(), OptionalActions::Now, &modes).ok();
+    }
+    Err(Error::new(ErrorKind::Cancelled, "terminated"))
+}
+
+#[cfg(not(unix))]
+pub(crate) async fn terminable<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    work.await
+}
+
 /// Runs blocking work off the runtime.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let outcome = tokio::task::spawn_blocking(work).await;

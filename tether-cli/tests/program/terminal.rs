@@ -1,6 +1,8 @@
-//! `tether chat` on a terminal.
+//! `tether chat` and `tether demo` on a terminal.
 
 use pty_process::{Pty, Size};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::termios::{LocalModes, tcgetattr};
 use tether_testkit::upstream::{Gate, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -98,4 +100,22 @@ async fn ctrl_c_erases_the_spinner() {
     let is_narrow = |frame| anstream::adapter::strip_str(frame).to_string().chars().count() < 80;
     assert!(!spinning.contains('\n') && spinning.split('\r').all(is_narrow), "{shown:?}");
     assert!(!after.contains("waiting"), "{shown:?}");
+}
+
+#[tokio::test]
+async fn a_demo_that_is_told_to_end_leaves_nothing() {
+    let end = async |signal, cue| {
+        let machine = Machine::new().await;
+        let mut terminal = Terminal::run(&machine.tether(&["demo"]));
+        terminal.expect(cue).await;
+        let pid = Pid::from_raw(terminal.child.id().unwrap().cast_signed());
+        kill_process(pid.unwrap(), signal).unwrap();
+        soon(terminal.pty.read_to_end(&mut terminal.unread)).await.ok();
+        assert_eq!(soon(terminal.child.wait()).await.unwrap().code(), Some(130));
+        assert_eq!(std::fs::read_dir(machine.sandbox.tmp()).unwrap().count(), 0);
+        assert!(machine.sandbox.alive().is_empty());
+        assert!(tcgetattr(&terminal.pty).unwrap().local_modes.contains(LocalModes::ECHO));
+    };
+    // The line editor asks for bracketed paste once it has taken the terminal over.
+    tokio::join!(end(Signal::HUP, "handoff"), end(Signal::TERM, "\x1b[?2004h"));
 }
