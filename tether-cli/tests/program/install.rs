@@ -74,7 +74,15 @@ async fn an_upgrade_that_breaks_a_promise_changes_nothing() {
         PASSED.map(|name| format!("{name}=${name}")).join(" "),
         tools::claude(CEILING).display(),
     );
+    let goes_on_after_a_cut = format!(
+        r#"'{}' "$@" | while IFS= read -r line; do
+case $line in *'"delta":{{"stop_reason":"max_tokens"'*) {asks_by_itself};; esac
+printf '%s\n' "$line"
+done; exit"#,
+        tools::claude(CEILING).display(),
+    );
     for (script, fault) in [
+        (wrapper(&goes_on_after_a_cut), "requests for 6 call"),
         (without_flag("--session-mirror"), "an import would lose the prompt cache"),
         (wrapper(&asks_by_itself), "requests for 1 call"),
         (wrapper("exit 3"), "failed in the tool loop"),
