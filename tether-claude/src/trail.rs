@@ -23,13 +23,15 @@ pub struct Trail {
     /// The end of the last request's history, and the index of its last message.
     requested: Option<(Digest, usize)>,
     requests: usize,
+    /// How many of the notes have been looked through for stripped thinking.
+    examined: usize,
 }
 
 impl Trail {
     /// Starts with the notes that `import` replays.
     pub fn new(import: &Import) -> Self {
         let notes = import.notes.clone();
-        Self { notes, reached: None, staged: 0, requested: None, requests: 0 }
+        Self { notes, reached: None, staged: 0, requested: None, requests: 0, examined: 0 }
     }
 
     /// The process is being brought up to `history`.
@@ -55,6 +57,13 @@ impl Trail {
     /// The notes so far.
     pub fn notes(&self) -> &[Note] {
         &self.notes
+    }
+
+    /// Whether a note since the last asking says that the CLI keeps thinking from the model.
+    pub(crate) fn has_just_stripped_thinking(&mut self) -> bool {
+        let new = self.notes.iter().skip(std::mem::replace(&mut self.examined, self.notes.len()));
+        let mut kinds = new.filter_map(|note| note.entry.get("attachment")?.str("type"));
+        kinds.any(|kind| kind == "thinking_stripped")
     }
 
     /// The request for `history` is made. Its notes are saved, now and as more of them come.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tether_core::backend::{Assembler, History, Mark, Output, Staged};
-use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Notice, Result, ThinkingMode};
+use tether_core::{
+    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result, ThinkingMode,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::Frame;
@@ -213,6 +215,9 @@ impl<'a> Session<'a> {
                     if self.link.brake == Brake::Off {
                         self.link.set_brake(true)?;
                     }
+                    if reply.head().is_none() && self.failing.take().is_some() {
+                        self.emit(repaired("what it had refused, such as an image"))?;
+                    }
                     reply.push(&event)?;
                     self.forward(event)?;
                 }
@@ -242,7 +247,11 @@ impl<'a> Session<'a> {
                     && self.link.tools().is_harmless(&message, stop)
                     && is_copy(&copy, &message);
                 // The reply is whole and paid for, whatever becomes of the process.
-                return Ok(self.settle(&message, is_clean).await.unwrap_or(false));
+                let reusable = self.settle(&message, is_clean).await.unwrap_or(false);
+                if self.link.trail.has_just_stripped_thinking() {
+                    self.emit(repaired("the thinking of earlier replies"))?;
+                }
+                return Ok(reusable);
             }
         }
     }
@@ -303,6 +312,15 @@ impl<'a> Session<'a> {
         };
         failure.into_error(&self.link.import.launch.account.name)
     }
+}
+
+/// The CLI repairs some refused requests by itself, and has no setting against that.
+fn repaired(left_out: &str) -> Event {
+    let message = format!(
+        "The service refused a request of this conversation, so Claude Code sent it again \
+         without {left_out}."
+    );
+    Event::Notice(Notice::new(NoticeKind::InputAdjusted, message))
 }
 
 /// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls.

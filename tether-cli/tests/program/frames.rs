@@ -200,3 +200,33 @@ async fn the_allowance_is_reported_and_its_threshold_holds() {
     assert_eq!((&error["kind"], &error["resets_at"]), (&json!("usage_limit"), &json!(reset)));
     assert_eq!(machine.upstream.count(), 1);
 }
+
+#[tokio::test]
+async fn what_the_cli_leaves_out_after_a_refusal_gives_a_notice() {
+    let pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
+    let source = json!({"type": "base64", "media_type": "image/png", "data": pixel});
+    let thought = tether_testkit::upstream::thinking("Hm.");
+    let history = [
+        user(json!([{"type": "image", "source": source}])),
+        json!({"role": "assistant", "content": [thought, {"type": "text", "text": "A dot."}]}),
+        user("Sure?"),
+    ];
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    for (refusal, left_out) in [
+        (None, ""),
+        (Some("Could not process image"), "an image"),
+        (Some("messages.1.content.0: Invalid `signature` in `thinking` block"), "the thinking"),
+    ] {
+        machine
+            .upstream
+            .script(refusal.map(|text| Response::error(400, "invalid_request_error", text)));
+        host.lines.clear();
+        host.done(turn("1", &history)).await;
+        let notices: Vec<_> =
+            host.lines.iter().filter(|line| line.contains("input_adjusted")).collect();
+        assert_eq!(notices.len(), usize::from(refusal.is_some()), "{notices:?}");
+        assert!(notices.iter().all(|notice| notice.contains(left_out)), "{notices:?}");
+    }
+    host.stop().await;
+}
