@@ -25,3 +25,8 @@ async fn sdk() {
     smoke("sdk", |pi| pi.env("TETHER_AGENT_SDK", tools::agent_sdk(SDK_VERSION)).env("PATH", path))
         .await;
 }
+
+#[tokio::test]
+async fn tui() {
+    smoke("tui", |pi| pi).await;
+}

@@ -121,7 +121,8 @@ async fn summaries_and_branches_keep_the_live_process_and_the_cache(version: &st
         false => Response::text("Compacted"),
     });
     assert_eq!(pi.ask("Four").await, "Compacted");
-    assert!(upstream.last().unwrap().contains("The story so far"));
+    let last = upstream.last().unwrap();
+    assert!(last.contains("The story so far") && last.usage.cache_read > 0);
     assert_eq!(pi.retries, 0);
 }
 
