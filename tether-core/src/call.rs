@@ -166,14 +166,18 @@ impl<'a> Call<'a> {
 
     /// Asks the guard before any process is touched, so that a parked one survives a refusal.
     async fn admit(&self, account: Account, can_move: bool) -> Result<Recipe> {
-        let (guard, now) = (&self.shared.guard, SystemTime::now());
-        let standing = guard.standing(&account.name).await?;
-        guard.policy.admit(&account.name, &standing, now)?;
+        let (guard, name) = (&self.shared.guard, account.name.clone());
+        let recipe = Recipe::new(self.shared, self.setup.clone(), account);
+        // Both read files on other threads, so they can share the wait.
+        let (standing, recipe) =
+            tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
+        let (standing, now) = (standing?, SystemTime::now());
+        guard.policy.admit(&name, &standing, now)?;
         if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
             let message = format!("the allowance resets {}", clock::in_words(reset, now));
             return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
         }
-        self.within(Phase::Launch, Recipe::new(self.shared, self.setup.clone(), account)).await
+        recipe
     }
 
     /// Applies the idle timeout to one wait.

@@ -40,22 +40,19 @@ pub(crate) struct Normalizer {
     used_ids: HashSet<Arc<str>>,
     /// The unanswered calls by the host's id: their order, and the id that the model sees.
     open_calls: HashMap<Arc<str>, (usize, Arc<str>)>,
+    /// Where each block of the current user message belongs. Kept to spare an allocation for each.
+    order: Vec<usize>,
 }
 
 impl Normalizer {
     /// The last message may hold calls that are still unanswered.
     pub(crate) fn run(messages: Vec<Message>) -> Result<Self> {
-        let mut this = Self::default();
-        let mut turns: Vec<(usize, Message)> = Vec::with_capacity(messages.len());
-        for (index, message) in messages.into_iter().enumerate() {
-            match turns.last_mut() {
-                Some((_, turn)) if turn.role == message.role => {
-                    turn.content.extend(message.content)
-                }
-                _ => turns.push((index, message)),
+        let mut this = Self { messages: Vec::with_capacity(messages.len()), ..Self::default() };
+        let mut messages = messages.into_iter().enumerate().peekable();
+        while let Some((index, mut turn)) = messages.next() {
+            while let Some((_, more)) = messages.next_if(|(_, next)| next.role == turn.role) {
+                turn.content.extend(more.content);
             }
-        }
-        for (index, turn) in turns {
             this.push(turn).map_err(|fault| Error::invalid(format!("message {index}: {fault}")))?;
         }
         Ok(this)
@@ -120,22 +117,23 @@ impl Normalizer {
     }
 
     fn pair_results(&mut self, content: &mut Vec<Block>) -> Result<(), String> {
-        let mut order = Vec::with_capacity(content.len());
+        self.order.clear();
         for block in content.iter_mut() {
-            order.push(match block {
+            let order = match block {
                 Block::ToolResult(result) => self.close(result)?,
                 Block::ToolCall(_) | Block::Thinking(_) | Block::RedactedThinking(_) => {
                     return Err("calls and thinking belong in an assistant message".into());
                 }
                 _ => usize::MAX,
-            });
+            };
+            self.order.push(order);
         }
         if let Some((id, _)) = self.open_calls.iter().min_by_key(|(_, (order, _))| order) {
             return Err(format!("call {id:?} has no result; answer it, if only with an error"));
         }
-        if !order.is_sorted() {
-            let mut ranked: Vec<_> = order.into_iter().zip(content.drain(..)).collect();
-            ranked.sort_by_key(|(order, _)| *order);
+        if !self.order.is_sorted() {
+            let mut ranked: Vec<_> = self.order.iter().zip(content.drain(..)).collect();
+            ranked.sort_by_key(|(order, _)| **order);
             content.extend(ranked.into_iter().map(|(_, block)| block));
         }
         Ok(())
@@ -143,14 +141,14 @@ impl Normalizer {
 
     /// Returns the order of the call that `result` answers.
     fn close(&mut self, result: &mut ToolResult) -> Result<usize, String> {
-        let host_id = result.call_id.clone();
-        let Some((order, id)) = self.open_calls.remove(&host_id) else {
+        let Some((order, id)) = self.open_calls.remove(&result.call_id) else {
             return Err(format!(
-                "result {host_id:?} is repeated, or answers no call of the reply before it; \
-                 send one result for each call"
+                "result {:?} is repeated, or answers no call of the reply before it; \
+                 send one result for each call",
+                result.call_id,
             ));
         };
-        result.call_id = id;
+        let host_id = std::mem::replace(&mut result.call_id, id);
         result.content.retain(|block| block.as_text() != Some(""));
         // A lone text can be sent as a string, which may be blank.
         if result.content.len() > 1 {
