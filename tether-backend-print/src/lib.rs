@@ -69,7 +69,7 @@ impl Backend for PrintBackend {
 
 /// No text of the host's is in the arguments: the prompt and the tools follow on stdin.
 fn command(import: &Import) -> Result<Command> {
-    let mut command = import.command(&import.cli.path, &stream::ENVIRONMENT)?;
+    let mut command = import.command(&import.cli.path, &stream::environment(import))?;
     command
         .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
         .args(["--verbose", "--include-partial-messages", "--session-mirror"])

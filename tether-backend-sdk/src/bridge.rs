@@ -34,7 +34,7 @@ impl Bridge {
             // The host's lines hold a prompt or a message, which JSON can make six times as long.
             "maxLineLength": 6 * MAX_LINE_BYTES,
         });
-        let mut command = import.command(&self.node, &stream::ENVIRONMENT)?;
+        let mut command = import.command(&self.node, &stream::environment(import))?;
         // It would have the SDK turn on the CLI's debug log.
         command.env_remove("DEBUG_CLAUDE_AGENT_SDK");
         set_variables_aside(&mut command);

@@ -11,6 +11,7 @@ use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Result};
 use tokio::sync::Mutex;
 
 use crate::notes::Debts;
+use crate::rehearsals::Rehearsals;
 use crate::{CEILING, Cli, Config, run_dir, version};
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
@@ -26,6 +27,7 @@ struct Inner {
     told_of_environment: AtomicBool,
     told_of_version: AtomicBool,
     debts: Debts,
+    rehearsals: Rehearsals,
 }
 
 impl Claude {
@@ -38,6 +40,7 @@ impl Claude {
             told_of_environment: AtomicBool::default(),
             told_of_version: AtomicBool::default(),
             debts: Debts::default(),
+            rehearsals: Rehearsals::default(),
         }))
     }
 
@@ -127,6 +130,10 @@ impl Claude {
 
     pub(crate) fn debts(&self) -> &Debts {
         &self.0.debts
+    }
+
+    pub(crate) fn rehearsals(&self) -> &Rehearsals {
+        &self.0.rehearsals
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Import {
     pub notes: Vec<Note>,
     /// Where notes are kept.
     pub store: Store,
+    /// Whether a rehearsal of its first request could show anything new.
+    pub(crate) needs_rehearsal: bool,
     claude: Claude,
     dir: RunDir,
 }
@@ -75,8 +77,21 @@ impl Import {
         };
         let (last_entry, transcript, dir) =
             write().map_err(|error| Error::io(format!("write to {}", home.display()), error))?;
+        let needs_rehearsal = notes.is_empty() || !claude.rehearsals().has_passed(&cli, &launch);
         let claude = claude.clone();
-        Ok(Self { cli, launch, transcript, last_entry, settings, model, notes, store, claude, dir })
+        Ok(Self {
+            cli,
+            launch,
+            transcript,
+            last_entry,
+            settings,
+            model,
+            notes,
+            store,
+            needs_rehearsal,
+            claude,
+            dir,
+        })
     }
 
     /// Takes the model that the launched CLI really runs, and says whether the transcript is right

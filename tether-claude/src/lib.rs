@@ -34,6 +34,7 @@ pub mod models;
 pub mod notes;
 pub mod options;
 pub mod owner;
+mod rehearsals;
 mod run_dir;
 mod settings;
 pub mod stream;

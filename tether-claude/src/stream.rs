@@ -10,7 +10,9 @@
 //! announce another request before the brake holds, it is killed.
 //!
 //! A process also starts with the brake on. Its first request is thus *rehearsed*, which shows the
-//! tools that the CLI has taken and the notes that it adds, before anything is billed.
+//! tools that the CLI has taken and the notes that it adds, before anything is billed. That
+//! is left out where it could show nothing new: the import replays notes, and the same CLI has
+//! already held its brake and taken the same tools.
 
 mod frame;
 mod handshake;
@@ -26,8 +28,10 @@ use crate::owner::{self, Desk};
 use crate::{Claude, Import};
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
-pub const ENVIRONMENT: [(&str, &str); 2] =
-    [(link::BRAKE, link::BRAKE_ON), ("CLAUDE_CODE_EAGER_FLUSH", "1")];
+pub fn environment(import: &Import) -> [(&'static str, &'static str); 2] {
+    let brake = if import.needs_rehearsal { link::BRAKE_ON } else { link::BRAKE_OFF };
+    [(link::BRAKE, brake), ("CLAUDE_CODE_EAGER_FLUSH", "1")]
+}
 
 /// Launches the process that `command` describes. That closure runs on the process's own thread,
 /// so it may block.

@@ -2,7 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use tether_backend_print::{Config, PrintBackend};
-use tether_core::{ErrorKind, Message, Phase, Record, Request, Stop, Tether};
+use tether_core::{ErrorKind, Message, Phase, Record, Request, Stop, Tether, Tool};
 use tether_testkit::tools;
 use tether_testkit::upstream::{Gate, Response};
 
@@ -70,6 +70,22 @@ async fn a_cli_that_ignores_the_brake_still_makes_one_request_for_each_call() {
     let history = [Message::user("Hello."), first.message, Message::user("Go on.")];
     tether.complete(Request::new("sonnet", history)).await.unwrap();
     assert_eq!((fixture.upstream.count(), fixture.sandbox.launches().len()), (2, 1));
+}
+
+#[tokio::test]
+async fn only_an_import_whose_tools_have_been_taken_before_goes_unrehearsed() {
+    let fixture = Fixture::new().await;
+    let tether = tether(faulty(&fixture, "tell-brake"));
+    let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
+    tether.complete(hello("sonnet")).await.unwrap();
+    tether.complete(Request::new("sonnet", &history)).await.unwrap();
+
+    let schema = serde_json::json!({ "type": "object", "properties": { "a b$": {} } });
+    let dropped = Request::new("sonnet", &history).tools([Tool::new("odd", "", schema)]);
+    let error = tether.complete(dropped).await.unwrap_err();
+    assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::InvalidRequest, 2));
+    let brakes = std::fs::read_to_string(fixture.sandbox.home().join("brakes")).unwrap();
+    assert_eq!(Vec::from_iter(brakes.lines().map(|limit| limit == "1")), [true, false, true]);
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ use crate::{Import, Mode, Trail};
 pub(super) const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 pub(super) const BRAKE_ON: &str = "1";
 /// Whether a history fits is for the service to say; the CLI only estimates.
-const BRAKE_OFF: &str = "1000000000";
+pub(super) const BRAKE_OFF: &str = "1000000000";
 
 /// How long a process may take to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -81,7 +81,7 @@ impl Link {
             owes,
             allowance: None,
             reporting: None,
-            brake: Brake::On,
+            brake: if import.needs_rehearsal { Brake::On } else { Brake::Off },
             invited: false,
             strayed: false,
             in_flight: false,

@@ -45,7 +45,8 @@ impl<'a> Session<'a> {
         outputs: mpsc::Sender<Result<Output>>,
         notices: Vec<Notice>,
     ) -> Self {
-        Self { claude, link, outputs, notices, rehearsed: false, staged: None, failing: None }
+        let rehearsed = !link.import.needs_rehearsal;
+        Self { claude, link, outputs, notices, rehearsed, staged: None, failing: None }
     }
 
     /// Returns once the process is of no more use.
@@ -127,14 +128,11 @@ impl<'a> Session<'a> {
         self.link.say(words)?;
         loop {
             match self.link.next().await? {
-                Frame::Init { tools } => {
-                    self.link
-                        .tools()
-                        .check_taken(&tools.iter().filter_map(Json::as_str).collect::<Vec<_>>())?;
-                }
+                Frame::Init { tools } => self.check_taken(&tools)?,
                 Frame::Result(result) if result.str("terminal_reason") == Some(BRAKED) => {
                     self.link.set_brake(false)?;
                     self.link.trail.keep_opening(&self.link.import);
+                    self.claude.rehearsals().pass(&self.link.import.cli, &self.link.import.launch);
                     return Ok(Opening::Say(Vec::new()));
                 }
                 Frame::Result(result) => return Err(self.failure(&result)),
@@ -147,6 +145,10 @@ impl<'a> Session<'a> {
                 _ => {}
             }
         }
+    }
+
+    fn check_taken(&self, tools: &[Json]) -> Result<()> {
+        self.link.tools().check_taken(&tools.iter().filter_map(Json::as_str).collect::<Vec<_>>())
     }
 
     /// Returns whether the process can be used again.
@@ -189,6 +191,7 @@ impl<'a> Session<'a> {
         self.link.say(words)?;
         loop {
             match self.link.next().await? {
+                Frame::Init { tools } => self.check_taken(&tools)?,
                 Frame::Requesting => return Ok(()),
                 Frame::Failing(category) => self.failing = Some(category),
                 Frame::Result(result) => return Err(self.failure(&result)),

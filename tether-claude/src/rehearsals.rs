@@ -1,0 +1,42 @@
+//! The launches whose rehearsal has shown that the CLI holds its brake and takes every tool.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tether_core::backend::{Identity, Launch};
+use tether_core::plan::Signature;
+
+use crate::Cli;
+
+/// Forgetting one only costs a rehearsal.
+const REMEMBERED: usize = 64;
+
+/// From the oldest.
+#[derive(Debug, Default)]
+pub(crate) struct Rehearsals(Mutex<VecDeque<(Cli, Signature)>>);
+
+impl Rehearsals {
+    pub(crate) fn has_passed(&self, cli: &Cli, launch: &Launch) -> bool {
+        let key = key(cli, launch);
+        self.passed().contains(&key)
+    }
+
+    pub(crate) fn pass(&self, cli: &Cli, launch: &Launch) {
+        let key = key(cli, launch);
+        let mut passed = self.passed();
+        passed.retain(|other| *other != key);
+        if passed.len() == REMEMBERED {
+            passed.pop_front();
+        }
+        passed.push_back(key);
+    }
+
+    fn passed(&self) -> MutexGuard<'_, VecDeque<(Cli, Signature)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The binary stands for the backend's identity.
+fn key(cli: &Cli, launch: &Launch) -> (Cli, Signature) {
+    (cli.clone(), Signature::new(&launch.setup, &launch.account, &Identity::new("", "")))
+}
