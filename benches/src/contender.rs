@@ -6,7 +6,9 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use tether_backend_print::PrintBackend;
+use tether_backend_sdk::{SDK_VERSION, SdkBackend};
 use tether_core::{Backend, Message};
+use tether_testkit::tools;
 
 use crate::Result;
 use crate::chat::{Chat, Host, Pipe, Remote, Restore};
@@ -29,11 +31,15 @@ pub(crate) struct Programs {
 pub(crate) enum Name {
     Floor,
     Unstepped,
+    Braked,
     Print,
+    Sdk,
     LabelledText,
     ClaudeWrapper,
     ClaudeAgentSdkRs,
+    TetherPi,
     PiDirect,
+    OldPiDirect,
     PiClaudeBridge,
 }
 
@@ -42,11 +48,15 @@ impl From<Name> for &str {
         match name {
             Name::Floor => "floor",
             Name::Unstepped => "floor, no stepping",
+            Name::Braked => "floor, with brake",
             Name::Print => "tether print",
+            Name::Sdk => "tether sdk",
             Name::LabelledText => "labelled text",
             Name::ClaudeWrapper => "claude-wrapper",
             Name::ClaudeAgentSdkRs => "claude-agent-sdk-rs",
-            Name::PiDirect => "Pi, direct",
+            Name::TetherPi => "tether-pi",
+            Name::PiDirect => "Pi 1.10.0, direct",
+            Name::OldPiDirect => "Pi 0.84.4, direct",
             Name::PiClaudeBridge => "pi-claude-bridge",
         }
     }
@@ -68,7 +78,16 @@ impl Name {
     }
 
     pub(crate) fn runs_in_pi(self) -> bool {
-        matches!(self, Self::PiDirect | Self::PiClaudeBridge)
+        matches!(self, Self::TetherPi | Self::PiDirect | Self::OldPiDirect | Self::PiClaudeBridge)
+    }
+
+    /// Whether it only shows what a part of a warm call costs.
+    pub(crate) fn is_diagnostic(self) -> bool {
+        matches!(self, Self::Unstepped | Self::Braked)
+    }
+
+    pub(crate) fn is_bare(self) -> bool {
+        self == Self::Floor || self.is_diagnostic()
     }
 
     pub(crate) fn is_crate(self) -> bool {
@@ -114,7 +133,7 @@ impl Contender {
     pub(crate) async fn open(&self, past: Vec<Message>) -> Result<Box<dyn Chat + '_>> {
         let host = |past, restore| Host::new(self, self.backend.clone(), past, restore);
         Ok(match self.name {
-            Name::Floor | Name::Unstepped => Box::new(Pipe::new(self, past).await?),
+            name if name.is_bare() => Box::new(Pipe::new(self, past).await?),
             Name::LabelledText => Box::new(host(past, Restore::AsText)),
             name if name.is_crate() || name.runs_in_pi() => Box::new(Remote::start(self).await?),
             _ => Box::new(host(past, Restore::AsMessages)),
@@ -123,6 +142,17 @@ impl Contender {
 }
 
 /// The backend that `name` runs on, with nothing learnt yet.
-pub(crate) fn backend(_name: Name, site: &Site) -> Arc<dyn Backend> {
-    Arc::new(PrintBackend::with_config(site.config()))
+pub(crate) fn backend(name: Name, site: &Site) -> Arc<dyn Backend> {
+    match name {
+        Name::Sdk => {
+            let backend = SdkBackend::with_config(site.config());
+            Arc::new(backend.agent_sdk(tools::agent_sdk(SDK_VERSION)).node(node()))
+        }
+        _ => Arc::new(PrintBackend::with_config(site.config())),
+    }
+}
+
+/// One Node serves Pi and the Agent SDK.
+pub(crate) fn node() -> PathBuf {
+    tools::find("node/bin/node")
 }

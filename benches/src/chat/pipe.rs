@@ -7,8 +7,9 @@ use tether_claude::tools::{SERVER, Toolset};
 use tether_core::{Message, Role};
 use tether_testkit::upstream::Gate;
 use tokio::process::Command;
+use uuid::Uuid;
 
-use super::recording::Recording;
+use super::recording::{BRAKE, Recording};
 use super::wire::Wire;
 use super::{Chat, Steering};
 use crate::contender::{Contender, Name};
@@ -17,6 +18,8 @@ use crate::{Result, workload};
 pub(crate) struct Pipe {
     command: Command,
     steps: bool,
+    /// Whether it sets and lifts the brake as tether does.
+    brakes: bool,
     wire: Option<Wire>,
     /// The control request of the open call.
     call: Option<Value>,
@@ -26,14 +29,15 @@ pub(crate) struct Pipe {
 
 impl Pipe {
     pub(crate) async fn new(contender: &Contender, past: Vec<Message>) -> Result<Self> {
-        let (site, steps) = (&contender.site, contender.name == Name::Floor);
+        let (site, steps) = (&contender.site, contender.name != Name::Unstepped);
         let recording = Recording::of(site, &past).await?;
         let recording = if steps { recording } else { recording.without_stepping()? };
         let mut command = Command::new(&site.claude);
         command.args(recording.arguments).env_clear().envs(recording.environment);
         command.current_dir(site.sandbox.work());
         let holds_words = past.last().is_some_and(|last| last.role == Role::User);
-        Ok(Self { command, steps, wire: None, call: None, holds_words })
+        let brakes = contender.name == Name::Braked;
+        Ok(Self { command, steps, brakes, wire: None, call: None, holds_words })
     }
 
     async fn wire(&mut self) -> Result<&mut Wire> {
@@ -44,8 +48,8 @@ impl Pipe {
                 "systemPrompt": [workload::system_prompt()],
                 "systemPromptSnapshot": false,
             });
-            let line = json!({ "type": "control_request", "request_id": "1", "request": request });
-            self.wire.insert(Wire::spawn(&mut self.command)?).send(line).await?;
+            self.wire = Some(Wire::spawn(&mut self.command)?);
+            self.ask(request).await?;
         }
         Ok(self.wire.as_mut().ok_or("no CLI")?)
     }
@@ -88,17 +92,35 @@ impl Pipe {
         self.wire().await?.send(json!({ "type": "control_response", "response": response })).await
     }
 
+    async fn set_brake(&mut self, limit: &str) -> Result {
+        if !self.brakes {
+            return Ok(());
+        }
+        let request =
+            json!({ "subtype": "apply_flag_settings", "settings": { "env": { BRAKE: limit } } });
+        self.ask(request).await
+    }
+
+    async fn ask(&mut self, request: Value) -> Result {
+        let line =
+            json!({ "type": "control_request", "request_id": Uuid::new_v4(), "request": request });
+        self.wire.as_mut().ok_or("no CLI")?.send(line).await
+    }
+
     /// Reads until the turn has ended, or waits on a call after its whole reply.
     async fn finish(&mut self) -> Result {
         let mut has_stopped = false;
         while !(has_stopped && self.call.is_some()) {
             let line = self.next().await?;
             has_stopped |= line["event"]["type"] == "message_stop";
+            if line["status"] == "requesting" {
+                self.set_brake("1").await?;
+            }
             if line["type"] == "result" {
                 break;
             }
         }
-        Ok(())
+        if has_stopped { self.set_brake("1000000000").await } else { Ok(()) }
     }
 }
 

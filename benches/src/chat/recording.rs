@@ -22,7 +22,7 @@ cp "$2" "$0.transcript"
 "#;
 
 /// The floor has no brake.
-const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
+pub(super) const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 
 pub(super) struct Recording {
     pub(super) arguments: Vec<String>,

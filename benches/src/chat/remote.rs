@@ -6,13 +6,14 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tether_testkit::sandbox::PASSED;
 use tether_testkit::tools;
 use tether_testkit::upstream::Gate;
 use tokio::process::Command;
 
 use super::wire::Wire;
 use super::{Chat, Steering};
-use crate::contender::{Contender, Name};
+use crate::contender::{Contender, Name, node};
 use crate::{Result, workload};
 
 /// The newest Sonnet that pi-claude-bridge lists.
@@ -26,7 +27,8 @@ pub(crate) struct Remote {
 impl Remote {
     /// The host is up on return, so its own start is never timed.
     pub(crate) async fn start(contender: &Contender) -> Result<Self> {
-        let command = if contender.name.runs_in_pi() { pi(contender)? } else { driver(contender)? };
+        let command =
+            if contender.name.runs_in_pi() { pi(contender).await? } else { driver(contender)? };
         let mut this = Self { command, wire: None };
         this.spawn().await?;
         Ok(this)
@@ -121,7 +123,7 @@ fn driver(contender: &Contender) -> Result<Command> {
     Ok(command)
 }
 
-fn pi(contender: &Contender) -> Result<Command> {
+async fn pi(contender: &Contender) -> Result<Command> {
     let site = &contender.site;
     let agent_dir = site.sandbox.home().join(".pi/agent");
     let configure =
@@ -129,13 +131,27 @@ fn pi(contender: &Contender) -> Result<Command> {
     fs::create_dir_all(&agent_dir)?;
     configure("settings.json", json!({ "retry": { "baseDelayMs": 10 } }))?;
 
-    let modules = tools::find("pi-bridge-0.6.3/node_modules");
-    let mut command = sealed(&tools::find("node/bin/node"), contender)?;
+    // The bridge does not run on Pi 1, and tether-pi needs it.
+    let modules = match contender.name {
+        Name::PiClaudeBridge | Name::OldPiDirect => tools::find("pi-bridge-0.6.3/node_modules"),
+        _ => tools::find("pi-1.10.0/node_modules"),
+    };
+    let mut command = sealed(&node(), contender)?;
     command.arg(modules.join(".bin/pi")).env("PI_OFFLINE", "1");
     // Each chat has a session file of its own, which a restart continues.
     command.args(["--mode", "rpc", "--session"]);
     command.arg(site.sandbox.tmp().join(format!("{}.jsonl", uuid::Uuid::new_v4())));
     let provider = match contender.name {
+        Name::TetherPi => {
+            let tether = contender.programs.tether.as_ref().ok_or("tether-pi needs --tether")?;
+            let install = sealed(tether, contender)?.args(["pi", "install"]).output().await?;
+            if !install.status.success() {
+                return Err(String::from_utf8_lossy(&install.stderr).into());
+            }
+            command.env("TETHER_CLAUDE", &site.claude).env("TETHER_HOME", site.sandbox.data());
+            command.env("TETHER_PASS_ENV", PASSED.join(","));
+            "tether"
+        }
         Name::PiClaudeBridge => {
             let provider = json!({ "pathToClaudeCodeExecutable": site.claude });
             configure("claude-bridge.json", json!({ "provider": provider }))?;

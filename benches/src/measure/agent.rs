@@ -6,7 +6,7 @@ use super::launch::FIRST_WORD;
 use super::{Scale, blame};
 use crate::Result;
 use crate::chat::Chat;
-use crate::contender::{Contender, Name, Need};
+use crate::contender::{Contender, Need};
 use crate::report::{Measure, Table};
 use crate::site::{Site, patiently};
 use crate::workload::{call_reply, new_words, text_reply};
@@ -36,7 +36,7 @@ pub(crate) async fn run(contenders: &[Contender], scale: Scale) -> Result<Vec<Ta
         let name = contender.name;
         if let Some(reason) = name.lacks(Need::Import) {
             table.cannot(Measure::Recached, name, reason);
-        } else if !matches!(name, Name::Floor | Name::Unstepped) {
+        } else if !name.is_bare() {
             eprintln!("         {}", name.label());
             let tracked = contender.tracked().await?;
             let usages = blame(contender, converse(&tracked, scale.agent_turns).await)?;

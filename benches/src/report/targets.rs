@@ -38,6 +38,9 @@ pub(super) fn judge(tables: &[Table]) -> Vec<Verdict> {
     hold("Import of 1,000 messages, over the floor", 1.1, over_floor(Import(1000)));
     hold("Turn after a cancel, over a cold start", 0.35, over(print(AfterCancel), print(Cold)));
     hold("Turn after a prewarm, over a cold start", 0.35, over(print(AfterPrewarm), print(Cold)));
+    let follow_up = |name: Name| of(FollowUp, name.label());
+    let in_pi = over(follow_up(Name::TetherPi), follow_up(Name::PiClaudeBridge));
+    hold("Follow-up in Pi, over pi-claude-bridge", 0.1, in_pi);
     hold("Tokens re-cached in the agent run", 0.0, print(Recached));
     for row in micro::TEXT_BYTES.map(Find) {
         let ratio = over(of(row, micro::OURS), of(row, micro::LEAST));
