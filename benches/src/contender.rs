@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 use tether_backend_print::PrintBackend;
 use tether_backend_sdk::{SDK_VERSION, SdkBackend};
+use tether_backend_tui::TuiBackend;
 use tether_core::{Backend, Message};
 use tether_testkit::tools;
 
@@ -34,6 +35,7 @@ pub(crate) enum Name {
     Braked,
     Print,
     Sdk,
+    Tui,
     LabelledText,
     ClaudeWrapper,
     ClaudeAgentSdkRs,
@@ -51,6 +53,7 @@ impl From<Name> for &str {
             Name::Braked => "floor, with brake",
             Name::Print => "tether print",
             Name::Sdk => "tether sdk",
+            Name::Tui => "tether tui",
             Name::LabelledText => "labelled text",
             Name::ClaudeWrapper => "claude-wrapper",
             Name::ClaudeAgentSdkRs => "claude-agent-sdk-rs",
@@ -148,6 +151,7 @@ pub(crate) fn backend(name: Name, site: &Site) -> Arc<dyn Backend> {
             let backend = SdkBackend::with_config(site.config());
             Arc::new(backend.agent_sdk(tools::agent_sdk(SDK_VERSION)).node(node()))
         }
+        Name::Tui => Arc::new(TuiBackend::with_config(site.config())),
         _ => Arc::new(PrintBackend::with_config(site.config())),
     }
 }

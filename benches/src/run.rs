@@ -83,9 +83,10 @@ pub(crate) async fn main() -> Result {
             Part::Agent => agent::run(&contenders, scale).await?,
         };
         report.add(tables, [load_before, system::load()?]);
+        // A part that fails should not cost those before it.
+        report.write(&arguments.out)?;
     }
     println!("{}", report.markdown());
-    report.write(&arguments.out)?;
     eprintln!("[{:>4} s] Written to {}", started.elapsed().as_secs(), arguments.out.display());
     Ok(())
 }
