@@ -39,10 +39,10 @@ impl Process for Shout {
     async fn request(&mut self) -> Result<()> {
         let usage = Usage::default();
         self.reply.extend([
-            Event::MessageStart { id: "msg_echo".into(), model: "echo".into(), usage },
+            Event::message_start("msg_echo", "echo", usage),
             Event::BlockStart { index: 0, block: Block::text(self.heard.to_uppercase()) },
             Event::BlockStop { index: 0 },
-            Event::MessageDelta { stop: Some(Stop::EndTurn), usage },
+            Event::message_delta(Stop::EndTurn, usage),
             Event::MessageStop,
         ]);
         Ok(())

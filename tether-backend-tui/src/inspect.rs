@@ -42,11 +42,11 @@ impl Sent {
 
     pub(crate) fn applied(&self) -> Applied<'_> {
         let thinking = self.0.get("thinking").and_then(|thinking| thinking.str("type"));
-        Applied {
-            effort: self.0.get("output_config").and_then(|config| config.str("effort")),
-            is_adaptive: thinking == Some("adaptive"),
-            always_thinks: thinking.is_some_and(|kind| kind != "disabled"),
-        }
+        let mut applied = Applied::default();
+        applied.effort = self.0.get("output_config").and_then(|config| config.str("effort"));
+        applied.is_adaptive = thinking == Some("adaptive");
+        applied.always_thinks = thinking.is_some_and(|kind| kind != "disabled");
+        applied
     }
 
     /// Compares it with `history`. The error is the index of the first message that differs.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tether_claude::mcp::{self, Server};
+use tether_claude::owner::protocol;
 use tether_claude::tools::Toolset;
 use tether_claude::{Failure, Import, Mode, Trail, owner};
-use tether_core::{Block, Error, ErrorKind, Json, Result, ToolResult};
+use tether_core::{Block, Error, Json, Result, ToolResult};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -196,7 +197,7 @@ impl Link {
 
     fn failure(&self, report: &Json) -> Error {
         let text = report.str("last_assistant_message").unwrap_or_default();
-        let failure = Failure { category: report.str("error"), text, ..Failure::default() };
+        let failure = Failure::new(None, report.str("error"), text);
         failure.into_error(&self.import.launch.account.name)
     }
 
@@ -213,8 +214,4 @@ fn respond(response: Option<(oneshot::Sender<Json>, Json)>) {
     if let Some((ticket, response)) = response {
         let _ = ticket.send(response);
     }
-}
-
-pub(crate) fn protocol(fault: &str) -> Error {
-    Error::new(ErrorKind::Protocol, format!("Claude Code {fault}, and was stopped"))
 }

@@ -9,10 +9,11 @@ use futures::TryStreamExt;
 use http_body_util::{BodyExt, Limited};
 use hyper::StatusCode;
 use tether_claude::lines::{self, Line, Lines};
-use tether_claude::{Failure, options, owner};
+use tether_claude::options::unwanted_thinking;
+use tether_claude::{Failure, owner};
 use tether_core::backend::{Assembler, History, Output};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Allowance, Block, Error, ErrorKind, Event, Json, Notice, Result, ThinkingMode};
+use tether_core::{Allowance, Error, ErrorKind, Event, Json, Notice, Result};
 use tokio::sync::mpsc;
 use tokio_util::io::StreamReader;
 
@@ -111,7 +112,7 @@ impl Relay<'_> {
 
         let message = reply.message();
         let is_harmless = self.link.tools().is_harmless(&message, stop)
-            && message.calls().all(|call| call.input.get("INVALID_JSON").is_none());
+            && !message.calls().any(|call| call.is_malformed());
         Ok((is_harmless && copy.len() <= MAX_LINE_BYTES).then_some(copy))
     }
 
@@ -133,16 +134,11 @@ impl Relay<'_> {
 
     /// Passes an event on under the host's tool names.
     async fn forward(&self, mut event: Event) -> Result<()> {
-        if let Event::BlockStart { block, .. } = &mut event {
-            let import = &self.link.import;
-            if block.is_thinking() && import.launch.setup.thinking == Some(ThinkingMode::Off) {
-                let notice = options::always_thinks(&import.model);
-                self.emit(Output::Event(Event::Notice(notice))).await?;
-            }
-            if let Block::ToolCall(call) = block {
-                call.name = self.link.tools().host_name(&call.name).unwrap_or(&call.name).clone();
-            }
+        let import = &self.link.import;
+        if let Some(notice) = unwanted_thinking(&event, &import.launch.setup, &import.model) {
+            self.emit(Output::Event(Event::Notice(notice))).await?;
         }
+        self.link.tools().restore_name(&mut event);
         self.emit(Output::Event(event)).await
     }
 
@@ -158,12 +154,9 @@ impl Relay<'_> {
     ) -> Error {
         let said = |key| report.get("error")?.str(key);
         let status_line = status.map(|status| status.to_string()).unwrap_or_default();
-        let failure = Failure {
-            status: status.map(|status| status.as_u16().into()),
-            category: said("type"),
-            text: said("message").unwrap_or(&status_line),
-            allowance,
-        };
+        let status = status.map(|status| status.as_u16().into());
+        let text = said("message").unwrap_or(&status_line);
+        let failure = Failure::new(status, said("type"), text).allowance(allowance);
         failure.into_error(&self.link.import.launch.account.name)
     }
 }

@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tether_claude::owner::{Desk, Order, gone};
+use tether_claude::owner::{Desk, Order, gone, protocol};
 use tether_claude::tools::survives_live;
 use tether_core::backend::{History, Mark, Output, Staged};
 use tether_core::{Block, Error, ErrorKind, Notice, Result};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::link::{Asked, Link, Signal, protocol};
+use crate::link::{Asked, Link, Signal};
 use crate::relay::Relay;
 use crate::start::Start;
 

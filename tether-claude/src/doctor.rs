@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
-use tether_core::{Error, ErrorKind, Result, clock, private};
+use tether_core::{Account, Backend, Error, ErrorKind, Result, clock, private};
 
 pub use self::live::{CacheReport, Measured, measure_cache};
 use crate::accounts::{self, Listed, Overview, Roster, Status};
@@ -51,10 +51,13 @@ pub enum Verdict {
     Failed,
 }
 
-/// Checks the CLI, the folders, the variables and the selected account.
-pub async fn examine(roster: &Roster) -> Report {
+/// Checks the CLI, what `backend` needs besides, the folders, the variables and the selected account.
+pub async fn examine(roster: &Roster, backend: &dyn Backend) -> Report {
     let mut report = Report::default();
     let has_cli = report.cli(roster.claude()).await;
+    if has_cli {
+        report.backend(backend).await;
+    }
     report.variables(roster.claude());
     if let Some(overview) = report.home(roster).await {
         if has_cli {
@@ -112,6 +115,13 @@ impl Report {
             self.add("cli", Verdict::Ok, cli);
         }
         true
+    }
+
+    async fn backend(&mut self, backend: &dyn Backend) {
+        let identity = backend.identity(&Account::default()).await;
+        if let Some(identity) = self.unless_failed("backend", identity) {
+            self.add("backend", Verdict::Ok, identity.backend);
+        }
     }
 
     fn variables(&mut self, claude: &Claude) {

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use tether_core::{Allowance, AllowanceStatus, Error, ErrorKind, clock};
 
 /// What is known about a request that failed.
-#[derive(Debug, Default)]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Failure<'a> {
     /// The HTTP status, if the service answered.
     pub status: Option<u64>,
@@ -17,7 +18,18 @@ pub struct Failure<'a> {
     pub allowance: Option<&'a Allowance>,
 }
 
-impl Failure<'_> {
+impl<'a> Failure<'a> {
+    /// A failure of which no allowance is known.
+    pub fn new(status: Option<u64>, category: Option<&'a str>, text: &'a str) -> Self {
+        Self { status, category, text, allowance: None }
+    }
+
+    /// Adds what the service last said about the account.
+    #[must_use]
+    pub fn allowance(self, allowance: Option<&'a Allowance>) -> Self {
+        Self { allowance, ..self }
+    }
+
     /// The error, with the remedy for `account`.
     pub fn into_error(self, account: &str) -> Error {
         let text: String = self.text.chars().filter(|c| !c.is_control()).take(600).collect();

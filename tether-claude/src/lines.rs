@@ -19,6 +19,7 @@ pub struct Lines<R> {
 
 /// What [`Lines::next`] found.
 #[derive(Debug, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "a line is within the limit or past it")]
 pub enum Line {
     /// A line, without its LF.
     Whole(Vec<u8>),

@@ -39,6 +39,7 @@ const PREFACE: &str = "tether_preface";
 
 /// A transcript entry of the CLI's own, and its place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Note {
     /// The index of the user message that it follows.
     pub after: usize,

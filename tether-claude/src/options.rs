@@ -1,9 +1,10 @@
 //! The options of a request that Claude Code would pass over in silence.
 
-use tether_core::{Notice, NoticeKind, Setup, ThinkingMode};
+use tether_core::{Event, Notice, NoticeKind, Setup, ThinkingMode};
 
 /// How the CLI really runs a model.
-#[derive(Debug)]
+#[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct Applied<'a> {
     /// The effort level, if the model has any.
     pub effort: Option<&'a str>,
@@ -35,8 +36,13 @@ impl Applied<'_> {
     }
 }
 
-/// The notice for a model that thinks although the request says not to.
-pub fn always_thinks(model: &str) -> Notice {
+/// The notice for an event in which `model` starts to think, although `setup` says not to.
+pub fn unwanted_thinking(event: &Event, setup: &Setup, model: &str) -> Option<Notice> {
+    let thinks = matches!(event, Event::BlockStart { block, .. } if block.is_thinking());
+    (thinks && setup.thinking == Some(ThinkingMode::Off)).then(|| always_thinks(model))
+}
+
+fn always_thinks(model: &str) -> Notice {
     ignored(format!("Thinking cannot be turned off on {model}."))
 }
 

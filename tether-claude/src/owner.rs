@@ -29,6 +29,7 @@ pub struct Desk {
 
 /// What core asks of the owner.
 #[derive(Debug)]
+#[expect(clippy::exhaustive_enums, reason = "these are the required methods of `Process`")]
 pub enum Order {
     /// [`Process::stage`].
     Stage {
@@ -96,4 +97,9 @@ impl Process for Handle {
 /// The error for a process that is no longer there.
 pub fn gone() -> Error {
     Error::new(ErrorKind::Exited, "Claude Code has ended; send the call again")
+}
+
+/// The error for a process that is stopped for its `fault`, such as "went on by itself".
+pub fn protocol(fault: &str) -> Error {
+    Error::new(ErrorKind::Protocol, format!("Claude Code {fault}, and was stopped"))
 }

@@ -8,7 +8,8 @@ use semver::Version;
 use serde_json::json;
 use tether_core::backend::Digest;
 use tether_core::{
-    Block, Error, ErrorKind, Json, Message, Notice, NoticeKind, Result, Stop, Tool, ToolResult,
+    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result, Stop, Tool,
+    ToolResult,
 };
 
 use crate::Mode;
@@ -110,6 +111,15 @@ impl Toolset {
             "Claude Code would leave out the tools {names:?}; check their schemas, in which a \
              property's name can only hold letters, digits, `_`, `.` and `-`"
         )))
+    }
+
+    /// Gives the call that `event` starts, if any, the host's name for its tool.
+    pub fn restore_name(&self, event: &mut Event) {
+        if let Event::BlockStart { block: Block::ToolCall(call), .. } = event
+            && let Some(name) = self.host_name(&call.name)
+        {
+            call.name = name.clone();
+        }
     }
 
     /// Whether the CLI will wait after this reply, holding what an import of it would hold. The

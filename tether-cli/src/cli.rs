@@ -17,8 +17,14 @@ use crate::console::{Console, Format, Sink};
 use crate::options::Installation;
 use crate::terminal::{self, interruptible};
 
+const EXAMPLES: &str = "\
+Examples:
+  tether cli install          Install the newest tested Claude Code
+  tether cli install --sdk    Install the Agent SDK
+  tether cli rollback         Undo the last install";
+
 #[derive(Debug, clap::Args)]
-#[command(mut_args(|arg| arg.global(true)))]
+#[command(after_help = EXAMPLES, mut_args(|arg| arg.global(true)))]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,

@@ -10,7 +10,14 @@ use crate::console::{Console, Format};
 use crate::options::Options;
 use crate::terminal::interruptible;
 
+const EXAMPLES: &str = "\
+Examples:
+  tether doctor                  Check everything, with no request
+  tether doctor --backend sdk    Also check Node and the Agent SDK
+  tether doctor --live           Also measure the prompt cache on your login";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Also measure the prompt cache, with 4 small requests on your login; asks first
     #[arg(long)]
@@ -42,8 +49,8 @@ impl fmt::Display for Findings {
 }
 
 pub(crate) async fn run(Args { live, yes, model, format, options }: Args) -> Result<()> {
-    let roster = options.access.roster();
-    let report = interruptible(async { Ok(doctor::examine(&roster).await) }).await?;
+    let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
+    let report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
     if !format.json {
         format.print(&report)?;
     }

@@ -126,3 +126,11 @@ fn start_tracing() -> Result<()> {
     tracing_subscriber::registry().with(lines).with(targets).init();
     Ok(())
 }
+
+#[test]
+fn every_subcommand_has_examples_of_itself() {
+    for command in Program::command().get_subcommands() {
+        let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(examples.contains(&format!("tether {}", command.get_name())), "{command}");
+    }
+}

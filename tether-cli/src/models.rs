@@ -7,7 +7,13 @@ use crate::console::Format;
 use crate::options::Access;
 use crate::terminal::{interruptible, spinner};
 
+const EXAMPLES: &str = "\
+Examples:
+  tether models                          What the selected account can use
+  tether models --account work --json    Another account's, as data";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
     format: Format,

@@ -218,11 +218,8 @@ impl Options {
         self.tether_with(config)
     }
 
-    /// Builds the backend and the tether. All that they store goes under `config`'s home.
-    pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
-        let roster = self.access.roster_with(config.clone());
-        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
-        let backend: Arc<dyn Backend> = match self.access.installation.backend {
+    pub(crate) fn backend(&self, config: Config) -> Arc<dyn Backend> {
+        match self.access.installation.backend {
             BackendName::Print => Arc::new(PrintBackend::with_config(config)),
             BackendName::Sdk => {
                 let dir = self.access.installation.agent_sdk.clone();
@@ -232,9 +229,15 @@ impl Options {
             BackendName::Tui => Arc::new(
                 TuiBackend::with_config(config).trust_working_dir(self.behaviour.trust_working_dir),
             ),
-        };
+        }
+    }
+
+    /// Builds the backend and the tether. All that they store goes under `config`'s home.
+    pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
+        let roster = self.access.roster_with(config.clone());
+        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
         let Self { spending, processes, .. } = self;
-        let builder = Tether::builder(backend).accounts(roster).observer(ledger);
+        let builder = Tether::builder(self.backend(config)).accounts(roster).observer(ledger);
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = builder.warming(processes.warming()?);

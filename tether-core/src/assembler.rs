@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::limits::{MAX_JSON_DEPTH, MAX_LINE_BYTES};
-use crate::{Block, Delta, Error, ErrorKind, Event, Json, Message, Result, Role, Stop, Usage};
+use crate::{
+    Block, Delta, Error, ErrorKind, Event, Json, Message, Result, Role, Stop, ToolCall, Usage,
+};
 
 /// What an event is taken to cost beside its text, so that empty ones cannot pile up either.
 const EVENT_OVERHEAD: usize = 64;
@@ -83,14 +85,14 @@ impl Assembler {
 
     /// The events of a reply that is already whole, for a backend that does not stream.
     pub fn events(model: &str, content: &[Block], stop: Stop, usage: Usage) -> Vec<Event> {
-        let mut events = vec![Event::MessageStart { id: "".into(), model: model.into(), usage }];
+        let mut events = vec![Event::message_start("", model, usage)];
         for (index, block) in content.iter().enumerate() {
             let (block, deltas) = take_apart(block.clone());
             events.push(Event::BlockStart { index, block });
             events.extend(deltas.into_iter().map(|delta| Event::BlockDelta { index, delta }));
             events.push(Event::BlockStop { index });
         }
-        events.extend([Event::MessageDelta { stop: Some(stop), usage }, Event::MessageStop]);
+        events.extend([Event::message_delta(stop, usage), Event::MessageStop]);
         events
     }
 }
@@ -155,13 +157,10 @@ impl Draft {
     }
 }
 
-/// The field that holds arguments which are not a JSON object, so that the history stays valid.
-pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
-
 fn arguments(text: &str) -> Json {
     let parsed = text.parse::<Json>().ok();
     let usable = parsed.filter(|json| json.is_object() && !json.is_deeper_than(MAX_JSON_DEPTH));
-    usable.unwrap_or_else(|| Json::object([(INVALID_JSON, text.into())]))
+    usable.unwrap_or_else(|| Json::object([(ToolCall::INVALID_JSON, text.into())]))
 }
 
 fn with(object: &Json, key: &str, value: Json) -> Json {

@@ -187,9 +187,18 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// The field that holds arguments which are not a JSON object, so that the history stays valid.
+    pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
+
     /// A call, as in a history that was written elsewhere.
     pub fn new(id: impl Into<Arc<str>>, name: impl Into<Arc<str>>, input: impl Into<Json>) -> Self {
         Self { id: id.into(), name: name.into(), input: input.into(), extra: Json::default() }
+    }
+
+    /// Whether the model wrote arguments that are not a JSON object. Answer with an
+    /// [`error`](Self::error), and it will try again.
+    pub fn is_malformed(&self) -> bool {
+        self.input.get(Self::INVALID_JSON).is_some()
     }
 
     /// The result of a successful run.

@@ -16,6 +16,7 @@ use crate::{Block, Error, ErrorKind, Json, Notice, Result, Stop, Usage};
 #[non_exhaustive]
 pub enum Event {
     /// The reply begins.
+    #[non_exhaustive]
     MessageStart {
         /// The service's id for the message.
         id: Arc<str>,
@@ -44,6 +45,7 @@ pub enum Event {
         index: usize,
     },
     /// The model has stopped.
+    #[non_exhaustive]
     MessageDelta {
         /// Why.
         stop: Option<Stop>,
@@ -73,6 +75,20 @@ pub enum Delta {
 }
 
 impl Event {
+    /// An [`Event::MessageStart`].
+    pub fn message_start(
+        id: impl Into<Arc<str>>,
+        model: impl Into<Arc<str>>,
+        usage: Usage,
+    ) -> Self {
+        Self::MessageStart { id: id.into(), model: model.into(), usage }
+    }
+
+    /// The [`Event::MessageDelta`] that says why the model has stopped.
+    pub fn message_delta(stop: Stop, usage: Usage) -> Self {
+        Self::MessageDelta { stop: Some(stop), usage }
+    }
+
     /// The text that this event adds to the reply, if any.
     pub fn text(&self) -> Option<&str> {
         match self {

@@ -28,6 +28,7 @@ impl<F: Fn(&Record) + Send + Sync + 'static> Observer for F {
 
 /// Tells the processes of one [`Tether`](crate::Tether) apart. It is not an operating system's id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(clippy::exhaustive_structs, reason = "it is only a number")]
 pub struct ProcessId(pub u64);
 
 /// Something that happened.

@@ -8,6 +8,16 @@
 //!   [`Frame`].
 //!
 //! The frames between the two are private to a release, which is why both carry [`PROTOCOL`].
+//!
+//! An installer can do what `tether pi install` does:
+//!
+//! ```no_run
+//! use std::path::Path;
+//!
+//! let extension = tether_pi::Extension::in_folder(Path::new("~/.pi/agent"))?;
+//! extension.install(Path::new("/usr/local/bin/tether"))?;
+//! # Ok::<(), tether_core::Error>(())
+//! ```
 
 mod call;
 pub mod catalog;

@@ -127,8 +127,8 @@ impl Provider {
         })?;
         let Probed { model, usage, .. } = self.tether.warm(session).await?;
         for event in [
-            Event::MessageStart { id: "probe".into(), model, usage },
-            Event::MessageDelta { stop: Some(Stop::EndTurn), usage },
+            Event::message_start("probe", model, usage),
+            Event::message_delta(Stop::EndTurn, usage),
             Event::MessageStop,
         ] {
             outlet.send(Frame::Event(event)).await;

@@ -94,9 +94,7 @@ impl TetherTransport {
                 }
             }
             let end = match turn.finish().await {
-                Ok(reply) => {
-                    frame(&Event::MessageDelta { stop: Some(reply.stop), usage: reply.usage })
-                }
+                Ok(reply) => frame(&Event::message_delta(reply.stop, reply.usage)),
                 Err(error) => Err(relayed(error)),
             };
             Some((end, None))

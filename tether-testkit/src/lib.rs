@@ -5,6 +5,23 @@
 //! Give the host a [`MemoryBackend`], script its [`Answer`]s, and look at the requests that it has
 //! had. It can also fail, hang and crash, and it works while Tokio's time is paused.
 //!
+//! ```
+//! use tether_core::{Message, Request, Tether};
+//! use tether_testkit::{Answer, MemoryBackend};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> tether_core::Result<()> {
+//! let backend = MemoryBackend::new();
+//! backend.script([Answer::text("A bowline.")]);
+//!
+//! let question = Request::new("sonnet", [Message::user("Name a knot.")]);
+//! let reply = Tether::new(backend.clone()).complete(question).await?;
+//! assert_eq!(reply.message.text(), "A bowline.");
+//! assert_eq!(backend.requests().len(), 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! # Test a host on the real CLI
 //!
 //! `upstream` is a scripted stand-in for the Messages API, on loopback. A [`sandbox`] gives Claude

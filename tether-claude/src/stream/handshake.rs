@@ -9,9 +9,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::Frame;
-use super::link::{Link, protocol};
+use super::link::Link;
 use super::session::Session;
 use crate::options::Applied;
+use crate::owner::protocol;
 use crate::owner::{Order, gone};
 use crate::tools::SERVER;
 use crate::{Claude, Cli, Import, Mode};

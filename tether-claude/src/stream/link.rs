@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Allowance, Block, Error, ErrorKind, Json, Message, Result, Role, ToolResult};
+use tether_core::{Allowance, Block, Error, Json, Message, Result, Role, ToolResult};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
@@ -16,6 +16,7 @@ use super::frame::Frame;
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
 use crate::mcp::Server;
+use crate::owner::protocol;
 use crate::tools::Toolset;
 use crate::{Import, Mode, Trail};
 
@@ -269,8 +270,4 @@ async fn feed(mut pipe: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
     while let Some(line) = lines.recv().await
         && pipe.write_all(&line).await.is_ok()
     {}
-}
-
-pub(super) fn protocol(fault: &str) -> Error {
-    Error::new(ErrorKind::Protocol, format!("Claude Code {fault}, and was stopped"))
 }

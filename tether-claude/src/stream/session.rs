@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use tether_core::backend::{Assembler, History, Mark, Output, Staged};
-use tether_core::{
-    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result, ThinkingMode,
-};
+use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result};
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::Frame;
-use super::link::{Brake, Link, protocol};
-use crate::options::always_thinks;
-use crate::owner::{Order, gone};
+use super::link::{Brake, Link};
+use crate::options::unwanted_thinking;
+use crate::owner::{Order, gone, protocol};
 use crate::tools::survives_live;
 use crate::{Claude, Failure};
 
@@ -289,15 +287,11 @@ impl<'a> Session<'a> {
 
     /// Passes an event on under the host's tool names.
     fn forward(&mut self, mut event: Event) -> Result<()> {
-        if let Event::BlockStart { block, .. } = &mut event {
-            let import = &self.link.import;
-            if block.is_thinking() && import.launch.setup.thinking == Some(ThinkingMode::Off) {
-                self.emit(Event::Notice(always_thinks(&import.model)))?;
-            }
-            if let Block::ToolCall(call) = block {
-                call.name = self.link.tools().host_name(&call.name).unwrap_or(&call.name).clone();
-            }
+        let import = &self.link.import;
+        if let Some(notice) = unwanted_thinking(&event, &import.launch.setup, &import.model) {
+            self.emit(Event::Notice(notice))?;
         }
+        self.link.tools().restore_name(&mut event);
         self.emit(event)
     }
 

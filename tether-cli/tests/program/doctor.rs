@@ -46,6 +46,20 @@ async fn every_fault_is_listed_and_then_nothing_is_spent() {
 }
 
 #[tokio::test]
+async fn a_backend_that_cannot_run_is_a_failure() {
+    let machine = Machine::new().await;
+    let floor = tools::claude(tools::FLOOR);
+    for (backend, code, finding) in
+        [("print", 0, "print"), ("sdk", 1, "Node"), ("tui", 1, "2.1.321")]
+    {
+        let mut command = machine.tether(&["doctor", "--backend", backend, "--claude"]);
+        let report = finish(command.arg(&floor).env("PATH", machine.sandbox.tmp()), "").await;
+        assert!(line(&report.stdout, "backend").contains(finding), "{}", report.stdout);
+        assert_eq!(report.code, Some(code), "{}", report.stdout);
+    }
+}
+
+#[tokio::test]
 async fn the_live_check_asks_first_and_tells_a_kept_cache_from_a_lost_one() {
     let machine = Machine::new().await;
     let declined = finish(&mut machine.tether(&["doctor", "--live"]), "n\n").await;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::{Call, Outlet, unless_cancelled};
-use crate::assembler::{Assembler, INVALID_JSON};
+use crate::assembler::Assembler;
 use crate::backend::{Output, Staged};
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
@@ -198,7 +198,7 @@ impl<'a> Attempt<'a> {
                 format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
             note(NoticeKind::CacheMiss, message);
         }
-        for call in message.calls().filter(|call| call.input.get(INVALID_JSON).is_some()) {
+        for call in message.calls().filter(|call| call.is_malformed()) {
             let message = format!("The arguments of call {:?} are not a JSON object.", call.id);
             note(NoticeKind::MalformedArguments, message);
         }
