@@ -86,7 +86,7 @@ impl Address {
 pub(crate) struct Endpoint {
     pub(crate) address: Address,
     pub(crate) heard: mpsc::Receiver<Heard>,
-    _serving: AbortOnDropHandle<()>,
+    serving: AbortOnDropHandle<()>,
 }
 
 struct Router {
@@ -104,7 +104,15 @@ impl Endpoint {
         let (sender, heard) = mpsc::channel(1);
         let router = Router { secret: address.secret.clone(), upstream, heard: sender };
         let serving = tokio::spawn(serve(listener, Arc::new(router)));
-        Ok(Self { address, heard, _serving: AbortOnDropHandle::new(serving) })
+        Ok(Self { address, heard, serving: AbortOnDropHandle::new(serving) })
+    }
+
+    /// Waits until the port is closed, which a drop does not.
+    pub(crate) async fn close(&mut self) {
+        if !self.serving.is_finished() {
+            self.serving.abort();
+            let _ = (&mut self.serving).await;
+        }
     }
 }
 

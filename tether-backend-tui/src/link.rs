@@ -205,6 +205,7 @@ impl Link {
     /// refresh of its login.
     pub(crate) async fn close(&mut self) {
         let status = self.terminal.close().await;
+        self.endpoint.close().await;
         self.trail.mirror(&self.import, &self.journal.read());
         self.import.launch.reporter.exited(status);
     }

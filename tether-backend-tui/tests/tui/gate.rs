@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 use tether_core::{ErrorKind, Message, Route, Tool};
+use tether_testkit::sandbox::eventually;
 use tether_testkit::upstream::Response;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -51,7 +52,9 @@ async fn the_port_serves_only_its_own_ui_and_no_request_unasked() {
     assert!(status(address, &format!("/{secret}/v1/messages"), "", &again).await.starts_with('5'));
     tether.shutdown().await;
     assert_eq!(fixture.upstream.count(), 1);
-    assert!(TcpStream::connect(address).await.is_err(), "the port is still open");
+    // A child of another test holds every descriptor between its fork and its exec.
+    let is_closed = eventually(|| std::net::TcpStream::connect(address).is_err()).await;
+    assert!(is_closed, "the port is still open");
 }
 
 /// With all of its traffic allowed, the UI asks for one token as it starts.
