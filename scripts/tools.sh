@@ -8,7 +8,7 @@ sdk_version=0.3.358
 # The newest and the oldest Pi that the extension is tested with. Its types come from the first.
 pi_versions=(1.10.0 1.5.0)
 
-say() { echo "scripts/${0##*/}: $*" >&2; }
+say() { echo "$0: $*" >&2; }
 
 require() {
   command -v "$1" >/dev/null || { say "$1 is not on PATH; install it from $2"; exit 1; }

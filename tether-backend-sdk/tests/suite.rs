@@ -6,7 +6,7 @@ fn main() -> std::process::ExitCode {
     use tether_testkit::suite::{self, Site, Subject};
     use tether_testkit::{sandbox, tools};
 
-    suite::main([Subject::with_cli("ceiling", tools::claude(tools::CEILING), |site: &Site| {
+    suite::main([Subject::with_cli("sdk", tools::claude(tools::CEILING), |site: &Site| {
         let config = Config::new()
             .claude(&site.claude)
             .home(&site.home)
