@@ -92,11 +92,14 @@ struct Head<'a> {
     run: Option<String>,
 }
 
-/// A row as it was written has its head before `process`, so only that part is read twice.
+/// A row as it was written starts with the four fields of its head, so no part is read twice.
 fn parse(text: &str) -> Option<Line> {
-    let head = text.split_once(r#","process":"#).map(|(head, _)| [head, "}"].concat());
-    let row = head.and_then(|head| parse_by(&head, text));
-    row.filter(|line| matches!(line, Line::Row(_))).or_else(|| parse_by(text, text))
+    let as_written = text.match_indices(',').nth(3).and_then(|(comma, _)| {
+        let parts = [&text[..comma], "}{", &text[comma + 1..]].concat();
+        let (head, rest) = parts.split_at(comma + 1);
+        parse_by(head, rest)
+    });
+    as_written.filter(|line| matches!(line, Line::Row(_))).or_else(|| parse_by(text, text))
 }
 
 /// Reads the head apart, since serde's tagged enums would copy every field into a tree first.
