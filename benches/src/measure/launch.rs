@@ -14,7 +14,7 @@ use crate::workload::{self, MESSAGE_BYTES, new_words, text_reply};
 pub(super) const FIRST_WORD: usize = 3;
 
 pub(crate) async fn imports(contenders: &[&Contender], scale: Scale) -> Result<Vec<Table>> {
-    let contenders: Vec<_> = contenders.iter().filter(|c| !c.name.is_diagnostic()).collect();
+    let contenders: Vec<_> = contenders.iter().filter(|c| c.name != Name::Unstepped).collect();
     let mut table = Table::timing(Table::IMPORT, Name::Floor);
     // The first launch in a profile writes its files, and asks for the version.
     for contender in contenders.iter().filter(|c| c.name.lacks(Need::Import).is_none()) {

@@ -42,7 +42,8 @@ pub(crate) enum Measure {
 
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let history = |is_long| if is_long { "long history" } else { "a tenth of it" };
+        let history =
+            |is_long| if is_long { "long history" } else { "a tenth of the long history" };
         match *self {
             Self::Turn => write!(f, "Turn"),
             Self::TurnAtOnce => write!(f, "Turn, no pause"),
