@@ -84,7 +84,7 @@ impl Name {
         matches!(self, Self::TetherPi | Self::PiDirect | Self::OldPiDirect | Self::PiClaudeBridge)
     }
 
-    /// Whether it only shows what a part of a warm call costs.
+    /// Whether it only shows what a part of a call costs.
     pub(crate) fn is_diagnostic(self) -> bool {
         matches!(self, Self::Unstepped | Self::Braked)
     }

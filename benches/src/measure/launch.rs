@@ -78,7 +78,7 @@ async fn first_turn(contender: &Contender, messages: usize, scale: Scale) -> Res
     let (mut past, words) = (workload::history(messages, MESSAGE_BYTES), new_words());
     let oldest = past.first().map_or(words.clone(), Message::text);
     // The floor's file is written beforehand, and has to hold what tether's will.
-    past.extend((contender.name == Name::Floor).then(|| Message::user(&*words)));
+    past.extend(contender.name.is_bare().then(|| Message::user(&*words)));
     let timed = async {
         let mut chat = contender.open(past).await?;
         scale.pause().await;
