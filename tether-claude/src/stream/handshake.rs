@@ -12,8 +12,7 @@ use super::frame::Frame;
 use super::link::Link;
 use super::session::Session;
 use crate::options::Applied;
-use crate::owner::protocol;
-use crate::owner::{Order, gone};
+use crate::owner::{Order, gone, protocol};
 use crate::tools::SERVER;
 use crate::{Claude, Cli, Import, Mode};
 
