@@ -37,6 +37,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `upstream` | on | The `upstream` module, and with it an HTTP server |
+//! | `subscriber` | off | `Upstream::subscribe`, and with it TLS |
 //! | `suite` | off | The `suite` module, on Unix |
 
 mod memory;

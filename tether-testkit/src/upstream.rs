@@ -30,9 +30,25 @@
 //! | Calls | A bad or repeated id; arguments that are not an object; no result in the next message |
 //! | Results | No call in the previous message; a repeat; other blocks before it; an error without content |
 //! | Content | An empty message; blank text; unsigned thinking |
-//! | Breakpoints | More than four; a one-hour one after a five-minute one |
+//! | Breakpoints | More than four; a one-hour one after a five-minute one; one on thinking |
 //!
-//! A body over [`MAX_BODY_BYTES`] gets a 413.
+//! A body over [`MAX_BODY_BYTES`] gets a 413. The other rules depend on the model, and
+//! [`Upstream::set_lenient`] turns them off:
+//!
+//! | Part | Refused |
+//! |---|---|
+//! | Thinking in the history | A block of the latest reply with another text. From 5.5 and Fable 5.1 on, a block whose prompt, tools or earlier messages have changed, or that follows a gap in the thinking; with `drop_block` it is [`dropped`](Recorded::dropped) instead. A signature that the stand-in has not made passes. |
+//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `disabled` on Fable and from Opus 5.5 on, or with the two highest efforts on Opus 5; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
+//! | Sampling | A forced tool, or a temperature other than 1, from 5.5 on or while the model thinks |
+//! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any on Sonnet 5 |
+//! | Media | Over 100 images or PDF pages, or 600 from 4.6 on; an image of over 10 MB or 8,000 px, or 2,000 px among more than 20 |
+//! | Size | More input than the context window; a `max_tokens` above the model's |
+//!
+//! # A subscriber
+//!
+//! With the `subscriber` feature, `Upstream::subscribe` has the CLI run on a stored login and with no
+//! base URL. The stand-in then also serves remote flags, managed settings and the renewal of the
+//! login. It refuses an old token, and asks for credits past 200k tokens on the 4.6 models.
 //!
 //! # The prompt cache
 //!
@@ -44,20 +60,38 @@
 //!   position, and so is a run of results.
 //! - An entry lives for five minutes or an hour after its last use.
 //! - Each model has its own entries. A change of `thinking`, effort or `tool_choice` loses the
-//!   messages and keeps tools and system prompt.
+//!   messages and keeps tools and system prompt. Effort that a message sets loses nothing.
 //! - A token is four bytes of [`Recorded::prompt`].
 
+/// Returns the formatted message as an error unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+mod binding;
 mod cache;
 mod delivery;
 mod events;
 mod gate;
+mod model;
+mod model_rules;
 mod prompt;
 mod recorded;
 mod response;
 mod server;
+mod size;
 mod state;
+#[cfg(feature = "subscriber")]
+mod subscriber;
+mod subscription;
 mod validate;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -66,9 +100,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::cache::Usage;
 pub use self::gate::Gate;
-pub use self::recorded::{Recorded, Stray};
+pub use self::recorded::{Dropped, Recorded, Stray};
 pub use self::response::{Response, call, text, thinking};
 use self::state::Shared;
+#[cfg(feature = "subscriber")]
+pub use self::subscriber::Subscriber;
+pub use self::subscription::Plan;
 
 /// The largest request body that is accepted: 64 MiB.
 pub const MAX_BODY_BYTES: usize = 64 << 20;
@@ -79,6 +116,7 @@ pub const MAX_RECORDED: usize = 10_000;
 /// A running stand-in. Dropping it closes its port and cuts the replies in flight.
 pub struct Upstream {
     url: String,
+    address: SocketAddr,
     shared: Arc<Shared>,
     _stop: DropGuard,
 }
@@ -93,7 +131,7 @@ impl Upstream {
         let shared = Arc::new(Shared::new());
         let stop = CancellationToken::new();
         let address = server::spawn(Arc::clone(&shared), stop.clone()).await?;
-        Ok(Self { url: format!("http://{address}"), shared, _stop: stop.drop_guard() })
+        Ok(Self { url: format!("http://{address}"), address, shared, _stop: stop.drop_guard() })
     }
 
     /// The value for `ANTHROPIC_BASE_URL`.
@@ -130,7 +168,7 @@ impl Upstream {
         self.shared.lock().requests.back().cloned()
     }
 
-    /// The requests to any other route, oldest first. Each got a 404.
+    /// The requests to a route that is not served, oldest first. Each got a 404.
     pub fn strays(&self) -> Vec<Stray> {
         self.shared.lock().strays.iter().cloned().collect()
     }
@@ -148,6 +186,11 @@ impl Upstream {
     /// Frees the recorded requests, for long runs. The count and the cache stay as they are.
     pub fn forget_requests(&self) {
         self.shared.lock().requests.clear();
+    }
+
+    /// Whether to pass over the rules that depend on the model. The default is no.
+    pub fn set_lenient(&self, lenient: bool) {
+        self.shared.lock().is_lenient = lenient;
     }
 
     /// Gives every cache entry this lifetime, in place of five minutes or an hour.
@@ -169,7 +212,7 @@ impl Upstream {
 impl fmt::Debug for Upstream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Upstream")
-            .field("url", &self.url)
+            .field("address", &self.address)
             .field("count", &self.count())
             .finish_non_exhaustive()
     }

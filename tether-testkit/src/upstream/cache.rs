@@ -56,8 +56,10 @@ struct Prefix {
 impl Prefixes {
     pub(super) fn new(body: &Value, parts: &[Part]) -> Self {
         let model = body["model"].as_str().unwrap_or_default();
-        let mut settings =
-            json!([body["thinking"], body["output_config"]["effort"], body["tool_choice"]]);
+        // Effort that is set by messages is in the prefix itself.
+        let is_marked = parts.iter().any(|part| part.kind == Kind::Effort);
+        let effort = (!is_marked).then_some(&body["output_config"]["effort"]);
+        let mut settings = json!([body["thinking"], effort, body["tool_choice"]]);
         settings.sort_all_objects();
         let mut message_settings = Some(settings.to_string());
 

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Recorded;
+use super::binding::CONTROLS_BETA;
 use super::prompt::tokens;
+use super::{Dropped, Recorded};
 
 /// Keeps a huge text from becoming a huge number of events.
 const MAX_DELTAS: usize = 256;
@@ -63,7 +64,7 @@ impl<'a> Reply<'a> {
 
     fn envelope(&self, content: &[Value], stop_reason: Option<&str>, output_tokens: u64) -> Value {
         let usage = self.request.usage;
-        json!({
+        let mut message = json!({
             "id": format!("msg_{}", self.number),
             "type": "message",
             "role": "assistant",
@@ -81,7 +82,12 @@ impl<'a> Reply<'a> {
                     "ephemeral_1h_input_tokens": usage.cache_write_1h,
                 },
             },
-        })
+        });
+        if self.request.has_beta(CONTROLS_BETA) {
+            let entry = |Dropped { path, .. }: &Dropped| json!({"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"});
+            message["input_transformations"] = self.request.dropped.iter().map(entry).collect();
+        }
+        message
     }
 
     fn output_tokens(&self) -> u64 {

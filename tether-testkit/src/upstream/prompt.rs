@@ -16,6 +16,8 @@ pub(super) struct Part {
     pub(super) text: String,
     pub(super) kind: Kind,
     pub(super) breakpoint: Option<Ttl>,
+    /// The index of its message.
+    pub(super) message: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,8 @@ pub(super) enum Kind {
     Call,
     Result,
     Thinking,
+    /// The effort that a message sets from there on.
+    Effort,
     Other,
 }
 
@@ -48,10 +52,13 @@ pub(super) fn parts(body: &Value) -> Vec<Part> {
     let mut parts: Vec<_> = tools.map(|tool| Part::new("tool", Kind::Preamble, tool)).collect();
     parts
         .extend(system_blocks(body).iter().map(|block| Part::new("prompt", Kind::Preamble, block)));
-    for message in items(&body["messages"]) {
+    for (index, message) in items(&body["messages"]).iter().enumerate() {
         let role = message["role"].as_str().unwrap_or_default();
+        let effort = message.get("output_config").map(|it| Part::new(role, Kind::Effort, it));
         let blocks = blocks(&message["content"]);
-        parts.extend(blocks.iter().map(|block| Part::new(role, Kind::of(block), block)));
+        let content = blocks.iter().map(|block| Part::new(role, Kind::of(block), block));
+        let own = effort.into_iter().chain(content);
+        parts.extend(own.map(|part| Part { message: Some(index), ..part }));
     }
     parts
 }
@@ -66,7 +73,7 @@ impl Part {
         }
         // Any crate in the build can switch on `preserve_order`.
         block.sort_all_objects();
-        Self { text: format!("{label} {block}"), kind, breakpoint }
+        Self { text: format!("{label} {block}"), kind, breakpoint, message: None }
     }
 }
 

@@ -24,6 +24,18 @@ pub struct Recorded {
     pub usage: Usage,
     /// Why the request was refused, if it was.
     pub rejection: Option<String>,
+    /// The thinking that the model did not get, since its prefix had changed.
+    pub dropped: Vec<Dropped>,
+}
+
+/// A thinking block that was left out of a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// Its place, such as `messages.1.content.0`.
+    pub path: String,
+    /// Its signature.
+    pub signature: String,
 }
 
 /// A request to a route that the stand-in does not serve.
@@ -37,6 +49,19 @@ pub struct Stray {
 }
 
 impl Recorded {
+    pub(super) fn new(headers: Vec<(String, String)>, raw: Vec<u8>) -> Self {
+        let (at, usage) = (Instant::now(), Usage::default());
+        Self { at, headers, body: Value::Null, raw, usage, rejection: None, dropped: Vec::new() }
+    }
+
+    pub(super) fn model(&self) -> &str {
+        self.body["model"].as_str().unwrap_or_default()
+    }
+
+    pub(super) fn has_beta(&self, name: &str) -> bool {
+        self.header("anthropic-beta").is_some_and(|betas| betas.contains(name))
+    }
+
     /// The first value of a header.
     pub fn header(&self, name: &str) -> Option<&str> {
         let (_, value) = self.headers.iter().find(|(sent, _)| sent.eq_ignore_ascii_case(name))?;
@@ -99,7 +124,7 @@ impl Recorded {
 
 impl fmt::Debug for Recorded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { at, headers, body, raw: _, usage, rejection } = self;
+        let Self { at, headers, body, raw: _, usage, rejection, dropped } = self;
         let header_names: Vec<_> = headers.iter().map(|(name, _)| name).collect();
         f.debug_struct("Recorded")
             .field("at", at)
@@ -107,6 +132,7 @@ impl fmt::Debug for Recorded {
             .field("body", &format_args!("{body}"))
             .field("usage", usage)
             .field("rejection", rejection)
+            .field("dropped", dropped)
             .finish()
     }
 }
@@ -135,8 +161,7 @@ mod tests {
 
     fn recorded(body: Value) -> Recorded {
         let headers = vec![("authorization".into(), "Bearer hunter2".into())];
-        let (raw, usage) = (body.to_string().into(), Usage::default());
-        Recorded { at: Instant::now(), headers, body, raw, usage, rejection: None }
+        Recorded { body, ..Recorded::new(headers, Vec::new()) }
     }
 
     fn said(words: &[&str]) -> Recorded {

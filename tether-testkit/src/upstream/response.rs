@@ -12,7 +12,8 @@ pub fn text(text: impl Into<String>) -> Value {
     json!({"type": "text", "text": text.into()})
 }
 
-/// A thinking block, with a signature that depends only on its text.
+/// A thinking block, with a signature that depends only on its text. The stand-in binds it to the
+/// request that it answers.
 pub fn thinking(thinking: impl Into<String>) -> Value {
     let thinking = thinking.into();
     let signature = blake3::hash(thinking.as_bytes()).to_string();
@@ -188,7 +189,25 @@ impl Response {
             .allowance("representative-claim", "five_hour")
     }
 
-    pub(super) fn is_error(&self) -> bool {
-        matches!(self.content, Content::Error { .. })
+    pub(super) fn invalid(message: String) -> Self {
+        Self::error(400, "invalid_request_error", message)
+    }
+
+    pub(super) fn error_message(&self) -> Option<&str> {
+        if let Content::Error { message, .. } = &self.content { Some(message) } else { None }
+    }
+
+    /// Opens the reply with `thought`, unless it thinks already or its events are counted.
+    #[cfg(all(feature = "suite", unix))]
+    pub(crate) fn after_thinking(mut self, thought: String) -> Self {
+        let thinks =
+            |block: &Value| block["type"].as_str().is_some_and(|t| t.ends_with("thinking"));
+        if let (Content::Blocks(blocks), [], Ending::Complete) =
+            (&mut self.content, &self.holds[..], &self.ending)
+            && blocks.first().is_some_and(|first| !thinks(first))
+        {
+            blocks.insert(0, thinking(thought));
+        }
+        self
     }
 }

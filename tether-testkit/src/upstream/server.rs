@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
@@ -13,14 +12,14 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use futures::TryStreamExt;
-use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::cache::Prefixes;
-use super::state::Shared;
-use super::validate::{Rejection, validate};
-use super::{MAX_BODY_BYTES, Recorded, Stray, Usage, delivery, prompt};
+use super::size::Size;
+use super::state::{Examined, Shared};
+use super::validate::validate;
+use super::{MAX_BODY_BYTES, Recorded, Response, Stray, delivery, prompt};
 
 #[derive(Clone)]
 struct App {
@@ -37,8 +36,8 @@ pub(super) async fn spawn(shared: Arc<Shared>, stop: CancellationToken) -> io::R
         let _ = socket.set_nodelay(true);
     });
     let router = Router::new()
-        .route("/v1/messages", post(messages).fallback(stray))
-        .fallback(stray)
+        .route("/v1/messages", post(messages).fallback(other))
+        .fallback(other)
         .with_state(App { shared, stop: stop.clone() });
     let server = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned());
     tokio::spawn(server.into_future());
@@ -54,15 +53,23 @@ impl super::Upstream {
     {
         let app = App { shared: self.shared.clone(), stop: CancellationToken::new() };
         move |body| {
-            let response = messages(State(app.clone()), HeaderMap::new(), body.into());
+            let beta = axum::http::HeaderValue::from_static(super::binding::CONTROLS_BETA);
+            let headers = [(axum::http::HeaderName::from_static("anthropic-beta"), beta)];
+            let response = messages(State(app.clone()), headers.into_iter().collect(), body.into());
             Box::pin(async { response.await.into_response() })
         }
     }
 }
 
-async fn stray(State(app): State<App>, method: Method, uri: Uri) -> StatusCode {
-    app.shared.record_stray(Stray { method: method.to_string(), path: uri.path().to_owned() });
-    StatusCode::NOT_FOUND
+async fn other(State(app): State<App>, method: Method, uri: Uri, body: Body) -> impl IntoResponse {
+    let body = read(body).await.ok().flatten().unwrap_or_default();
+    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let request = Stray { method: method.to_string(), path: uri.path().to_owned() };
+    let Some((status, answer)) = app.shared.answer_other(request, &body) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let status = StatusCode::from_u16(status).unwrap_or_default();
+    (status, [("content-type", "application/json")], answer.to_string()).into_response()
 }
 
 async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> impl IntoResponse {
@@ -70,20 +77,18 @@ async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> imp
     let Some(Ok(bytes)) = app.stop.run_until_cancelled(read(body)).await else {
         return StatusCode::BAD_REQUEST.into_response();
     };
-    let at = Instant::now();
-    let (body, verdict) = match parse(bytes.as_deref()) {
-        Ok(body) => {
-            let verdict = examine(&body);
-            (body, verdict)
-        }
-        Err(rejection) => (Value::Null, Err(rejection)),
-    };
     let headers = headers
         .iter()
         .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
         .collect();
-    let raw = bytes.unwrap_or_default();
-    let request = Recorded { at, headers, body, raw, usage: Usage::default(), rejection: None };
+    let is_too_large = bytes.is_none();
+    let mut request = Recorded::new(headers, bytes.unwrap_or_default());
+    let verdict = if is_too_large {
+        let message = format!("Request exceeds the maximum of {MAX_BODY_BYTES} bytes");
+        Err(Response::error(413, "request_too_large", message))
+    } else {
+        examine(&mut request).map_err(Response::invalid)
+    };
     delivery::deliver(app.shared.answer(request, verdict), app.stop).await
 }
 
@@ -101,13 +106,11 @@ async fn read(body: Body) -> Result<Option<Vec<u8>>, axum::Error> {
     Ok(kept)
 }
 
-fn parse(bytes: Option<&[u8]>) -> Result<Value, Rejection> {
-    serde_json::from_slice(bytes.ok_or(Rejection::TooLarge)?)
-        .map_err(|error| Rejection::Invalid(format!("The request body is not valid JSON: {error}")))
-}
-
-fn examine(body: &Value) -> Result<Prefixes, Rejection> {
-    let parts = prompt::parts(body);
-    validate(body, &parts).map_err(Rejection::Invalid)?;
-    Ok(Prefixes::new(body, &parts))
+/// Does the work that needs no lock.
+fn examine(request: &mut Recorded) -> Result<Examined, String> {
+    request.body = serde_json::from_slice(&request.raw)
+        .map_err(|error| format!("The request body is not valid JSON: {error}"))?;
+    let (body, parts) = (&request.body, prompt::parts(&request.body));
+    validate(body, &parts)?;
+    Ok(Examined { prefixes: Prefixes::new(body, &parts), size: Size::of(body, &parts), parts })
 }

@@ -4,11 +4,17 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tokio::sync::watch;
 
+use super::binding::Bindings;
 use super::cache::{Prefixes, PromptCache};
-use super::validate::Rejection;
-use super::{MAX_RECORDED, Recorded, Response, Stray};
+use super::model::Model;
+use super::prompt::Part;
+use super::response::Content;
+use super::size::Size;
+use super::subscription::Subscription;
+use super::{MAX_RECORDED, Recorded, Response, Stray, model_rules};
 
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -21,8 +27,18 @@ pub(super) struct State {
     pub(super) requests: VecDeque<Arc<Recorded>>,
     pub(super) strays: VecDeque<Stray>,
     pub(super) cache: PromptCache,
+    pub(super) subscription: Option<Subscription>,
+    pub(super) is_lenient: bool,
+    bindings: Bindings,
     started: Instant,
     skipped: Duration,
+}
+
+/// A request that is well formed.
+pub(super) struct Examined {
+    pub(super) parts: Vec<Part>,
+    pub(super) prefixes: Prefixes,
+    pub(super) size: Size,
 }
 
 /// A request and the response that it is to get.
@@ -41,6 +57,9 @@ impl Shared {
             requests: VecDeque::new(),
             strays: VecDeque::new(),
             cache: PromptCache::default(),
+            subscription: None,
+            is_lenient: false,
+            bindings: Bindings::default(),
             started: Instant::now(),
             skipped: Duration::ZERO,
         };
@@ -66,36 +85,59 @@ impl Shared {
     pub(super) fn answer(
         &self,
         mut request: Recorded,
-        verdict: Result<Prefixes, Rejection>,
+        verdict: Result<Examined, Response>,
     ) -> Exchange {
         let mut state = self.lock();
-        let response = match verdict {
-            Ok(prefixes) => {
-                let response =
-                    state.script.pop_front().unwrap_or_else(|| (state.responder)(&request));
-                if !response.is_error() {
-                    let now = state.now();
-                    request.usage = state.cache.serve(&prefixes, now);
-                }
-                response
-            }
-            Err(rejection) => {
-                request.rejection = Some(rejection.to_string());
-                rejection.into()
-            }
-        };
+        let response = verdict.and_then(|examined| state.serve(&mut request, &examined));
+        let response = response.unwrap_or_else(|refusal| {
+            request.rejection = refusal.error_message().map(str::to_owned);
+            refusal
+        });
         let request = Arc::new(request);
         keep(&mut state.requests, Arc::clone(&request));
         self.count.send_modify(|count| *count += 1);
         Exchange { number: self.count(), request, response }
     }
 
-    pub(super) fn record_stray(&self, stray: Stray) {
-        keep(&mut self.lock().strays, stray);
+    /// The status and the body for any other route, unless it is a stray.
+    pub(super) fn answer_other(&self, request: Stray, body: &Value) -> Option<(u16, Value)> {
+        let mut state = self.lock();
+        let answer = state.subscription.as_mut().and_then(|it| it.serve(&request.path, body));
+        if answer.is_none() {
+            keep(&mut state.strays, request);
+        }
+        answer
     }
 }
 
 impl State {
+    /// The scripted response, or the refusal.
+    #[expect(clippy::result_large_err, reason = "both outcomes are responses")]
+    fn serve(&mut self, request: &mut Recorded, examined: &Examined) -> Result<Response, Response> {
+        let Examined { parts, prefixes, size } = examined;
+        let model = Model::of(request.model());
+        let account = self.subscription.as_ref();
+        if let Some(refusal) = account.and_then(|account| account.refusal(request, size.tokens)) {
+            return Err(refusal);
+        }
+        let mut context = None;
+        if !self.is_lenient {
+            model_rules::check(request, model).and(size.check(model)).map_err(Response::invalid)?;
+            context = Some(self.bindings.check(request, parts).map_err(Response::invalid)?);
+        }
+
+        let response = self.script.pop_front().unwrap_or_else(|| (self.responder)(request));
+        let Content::Blocks(blocks) = &response.content else { return Ok(response) };
+        if let Some(context) = context {
+            self.bindings.bind(model, context, blocks);
+        }
+        request.usage = self.cache.serve(prefixes, self.now());
+        Ok(match account {
+            Some(account) => account.bill(request, response),
+            None => response,
+        })
+    }
+
     pub(super) fn advance(&mut self, by: Duration) {
         self.skipped = self.skipped.saturating_add(by);
     }

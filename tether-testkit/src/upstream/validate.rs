@@ -1,50 +1,15 @@
 //! Refuses what the real API refuses. Messages begin, as its own do, with the path of the fault.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fmt;
 
 use serde_json::Value;
 
 use super::prompt::{Part, Ttl, blocks, items};
-use super::{MAX_BODY_BYTES, Response};
 
 const MAX_BREAKPOINTS: usize = 4;
 const MAX_TOOL_NAME: usize = 64;
 
-pub(super) enum Rejection {
-    TooLarge,
-    Invalid(String),
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TooLarge => write!(f, "Request exceeds the maximum of {MAX_BODY_BYTES} bytes"),
-            Self::Invalid(message) => f.write_str(message),
-        }
-    }
-}
-
-impl From<Rejection> for Response {
-    fn from(rejection: Rejection) -> Self {
-        let (status, kind) = match rejection {
-            Rejection::TooLarge => (413, "request_too_large"),
-            Rejection::Invalid(_) => (400, "invalid_request_error"),
-        };
-        Self::error(status, kind, rejection.to_string())
-    }
-}
-
-type Check = Result<(), String>;
-
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        let holds: bool = $condition;
-        if !holds {
-            return Err(format!($($message)+));
-        }
-    };
-}
+pub(super) type Check = Result<(), String>;
 
 pub(super) fn validate(body: &Value, parts: &[Part]) -> Check {
     ensure!(!string(&body["model"]).is_empty(), "model: Field required");
@@ -108,6 +73,10 @@ fn check_messages(messages: &[Value]) -> Check {
 }
 
 fn check_block(block: &Value) -> Check {
+    ensure!(
+        !string(&block["type"]).ends_with("thinking") || Ttl::marked_on(block).is_none(),
+        "`cache_control` is not permitted on thinking"
+    );
     match string(&block["type"]) {
         "" => return Err("`type` is required".into()),
         "text" => {

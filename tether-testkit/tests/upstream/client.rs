@@ -28,15 +28,33 @@ pub(crate) fn request(fields: Value) -> Value {
 }
 
 pub(crate) async fn ask(upstream: &Upstream, fields: Value) -> Answer {
-    send(upstream, "POST", "/v1/messages?beta=true", request(fields).to_string()).await
+    ask_with(upstream, &[], fields).await
+}
+
+pub(crate) async fn ask_with(
+    upstream: &Upstream,
+    headers: &[(&str, &str)],
+    fields: Value,
+) -> Answer {
+    let head = hyper::Request::post("/v1/messages?beta=true");
+    let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, *value));
+    exchange(upstream, head, request(fields).to_string()).await
 }
 
 pub(crate) async fn send(upstream: &Upstream, method: &str, path: &str, body: String) -> Answer {
+    exchange(upstream, hyper::Request::builder().method(method).uri(path), body).await
+}
+
+async fn exchange(
+    upstream: &Upstream,
+    head: hyper::http::request::Builder,
+    body: String,
+) -> Answer {
     let address = upstream.url().strip_prefix("http://").unwrap();
     let socket = TcpStream::connect(address).await.unwrap();
     let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await.unwrap();
     tokio::spawn(connection);
-    let request = hyper::Request::builder().method(method).uri(path).header("Host", address);
+    let request = head.header("Host", address);
     let request = request.body(Full::new(Bytes::from(body))).unwrap();
     let (head, body) = sender.send_request(request).await.unwrap().into_parts();
     Answer { head, body, unread: Vec::new() }

@@ -6,3 +6,6 @@ mod client;
 mod faults;
 mod replies;
 mod requests;
+mod rules;
+#[cfg(feature = "subscriber")]
+mod subscriber;

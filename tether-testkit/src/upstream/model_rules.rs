@@ -1,0 +1,109 @@
+//! The options and message orders that a model refuses.
+
+use serde_json::Value;
+
+use super::Recorded;
+use super::binding::CONTROLS_BETA;
+use super::model::{Family, Model};
+use super::prompt::{blocks, items};
+use super::validate::Check;
+
+const MIN_BUDGET: u64 = 1024;
+const INTERLEAVED_BETA: &str = "interleaved-thinking";
+
+pub(super) fn check(request: &Recorded, model: Model) -> Check {
+    let body = &request.body;
+    let (cap, most) = (body["max_tokens"].as_u64().unwrap_or_default(), model.output_cap());
+    ensure!(cap <= most, "max_tokens: {cap} > {most}, which is the maximum for this model");
+    check_order(items(&body["messages"]), model)?;
+    check_thinking(request, model)?;
+    check_sampling(body, model)
+}
+
+fn check_order(messages: &[Value], model: Model) -> Check {
+    let speaks = |message: &&Value| message["role"] != "system";
+    for (index, message) in messages.iter().enumerate() {
+        if message["role"] != "system" || blocks(&message["content"]).is_empty() {
+            continue;
+        }
+        ensure!(
+            (model.family, model.version) != (Family::Sonnet, (5, 0)),
+            "messages.{index}: role 'system' is not supported on this model"
+        );
+        let (before, after) = messages.split_at(index);
+        ensure!(
+            before.iter().rfind(speaks).is_some_and(|previous| previous["role"] == "user"),
+            "messages.{index}: role 'system' must follow a user message"
+        );
+        ensure!(
+            after.iter().find(speaks).is_none_or(|next| next["role"] == "assistant"),
+            "messages.{index}: role 'system' must precede an assistant message or end the list"
+        );
+    }
+    ensure!(
+        model.version < (4, 6) || messages.last().is_none_or(|last| last["role"] != "assistant"),
+        "This model does not support assistant message prefill. The conversation must end with a \
+         user message."
+    );
+    Ok(())
+}
+
+fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check {
+    let (body, thinking) = (&request.body, &request.body["thinking"]);
+    if thinking.is_null() {
+        return Ok(());
+    }
+    let kind = thinking["type"].as_str().unwrap_or_default();
+    let is_supported = match kind {
+        "enabled" => version < (4, 7),
+        "adaptive" => version > (4, 5),
+        "disabled" => family != Family::Fable && (family != Family::Opus || version < (5, 5)),
+        _ => false,
+    };
+    ensure!(is_supported, "\"thinking.type.{kind}\" is not supported for this model");
+    ensure!(
+        thinking["block_binding"].is_null() || request.has_beta(CONTROLS_BETA),
+        "thinking.block_binding: Extra inputs are not permitted"
+    );
+    if kind == "disabled" && family == Family::Opus && version >= (5, 0) {
+        let effort = body["output_config"]["effort"].as_str().unwrap_or_default();
+        ensure!(
+            !["xhigh", "max"].contains(&effort),
+            "output_config.effort '{effort}' is not supported when thinking is disabled"
+        );
+    }
+    if kind == "enabled" {
+        let budget = thinking["budget_tokens"].as_u64().unwrap_or_default();
+        ensure!(
+            budget >= MIN_BUDGET,
+            "thinking.enabled.budget_tokens: Input should be greater than or equal to {MIN_BUDGET}"
+        );
+        // Thinking interleaves between calls, and Haiku ignores the beta.
+        let interleaves = request.has_beta(INTERLEAVED_BETA)
+            && family != Family::Haiku
+            && !items(&body["tools"]).is_empty();
+        ensure!(
+            interleaves || body["max_tokens"].as_u64().is_none_or(|cap| budget < cap),
+            "`max_tokens` must be greater than `thinking.budget_tokens`"
+        );
+    }
+    Ok(())
+}
+
+fn check_sampling(body: &Value, model: Model) -> Check {
+    let thinks = match body["thinking"]["type"].as_str() {
+        Some(kind) => kind != "disabled",
+        None => model.thinks_by_default(),
+    };
+    if thinks || model.version >= (5, 5) {
+        ensure!(
+            !matches!(body["tool_choice"]["type"].as_str(), Some("any" | "tool")),
+            "tool_choice: a forced tool is not supported on this model, or while it thinks"
+        );
+        ensure!(
+            body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
+            "`temperature` may only be set to 1 on this model, or while it thinks"
+        );
+    }
+    Ok(())
+}
