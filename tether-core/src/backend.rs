@@ -21,7 +21,7 @@ pub use crate::assembler::Assembler;
 pub use crate::history::{History, Mark};
 pub use crate::prefix::Digest;
 pub use crate::reporter::Reporter;
-use crate::{Account, Cause, Event, Result, Setup};
+use crate::{Account, Cause, Effort, Event, Result, Setup};
 
 /// A way to launch model processes.
 #[async_trait]
@@ -67,6 +67,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 /// A live process. Dropping it, at any point, ends it and must cause no request.
 #[async_trait]
 pub trait Process: Send {
+    /// Gives the effort of the call that is about to be staged. Only a backend that declares
+    /// [`Capabilities::effort`] is ever given another one than it was launched with.
+    fn set_effort(&mut self, _effort: Option<Effort>) {}
+
     /// Brings the process up to `history`, which is what it holds plus [`History::since`] `held`.
     /// Right after a launch there may be nothing to add.
     ///
@@ -121,11 +125,19 @@ pub struct Capabilities {
     pub handoff: bool,
     /// A process reports the account's allowance.
     pub allowance: bool,
+    /// A process takes another effort for each call.
+    pub effort: bool,
 }
 
 impl Capabilities {
-    /// Every capability that exists in this release; later ones are not added to it.
-    pub const WARM: Self = Self { append: true, handoff: true, allowance: true };
+    /// `append`, `handoff` and `allowance`.
+    pub const WARM: Self = Self { append: true, handoff: true, allowance: true, effort: false };
+
+    /// Adds [`effort`](Self::effort).
+    #[must_use]
+    pub const fn with_effort(self) -> Self {
+        Self { effort: true, ..self }
+    }
 }
 
 /// The backend's part of a launch signature: a process serves only calls with an equal one.

@@ -74,6 +74,16 @@ impl History {
         [self.end].into_iter().chain(self.marks.iter().rev().copied())
     }
 
+    /// Each reply, with the digest of the history that it answers. This hashes everything again.
+    pub fn replies(&self) -> impl Iterator<Item = (Digest, &Message)> {
+        let mut hasher = PrefixHasher::default();
+        self.messages.iter().filter_map(move |message| {
+            let answered = (message.role == Role::Assistant).then(|| (hasher.digest(), message));
+            counted(message).for_each(|block| hasher.block(message.role, block));
+            answered
+        })
+    }
+
     /// Whether the model has answered at least once.
     pub fn has_reply(&self) -> bool {
         self.messages.iter().any(|message| message.role == Role::Assistant)

@@ -23,6 +23,12 @@ named! {
         Overage = "overage",
         /// The call moved to another account.
         Failover = "failover",
+        /// Another model has answered than the one that was named.
+        ModelSubstituted = "model_substituted",
+        /// The model did not get some earlier thinking, since what came before it has changed.
+        ThinkingDropped = "thinking_dropped",
+        /// An organisation's policy changes the call, or a setting of the user's does not reach it.
+        ClaudeSettings = "claude_settings",
     }
 }
 

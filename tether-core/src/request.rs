@@ -1,6 +1,7 @@
 //! What a host asks for.
 
 mod body;
+mod unsent;
 
 use std::sync::Arc;
 
@@ -46,7 +47,7 @@ named! {
     }
 }
 
-/// Everything in a request that is fixed when a process starts. `None` is the model's default.
+/// Everything in a request but its history. `None` is the model's default.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Setup {
@@ -89,8 +90,8 @@ impl Setup {
 /// One call: the whole conversation so far, and how to continue it.
 ///
 /// It also deserialises from a Messages API body, in which `max_tokens` is optional. A field that
-/// would change the reply's form, such as a forced `tool_choice`, is an error there; one that only
-/// tunes it, such as `temperature`, gives a [`Notice`].
+/// would change the reply's form, such as a forced `tool_choice`, is an error there. Any other
+/// that is not sent, such as `temperature`, gives a [`Notice`].
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "Json")]
 #[must_use]

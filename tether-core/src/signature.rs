@@ -27,6 +27,13 @@ impl Signature {
         ])
     }
 
+    /// Leaves out the input whose change is `cause`, since a live process can be told of it.
+    pub(crate) fn ignore(&mut self, cause: Cause) {
+        for (_, digest) in self.0.iter_mut().filter(|(input, _)| *input == cause) {
+            *digest = Digest::of([]);
+        }
+    }
+
     /// The first input that differs, if any does.
     pub fn difference(&self, other: &Self) -> Option<Cause> {
         self.0.iter().zip(&other.0).find(|(own, other)| own != other).map(|((cause, _), _)| *cause)

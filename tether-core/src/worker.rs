@@ -26,7 +26,10 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub(crate) async fn new(shared: &Shared, setup: Arc<Setup>, account: Account) -> Result<Self> {
         let identity = shared.backend.identity(&account).await?;
-        let signature = Signature::new(&setup, &account, &identity);
+        let mut signature = Signature::new(&setup, &account, &identity);
+        if shared.backend.capabilities().effort {
+            signature.ignore(Cause::EffortChanged);
+        }
         Ok(Self { setup, account, identity, signature })
     }
 }

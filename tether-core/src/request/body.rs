@@ -2,32 +2,19 @@
 
 use std::str::FromStr;
 
-use super::{Request, ThinkingMode};
-use crate::{Block, Error, Json, Notice, NoticeKind, Result};
-
-/// Fields that Claude Code has no way to send, and without which a reply is still usable.
-const TUNING: [&str; 9] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "stop_sequences",
-    "service_tier",
-    "speed",
-    "inference_geo",
-    "context_management",
-    "container",
-];
+use super::{Request, ThinkingMode, unsent};
+use crate::{Block, Error, Json, Result};
 
 impl TryFrom<Json> for Request {
     type Error = Error;
 
     fn try_from(body: Json) -> Result<Self> {
-        refuse_forced_output(&body)?;
+        unsent::refuse_essential(&body)?;
         let model =
             body.str("model").ok_or_else(|| Error::invalid("the request has no `model`"))?;
         let mut request = Self::new(model, []).system(system(&body)?);
         request.messages = list(&body, "messages")?;
-        request.notices = ignored(&body);
+        request.notices = unsent::notices(&body);
 
         let setup = &mut request.setup;
         setup.tools = list(&body, "tools")?;
@@ -41,40 +28,6 @@ impl TryFrom<Json> for Request {
         }
         Ok(request)
     }
-}
-
-fn refuse_forced_output(body: &Json) -> Result<()> {
-    let choice = body.get("tool_choice");
-    let format = body.get("output_config").and_then(|output| output.get("format"));
-    let field = if choice.is_some_and(|choice| choice.str("type") != Some("auto")) {
-        "a `tool_choice` other than `auto`"
-    } else if format.or(body.get("output_format")).is_some() {
-        "an output format"
-    } else if body.get("mcp_servers").is_some_and(is_set) {
-        "`mcp_servers`"
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(format!("Claude Code cannot send {field}; leave it out")))
-}
-
-fn ignored(body: &Json) -> Vec<Notice> {
-    let tools = body.get("tools").and_then(Json::as_array).unwrap_or_default();
-    let on_a_tool = ["strict", "defer_loading", "input_examples"]
-        .into_iter()
-        .filter(|key| tools.iter().any(|tool| tool.get(key).is_some_and(is_set)));
-    let on_the_choice = ["disable_parallel_tool_use"]
-        .into_iter()
-        .filter(|key| body.get("tool_choice").and_then(|c| c.get(key)).is_some_and(is_set));
-    let on_the_body = TUNING.into_iter().filter(|key| body.get(key).is_some_and(is_set));
-    let notice = |key| format!("`{key}` has no effect: Claude Code cannot send it.");
-    (on_the_body.chain(on_a_tool).chain(on_the_choice))
-        .map(|key| Notice::new(NoticeKind::OptionIgnored, notice(key)))
-        .collect()
-}
-
-fn is_set(value: &Json) -> bool {
-    value.as_bool() != Some(false) && value.as_array().is_none_or(|items| !items.is_empty())
 }
 
 fn system(body: &Json) -> Result<String> {

@@ -65,7 +65,7 @@ async fn an_option_with_no_effect_is_streamed_and_kept_as_a_notice() {
     let body = json!({"temperature": 0, "stop_sequences": [], "metadata": {}});
     let mut turn = Rig::new().tether.stream(read(body).unwrap());
     let Some(Event::Notice(notice)) = turn.next().await else { panic!("no notice came first") };
-    assert_eq!(notice.message, "`temperature` has no effect: Claude Code cannot send it.");
+    assert_eq!(notice.message, "`temperature` has no effect: tether does not send it.");
     assert_eq!(turn.finish().await.unwrap().notices, [notice]);
 }
 
@@ -85,4 +85,28 @@ async fn malformed_arguments_reach_the_host_with_a_notice() {
     let mut chat = rig.chat();
     assert_eq!(notices(&chat.go_on().await), [NoticeKind::MalformedArguments]);
     chat.go_on().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_field_that_is_not_sent_is_named() {
+    let call = json!({"type": "tool_use", "id": "a", "name": "read", "input": {}});
+    let result = json!({"type": "tool_result", "tool_use_id": "a", "content": "x", "g": 1});
+    let body = json!({
+        "a\u{1b}": false,
+        "thread": {"type": "create"},
+        "thinking": {"type": "adaptive", "b": 1},
+        "output_config": {"task_budget": {"type": "tokens", "total": 9}},
+        "system": [{"type": "text", "text": "Be brief.", "c": 1}],
+        "tools": [{"name": "read", "input_schema": {"type": "object"}, "strict": false, "d": 1}],
+        "messages": [
+            {"role": "user", "content": "hi", "e": 1},
+            {"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x", "f": 1}, call]},
+            {"role": "user", "content": [result]},
+        ],
+    });
+    let reply = Rig::new().tether.complete(read(body).unwrap()).await.unwrap();
+    let named: Vec<_> =
+        reply.notices.iter().filter_map(|it| it.message.split('`').nth(1)).collect();
+    let expected = r"a\u{1b} d messages[].e output_config.task_budget redacted_thinking.f system[].c thinking.b thread tool_result.g";
+    assert_eq!(named.join(" "), expected);
 }

@@ -89,13 +89,18 @@ fn each_refusal_names_its_field() {
         ),
         (
             json!({"tool_choice": {"type": "any"}}),
-            "Claude Code cannot send a `tool_choice` other than `auto`; leave it out",
+            "tether does not send a `tool_choice` other than `auto`; leave it out",
         ),
         (
             json!({"output_config": {"format": {}}}),
-            "Claude Code cannot send an output format; leave it out",
+            "tether does not send an output format; leave it out",
         ),
-        (json!({"mcp_servers": [{}]}), "Claude Code cannot send `mcp_servers`; leave it out"),
+        (
+            json!({"thread": {"type": "continue", "previous_message_id": "msg_a"}}),
+            "`thread` cannot be continued, since the model would see no history; leave it out, \
+             and send the whole conversation in `messages`",
+        ),
+        (json!({"mcp_servers": [{}]}), "tether does not send `mcp_servers`; leave it out"),
     ];
     for (fields, expected) in cases {
         let error = read(fields).unwrap_err();
