@@ -18,14 +18,29 @@ fn main() -> std::process::ExitCode {
         })
     };
     let floor = subject("floor", tools::FLOOR)
-        .known_limit(
-            "surroundings::a_new_date_keeps_the_cache",
-            "this CLI puts today's date at the head of the first message",
-        )
+        .known_limit("truth::many_images_arrive", "this CLI would send 80, so they are refused")
         .known_limit(
             "tools::a_long_description_arrives_whole",
             "this CLI would cut it at 2,048 characters, so the tool is refused",
         );
+    let on_a_new_day = [
+        "surroundings::a_new_date_keeps_the_cache",
+        "thinking::conversations_with_the_same_words_keep_their_own_notes",
+        "thinking::it_lasts_for_months",
+        "thinking::it_lasts_in_a_reply_that_broke_off",
+        "thinking::it_lasts_on_an_old_branch",
+        "subscriber::thinking::it_lasts_on_another_account",
+    ];
+    let floor = on_a_new_day.into_iter().fold(floor, |floor, case| {
+        floor.known_limit(case, "this CLI puts the date and the address before the first message")
+    });
+    let on_a_new_effort = [
+        "thinking::a_new_effort_keeps_the_prefix",
+        "thinking::a_new_effort_within_a_tool_loop_applies_or_gives_a_notice",
+    ];
+    let floor = on_a_new_effort.into_iter().fold(floor, |floor, case| {
+        floor.known_limit(case, "this CLI does not mark a change of effort in the prefix")
+    });
     suite::main([subject("ceiling", tools::CEILING), floor])
 }
 

@@ -80,7 +80,7 @@ impl Default for SdkBackend {
 #[async_trait]
 impl Backend for SdkBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM
+        Capabilities::WARM.with_effort()
     }
 
     fn state_dir(&self) -> Option<&Path> {

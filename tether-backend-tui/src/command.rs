@@ -10,7 +10,7 @@ use tether_core::{Cause, Error, ErrorKind, Result};
 use crate::endpoint::{Address, SECRET_HEADER};
 use crate::hold::{self, Hold};
 
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// Core ends a wait long before this; the CLI never should.
 const A_DAY_IN_MS: &str = "86400000";
 
@@ -51,7 +51,9 @@ pub(crate) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(crate) fn new(import: &'a Import) -> Result<Self> {
-        let command = import.command(&import.cli.path, &ENVIRONMENT)?;
+        let mut command = import.command(&import.cli.path, &ENVIRONMENT)?;
+        // Whether a history fits is for the service to say; the CLI only estimates.
+        command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "1000000000");
         let mut settings = import.settings.as_ref().map_or(json!({}), |settings| json!(settings));
         if let Some(settings) = settings.as_object_mut()
             && import.launch.cause == Cause::Probe

@@ -1,7 +1,7 @@
 //! Whether a request of the UI is the one that the host has asked for.
 
+use tether_claude::fidelity::is_same_when_rounded;
 use tether_claude::lines;
-use tether_claude::options::Applied;
 use tether_core::backend::History;
 use tether_core::{Block, Json, Message, Role, Setup};
 
@@ -40,13 +40,8 @@ impl Sent {
         self.list("tools").iter().filter_map(|tool| tool.str("name")).collect()
     }
 
-    pub(crate) fn applied(&self) -> Applied<'_> {
-        let thinking = self.0.get("thinking").and_then(|thinking| thinking.str("type"));
-        let mut applied = Applied::default();
-        applied.effort = self.0.get("output_config").and_then(|config| config.str("effort"));
-        applied.is_adaptive = thinking == Some("adaptive");
-        applied.always_thinks = thinking.is_some_and(|kind| kind != "disabled");
-        applied
+    pub(crate) fn effort(&self) -> Option<&str> {
+        self.0.get("output_config")?.str("effort")
     }
 
     /// Compares it with `history`. The error is the index of the first message that differs.
@@ -108,7 +103,7 @@ fn is_same(hosts: &Block, got: &Block, notes: &mut Vec<String>) -> bool {
     match (hosts, got) {
         (Block::Text(hosts), Block::Text(got)) => hosts.text == got.text,
         (Block::ToolCall(hosts), Block::ToolCall(got)) => {
-            hosts.id == got.id && hosts.input == got.input
+            hosts.id == got.id && is_same_when_rounded(&hosts.input, &got.input)
         }
         (Block::ToolResult(hosts), Block::ToolResult(got)) => {
             (&hosts.call_id, hosts.is_error) == (&got.call_id, got.is_error)

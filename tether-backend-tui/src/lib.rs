@@ -26,6 +26,7 @@ mod hold;
 mod inspect;
 mod journal;
 mod link;
+mod policy;
 mod relay;
 mod screen;
 mod session;
@@ -34,6 +35,7 @@ mod terminal;
 mod upstream;
 
 use std::path::Path;
+use std::sync::Arc;
 
 pub use tether_claude::Config;
 use tether_claude::{Claude, Cli, Version, owner};
@@ -52,6 +54,7 @@ const NAME: &str = "tui";
 pub struct TuiBackend {
     claude: Claude,
     grants_trust: bool,
+    policies: Arc<policy::Policies>,
 }
 
 impl TuiBackend {
@@ -62,7 +65,7 @@ impl TuiBackend {
 
     /// The backend with these settings. This does no I/O.
     pub fn with_config(config: Config) -> Self {
-        Self { claude: Claude::new(config), grants_trust: false }
+        Self { claude: Claude::new(config), grants_trust: false, policies: Arc::default() }
     }
 
     /// Whether to answer yes when Claude Code asks whether the working directory is trusted. It
@@ -100,7 +103,9 @@ impl Backend for TuiBackend {
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
-        let start = start::Start { backend: self.clone(), cli: self.locate().await?, launch };
+        let cli = self.locate().await?;
+        let policy = self.policies.of(&self.claude, &launch.account).await?;
+        let start = start::Start { backend: self.clone(), cli, launch, policy };
         owner::launch(|desk| session::run(start, desk)).await
     }
 }

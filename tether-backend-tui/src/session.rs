@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tether_claude::Disclosures;
 use tether_claude::owner::{Desk, Order, gone, protocol};
-use tether_claude::tools::survives_live;
+use tether_claude::tools::{split_results, survives_live};
 use tether_core::backend::{History, Mark, Output, Staged};
-use tether_core::{Block, Error, ErrorKind, Notice, Result};
+use tether_core::{Block, Error, ErrorKind, Result};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::link::{Asked, Link, Signal};
@@ -24,7 +25,7 @@ pub(crate) async fn run(start: Start, desk: Desk) {
     let Desk { ready, orders, outputs, retired, .. } = desk;
     // Shutdown waits for the last reporter, and so for the files to be gone.
     let _reporter = start.launch.reporter.clone();
-    let session = Session { start, outputs, asked: None, staged: None, is_used: false };
+    let session = Session { start, outputs, asked: None, staged: None, disclosures: None };
     let mut slot = None;
     retired.run_until_cancelled(session.serve(&mut slot, ready, orders)).await;
     if let Some(link) = &mut slot {
@@ -39,7 +40,8 @@ struct Session {
     asked: Option<Box<Asked>>,
     /// The history that it has been checked against.
     staged: Option<Arc<History>>,
-    is_used: bool,
+    /// From its first request on.
+    disclosures: Option<Disclosures>,
 }
 
 impl Session {
@@ -80,7 +82,7 @@ impl Session {
         let mut link = slot.as_mut().ok_or_else(gone)?;
         let mut is_warm = held != history.end();
         if is_warm && !can_take(link, &history, held) {
-            if self.is_used {
+            if self.disclosures.is_some() {
                 return Ok(Staged::Inexact);
             }
             // A spare has done nothing yet that would set it apart from a new process.
@@ -119,9 +121,15 @@ impl Session {
         if made.send(Ok(())).is_err() {
             return false;
         }
-        link.trail.request(&link.import, &history);
-        let notices = self.notices(link, &asked);
-        self.is_used = true;
+        let (import, level) = (&link.import, asked.sent.effort());
+        let disclosures = (self.disclosures)
+            .get_or_insert_with(|| Disclosures::new(import, link.tools(), &self.start.policy));
+        disclosures.effort(import, import.launch.setup.effort, level);
+        let notices = disclosures.take(import, &history);
+        if let Some(level) = level {
+            link.trail.effort(import, level);
+        }
+        link.trail.request(import, &history);
 
         let relay = Relay { link, history: &history, outputs: &self.outputs };
         let outcome = relay.run(asked.held, notices).await;
@@ -129,22 +137,12 @@ impl Session {
         let end = outcome.map(|reusable| Output::End { reusable });
         self.outputs.send(end).await.is_ok() && reusable
     }
-
-    fn notices(&self, link: &Link, asked: &Asked) -> Vec<Notice> {
-        let mut notices = self.start.backend.claude.first_notices(&self.start.cli);
-        if !self.is_used {
-            notices
-                .extend(asked.sent.applied().notices(&self.start.launch.setup, asked.sent.model()));
-            notices.extend(link.tools().notice());
-        }
-        notices
-    }
 }
 
 /// Whether a live UI can be expected to make the request that an import would make.
 fn can_take(link: &Link, history: &History, held: Mark) -> bool {
     let Some(new) = history.since(held) else { return false };
-    let (results, words) = split(new);
+    let (results, words) = split_results(new);
     // The UI would copy the text of a failed call into a log in the user's cache folder.
     let has_failed = |block: &Block| matches!(block, Block::ToolResult(result) if result.is_error);
     // An MCP prompt carries nothing else unaltered.
@@ -157,9 +155,10 @@ fn can_take(link: &Link, history: &History, held: Mark) -> bool {
     let inside_words = history.marks().take(words.len());
     let mut requested =
         inside_words.filter_map(|mark| import.store.at(&import.model, history, mark));
-    let keeps_the_cache = requested.next().is_none_or(|notes| {
-        notes.iter().any(|note| note.after == last && note.as_preface().is_some())
-    });
+    let keeps_the_cache = link.trail.has_preface()
+        || requested.next().is_none_or(|notes| {
+            notes.iter().any(|note| note.after == last && note.as_preface().is_some())
+        });
     results.iter().all(|block| survives_live(block) && !has_failed(block))
         && words.iter().all(is_plain)
         && opens_the_words
@@ -172,7 +171,7 @@ async fn advance(
     mut asked: Option<Box<Asked>>,
     new: &[Block],
 ) -> Result<Box<Asked>> {
-    let (results, words) = split(new);
+    let (results, words) = split_results(new);
     for block in results {
         if let Block::ToolResult(result) = block {
             link.hand_over(result);
@@ -190,10 +189,6 @@ async fn advance(
     }
     link.say(words).await?;
     link.asked().await
-}
-
-fn split(blocks: &[Block]) -> (&[Block], &[Block]) {
-    blocks.split_at(blocks.partition_point(|block| matches!(block, Block::ToolResult(_))))
 }
 
 fn altered(index: usize) -> Error {

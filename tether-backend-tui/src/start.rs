@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tether_claude::{Cli, Import, Mode};
+use tether_claude::{Cli, Import, Mode, Policy};
 use tether_core::backend::Launch;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::time::Instant;
@@ -26,6 +26,7 @@ pub(crate) struct Start {
     pub(crate) backend: TuiBackend,
     pub(crate) cli: Cli,
     pub(crate) launch: Launch,
+    pub(crate) policy: Policy,
 }
 
 impl Start {

@@ -20,10 +20,17 @@ fn main() -> std::process::ExitCode {
     });
     let preface = "<command-message>mcp__host__turn</command-message>\n\
                    <command-name>/mcp__host__turn</command-name>\n";
-    suite::main([subject.preface(preface).known_limit(
-        "pool::two_calls_on_one_history_both_work",
-        "the UI adds its environment note after live results, but not after imported ones",
-    )])
+    let subject = subject
+        .preface(preface)
+        .known_limit(
+            "pool::two_calls_on_one_history_both_work",
+            "the UI adds its environment note after live results, but not after imported ones",
+        )
+        .known_limit(
+            "subscription::a_managed_policy_applies_and_is_reported",
+            "behind the relay the UI would not fetch the policy, so the call is refused",
+        );
+    suite::main([subject])
 }
 
 #[cfg(not(unix))]

@@ -1,5 +1,6 @@
 //! One configured Claude Code.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,6 +27,8 @@ struct Inner {
     probed: Mutex<Option<Cli>>,
     told_of_environment: AtomicBool,
     told_of_version: AtomicBool,
+    /// Of the notices about settings, those that the host has had.
+    told: std::sync::Mutex<HashSet<String>>,
     debts: Debts,
     rehearsals: Rehearsals,
 }
@@ -39,6 +42,7 @@ impl Claude {
             probed: Mutex::default(),
             told_of_environment: AtomicBool::default(),
             told_of_version: AtomicBool::default(),
+            told: Default::default(),
             debts: Debts::default(),
             rehearsals: Rehearsals::default(),
         }))
@@ -121,6 +125,16 @@ impl Claude {
             notices.push(Notice::new(NoticeKind::UntestedVersion, message));
         }
         notices
+    }
+
+    /// Whether `notice` has not been given before. It now has.
+    pub(crate) fn is_news(&self, notice: &Notice) -> bool {
+        self.0.told.lock().is_ok_and(|mut told| told.insert(notice.message.clone()))
+    }
+
+    /// The folder in which the CLI keeps the login and the sessions of `account`.
+    pub(crate) fn profile(&self, account: &Account) -> Option<PathBuf> {
+        account.profile.clone().or_else(|| self.config().environment.own_profile())
     }
 
     pub(crate) fn working_dir(&self) -> Result<PathBuf> {

@@ -16,7 +16,7 @@ use crate::accounts::{self, Listed, Overview, Roster, Status};
 use crate::claude::unblock;
 use crate::login::Payer;
 use crate::settings::Settings;
-use crate::{CEILING, Claude};
+use crate::{CEILING, Claude, Policy, policy};
 
 /// What an examination has found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -62,6 +62,7 @@ pub async fn examine(roster: &Roster, backend: &dyn Backend) -> Report {
     if let Some(overview) = report.home(roster).await {
         if has_cli {
             report.account(roster, &overview.selected, Verdict::Failed).await;
+            report.claude_settings(roster.claude(), &overview).await;
         }
         report.guard(roster, |name| name == overview.selected).await;
     }
@@ -185,6 +186,28 @@ impl Report {
         };
         self.add("payer", verdict, format!("calls on {name:?} {who}"));
         Some(status)
+    }
+
+    async fn claude_settings(&mut self, claude: &Claude, overview: &Overview) {
+        let selected = overview.accounts.iter().find(|account| account.name == overview.selected);
+        let profile = selected.and_then(|account| account.profile.clone());
+        let account =
+            profile.map_or_else(Account::default, |it| Account::new(&*overview.selected, it));
+        match Policy::of(claude, &account).await {
+            Ok(policy) if policy.findings().is_empty() => {
+                self.add("policy", Verdict::Ok, "no managed setting changes a call");
+            }
+            Ok(policy) => {
+                policy.findings().iter().for_each(|it| self.add("policy", Verdict::Warning, it));
+            }
+            Err(error) => self.add("policy", Verdict::Warning, error),
+        }
+        let claude = claude.clone();
+        if let Ok(Some(proxy)) =
+            unblock(move || Ok(policy::bypassed_proxy(&claude, &account))).await
+        {
+            self.add("proxy", Verdict::Warning, proxy);
+        }
     }
 
     fn twins(&mut self, statuses: &[Status]) {

@@ -57,6 +57,16 @@ const FIXED: [(&str, &str); 16] = [
     ("DISABLE_AUTOUPDATER", "1"),
 ];
 
+/// What keeps a request the one that the host asked for, unless the host passes its own value.
+const DEFAULTS: [(&str, &str); 4] = [
+    // Remote flags would change the tools between two launches. One of them streams arguments.
+    ("DISABLE_GROWTHBOOK", "1"),
+    ("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1"),
+    // The model is the one that was named, also if it is old or not found.
+    ("CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP", "1"),
+    ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+];
+
 #[derive(Clone, Default)]
 pub(crate) struct Environment {
     pub(crate) replaced: Option<Vec<(OsString, OsString)>>,
@@ -79,9 +89,21 @@ impl Environment {
         folder(PROFILE).or_else(|| Some(home()?.join(".claude")))
     }
 
-    fn variable(&self, wanted: &str) -> Option<OsString> {
+    pub(crate) fn variable(&self, wanted: &str) -> Option<OsString> {
         let mut variables = self.inherited().into_iter();
         variables.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    }
+
+    /// The value of a variable that the host has passed on by name.
+    pub(crate) fn passed_value(&self, name: &str) -> Option<String> {
+        self.passed.get(OsStr::new(name))?;
+        self.variable(name)?.into_string().ok().filter(|value| !value.is_empty())
+    }
+
+    /// Sets each of these variables, unless the host has passed its own.
+    pub(crate) fn default_to(&self, command: &mut Command, variables: &[(&str, &str)]) {
+        let unset = variables.iter().filter(|(name, _)| self.passed_value(name).is_none());
+        command.envs(unset.copied());
     }
 
     fn withholds(&self, name: &OsStr) -> bool {
@@ -122,8 +144,14 @@ impl Environment {
             }
             command.env(name, value);
         }
+        self.default_to(command, &DEFAULTS);
         Ok(())
     }
+}
+
+/// Whether tether sets or withholds a variable.
+pub(crate) fn matters(name: &str) -> bool {
+    is_risky(name.as_ref()) || FIXED.iter().chain(&DEFAULTS).any(|(ours, _)| *ours == name)
 }
 
 fn is_risky(name: &OsStr) -> bool {

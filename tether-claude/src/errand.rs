@@ -4,14 +4,15 @@ use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use tether_core::{Account, Error, ErrorKind, Result, private};
+use serde_json::json;
+use tether_core::{Account, Error, ErrorKind, Json, Result, private};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::claude::unblock;
-use crate::lines::{Line, Lines};
+use crate::lines::{self, Line, Lines};
 use crate::{Claude, child};
 
 /// How long an errand may take that waits for no person.
@@ -53,6 +54,30 @@ impl Claude {
         unblock(move || folders.iter().try_for_each(create)).await?;
         Ok(command)
     }
+
+    /// Starts the CLI for one control request, which is to `purpose`. It is sent no message, so it
+    /// asks no model.
+    pub(crate) async fn inquire(
+        &self,
+        purpose: &str,
+        account: &Account,
+        model: Option<&str>,
+        request: serde_json::Value,
+    ) -> Result<Json> {
+        let mut command = self.errand(account).await?;
+        command
+            .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
+            .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
+            .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
+            .args(model.map(|model| format!("--model={model}")));
+        let mut errand = Errand::start(command)?;
+        let frame = json!({ "type": "control_request", "request_id": "1", "request": request });
+        errand.send(&frame.to_string()).await;
+        let answer =
+            promptly(&format!("asking Claude Code to {purpose}"), errand.answer(purpose)).await;
+        errand.stop().await;
+        answer
+    }
 }
 
 impl Errand {
@@ -93,6 +118,25 @@ impl Errand {
                 _ => {}
             }
         }
+    }
+
+    async fn answer(&mut self, purpose: &str) -> Result<Json> {
+        let fault = loop {
+            match self.next().await? {
+                Said::Stdout(line) => {
+                    let frame = lines::parse(line.as_bytes()).unwrap_or_default();
+                    let Some(answer) = frame.get("response") else { continue };
+                    match answer.get("response") {
+                        Some(response) => return Ok(response.clone()),
+                        None => break format!("{:?}", answer.str("error").unwrap_or_default()),
+                    }
+                }
+                Said::Exit(status) => break self.explain(status),
+                Said::Stderr(_) => {}
+            }
+        };
+        let message = format!("Claude Code did not {purpose} ({fault}); run `tether doctor`");
+        Err(Error::new(ErrorKind::Protocol, message))
     }
 
     /// Ends the process, and waits until it is gone.

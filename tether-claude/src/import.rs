@@ -5,17 +5,20 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::json;
-use tether_core::backend::{Digest, Launch};
-use tether_core::{Block, Cause, Error, ErrorKind, Json, Result, ThinkingMode};
+use serde_json::{Map, Value, json};
+use tether_core::backend::Launch;
+use tether_core::{Block, Cause, Error, ErrorKind, Json, Result};
 use uuid::Uuid;
 
-use crate::notes::{Note, Store};
+use crate::notes::{Bookmark, Found, Note, Store};
 use crate::run_dir::RunDir;
-use crate::{Claude, Cli, Mode, tools, transcript};
+use crate::tuning::Tuning;
+use crate::{Claude, Cli, Mode, fidelity, policy, tools, transcript};
 
-/// The smallest thinking budget. The API refuses one that is not below the output cap.
-const MIN_THINKING_BUDGET: u32 = 1024;
+/// A JSON object whose fields replace those of each request.
+const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
+const CAPABILITIES: &str = "CLAUDE_CODE_MODEL_CAPABILITIES";
+const BETAS: &str = "ANTHROPIC_BETAS";
 
 /// A launch, written to a private folder that goes when this is dropped.
 #[derive(Debug)]
@@ -39,7 +42,11 @@ pub struct Import {
     pub store: Store,
     /// Whether a rehearsal of its first request could show anything new.
     pub(crate) needs_rehearsal: bool,
-    claude: Claude,
+    pub(crate) bookmark: Bookmark,
+    pub(crate) tuning: Tuning,
+    pub(crate) bypassed_proxy: Option<String>,
+    pub(crate) claude: Claude,
+    lacks_opening: bool,
     dir: RunDir,
 }
 
@@ -61,25 +68,31 @@ impl Import {
         }
         tools::check_descriptions(&launch.setup.tools, &cli.version)?;
         let settings = settings(claude, launch.cause)?;
-        let version = cli.version.to_string();
-        let scope = Digest::of([backend, &version, &launch.account.name].map(str::as_bytes));
-        let store = Store::new(&home, scope, &working_dir);
+        let store = Store::of_launch(&home, &working_dir, (backend, mode), &cli, &launch);
         let alias = &launch.setup.model;
         let model = model.or_else(|| store.resolve(alias)).unwrap_or_else(|| alias.to_string());
-        let notes = store.find(&model, &launch.history);
+        let messages = launch.history.messages();
+        fidelity::check_media(messages, alias, &model, &cli)?;
+        let Found { notes, bookmark, lacks_opening } = find(&store, &model, &launch);
+        let tuning = Tuning::new(&launch.setup, &model);
 
         let write = || -> io::Result<_> {
             let (dir, session) = (RunDir::create(&home)?, Uuid::new_v4());
-            let (path, file) = dir.create_file(&format!("{session}.jsonl"))?;
-            let (file, messages) =
-                (BufWriter::with_capacity(64 << 10, file), launch.history.messages());
+            let name = format!("{session}.jsonl");
+            let (mut path, file) = dir.create_file(&name)?;
+            // The CLI keeps media by address only in a session from its own folder.
+            if messages.iter().flat_map(|message| &message.content).any(fidelity::has_address) {
+                let profile = claude.profile(&launch.account).ok_or(io::ErrorKind::NotFound)?;
+                path = dir.link_from(&working_dir.join(profile).join("projects"))?.join(name);
+            }
+            let file = BufWriter::with_capacity(64 << 10, file);
             Ok((transcript::write(file, mode, session, &model, messages, &notes)?, path, dir))
         };
         let (last_entry, transcript, dir) =
             write().map_err(|error| Error::io(format!("write to {}", home.display()), error))?;
         let needs_rehearsal = notes.is_empty() || !claude.rehearsals().has_passed(&cli, &launch);
-        let claude = claude.clone();
         Ok(Self {
+            bypassed_proxy: policy::bypassed_proxy(claude, &launch.account),
             cli,
             launch,
             transcript,
@@ -89,7 +102,10 @@ impl Import {
             notes,
             store,
             needs_rehearsal,
-            claude,
+            bookmark,
+            tuning,
+            claude: claude.clone(),
+            lacks_opening,
             dir,
         })
     }
@@ -100,18 +116,22 @@ impl Import {
         if self.model == model {
             return true;
         }
-        self.model = model.to_owned();
-        self.store.save_alias(&self.launch.setup.model, model);
-        let history = &self.launch.history;
+        let assumed = std::mem::replace(&mut self.model, model.to_owned());
+        let Launch { setup, history, .. } = &self.launch;
+        self.store.save_alias(&setup.model, model);
+        let (tuning, found) = (Tuning::new(setup, model), find(&self.store, model, &self.launch));
         let mut blocks = history.messages().iter().flat_map(|message| &message.content);
-        !blocks.any(Block::is_thinking) && self.store.find(model, history) == self.notes
+        let is_right = !blocks.any(Block::is_thinking)
+            && found.notes == self.notes
+            && tuning.sends_as(&Tuning::new(setup, &assumed))
+            && fidelity::check_media(history.messages(), &setup.model, model, &self.cli).is_ok();
+        (self.tuning.notices, self.lacks_opening) = (tuning.notices, found.lacks_opening);
+        is_right
     }
 
     /// Whether a start should be spent on learning the notes that the history has to open with.
     pub fn lacks_opening(&self) -> bool {
-        self.launch.cause != Cause::Probe
-            && self.notes.is_empty()
-            && self.store.known(&self.model, &self.launch.history).is_none()
+        self.lacks_opening && self.launch.cause != Cause::Probe
     }
 
     /// Writes one more private file, and returns its path.
@@ -127,31 +147,47 @@ impl Import {
     pub fn command(&self, program: impl AsRef<OsStr>, more: &[(&str, &str)]) -> Result<Command> {
         let mut command = self.claude.command(program, &self.launch.account);
         command.current_dir(self.claude.working_dir()?);
-        self.claude.config().environment.fix(&mut command, more)?;
-        if let Some(cap) = self.launch.setup.max_tokens {
+        let environment = &self.claude.config().environment;
+        environment.fix(&mut command, more)?;
+        if let Some(cap) = self.tuning.max_tokens {
             command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string());
+        }
+        let own = environment.passed_value(EXTRA_BODY).map(|body| serde_json::from_str(&body));
+        let own: Map<_, _> = own.transpose().map(Option::unwrap_or_default).map_err(|error| {
+            Error::new(ErrorKind::Config, format!("{EXTRA_BODY} must be a JSON object"))
+                .with_source(error)
+        })?;
+        let body = Value::Object(self.tuning.body.clone().into_iter().chain(own).collect());
+        command.env(EXTRA_BODY, body.to_string());
+        if self.model == "claude-sonnet-5" {
+            // The API documents that it takes no system messages, but the CLI would send some.
+            environment.default_to(&mut command, &[(CAPABILITIES, "-mid_conv_system")]);
+        }
+        if let Some(beta) = self.tuning.beta {
+            let betas: Vec<_> =
+                environment.passed_value(BETAS).into_iter().chain([beta.into()]).collect();
+            command.env(BETAS, betas.join(","));
         }
         Ok(command)
     }
 
     /// The flags for the model, thinking and effort, each with its value and without its dashes.
     pub fn model_flags(&self) -> Vec<(&'static str, String)> {
-        let setup = &self.launch.setup;
-        let no_room = setup.max_tokens.is_some_and(|cap| cap <= MIN_THINKING_BUDGET);
-        let mut flags = vec![("model", setup.model.to_string())];
-        flags.extend(setup.thinking.or(no_room.then_some(ThinkingMode::Off)).map(
-            |mode| match mode {
-                ThinkingMode::Off => ("thinking", "disabled".to_owned()),
-                ThinkingMode::Budget(tokens) => ("max-thinking-tokens", tokens.to_string()),
-                _ => ("thinking", "adaptive".to_owned()),
-            },
-        ));
-        flags.extend(
-            setup.thinking_display.map(|display| ("thinking-display", display.to_string())),
-        );
-        flags.extend(setup.effort.map(|effort| ("effort", effort.to_string())));
-        flags
+        let model = ("model", self.launch.setup.model.to_string());
+        let effort = self.tuning.effort.map(|effort| ("effort", effort.to_string()));
+        [model, self.tuning.thinking_flag()].into_iter().chain(effort).collect()
     }
+}
+
+/// The notes to replay for `launch`.
+fn find(store: &Store, model: &str, launch: &Launch) -> Found {
+    let mut found = store.look_up(model, &launch.history);
+    if !launch.history.has_reply() {
+        // The CLI's own would be an earlier conversation's. It writes true ones in the same place.
+        found.notes.retain(|note| note.as_preface().is_some());
+    }
+    let notes = found.notes.into_iter().map(|note| note.made_on(&launch.account.name));
+    Found { notes: notes.collect(), ..found }
 }
 
 fn settings(claude: &Claude, cause: Cause) -> Result<Option<Json>> {

@@ -8,13 +8,14 @@ use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::{Value, json};
-use tether_core::{Account, Error, ErrorKind, Json, Result};
+use serde_json::json;
+use tether_core::{Account, Json, Result};
 
+use crate::Claude;
 use crate::claude::unblock;
-use crate::errand::{Errand, Said, promptly};
 use crate::table::{self, cell};
-use crate::{Claude, lines};
+
+const PURPOSE: &str = "list its models";
 
 /// The models of one account: first those that the CLI offers, then the rest of its catalog.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -50,7 +51,8 @@ pub struct Model {
 
 /// Lists the models. This starts the CLI once for each, and makes no model request.
 pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
-    let greeting = inquire(claude, account, None, json!({ "subtype": "initialize" })).await?;
+    let greeting =
+        claude.inquire(PURPOSE, account, None, json!({ "subtype": "initialize" })).await?;
     let offered = greeting.get("models").and_then(Json::as_array).unwrap_or_default();
     let mut models: Vec<_> = offered.iter().filter_map(Model::offered).collect();
 
@@ -61,13 +63,14 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
         let id = model.id.as_ref().unwrap_or(&model.name);
         if !windows.contains_key(id) {
             let request = json!({ "subtype": "get_context_usage", "detail": "summary" });
-            let usage = inquire(claude, account, Some(id), request).await.unwrap_or_default();
+            let usage =
+                claude.inquire(PURPOSE, account, Some(id), request).await.unwrap_or_default();
             windows.insert(id.clone(), usage.get("rawMaxTokens").and_then(Json::as_u64));
         }
         model.context_window = windows[id];
     }
 
-    let profile = account.profile.clone().or_else(|| claude.config().environment.own_profile());
+    let profile = claude.profile(account);
     for listed in
         unblock(move || Ok(profile.as_deref().map(catalog::read))).await?.unwrap_or_default()
     {
@@ -102,46 +105,6 @@ impl Model {
         let id = self.id.as_ref().unwrap_or(&self.name);
         id.split_once('[').map_or(id, |(plain, _)| plain)
     }
-}
-
-/// Starts the CLI for one control request. It is sent no message, so it asks no model.
-async fn inquire(
-    claude: &Claude,
-    account: &Account,
-    model: Option<&str>,
-    request: Value,
-) -> Result<Json> {
-    let mut command = claude.errand(account).await?;
-    command
-        .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
-        .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
-        .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
-        .args(model.map(|model| format!("--model={model}")));
-    let mut errand = Errand::start(command)?;
-    let frame = json!({ "type": "control_request", "request_id": "models", "request": request });
-    errand.send(&frame.to_string()).await;
-    let answer = promptly("listing the models", answer(&mut errand)).await;
-    errand.stop().await;
-    answer
-}
-
-async fn answer(errand: &mut Errand) -> Result<Json> {
-    let fault = loop {
-        match errand.next().await? {
-            Said::Stdout(line) => {
-                let frame = lines::parse(line.as_bytes()).unwrap_or_default();
-                let Some(answer) = frame.get("response") else { continue };
-                match answer.get("response") {
-                    Some(response) => return Ok(response.clone()),
-                    None => break format!("{:?}", answer.str("error").unwrap_or_default()),
-                }
-            }
-            Said::Exit(status) => break errand.explain(status),
-            Said::Stderr(_) => {}
-        }
-    };
-    let message = format!("Claude Code did not list its models ({fault}); run `tether doctor`");
-    Err(Error::new(ErrorKind::Protocol, message))
 }
 
 impl fmt::Display for Models {

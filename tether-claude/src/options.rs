@@ -1,6 +1,6 @@
 //! The options of a request that Claude Code would pass over in silence.
 
-use tether_core::{Event, Notice, NoticeKind, Setup, ThinkingMode};
+use tether_core::{Effort, Event, Notice, NoticeKind, Setup, ThinkingMode};
 
 /// How the CLI really runs a model.
 #[derive(Debug, Default)]
@@ -17,14 +17,7 @@ pub struct Applied<'a> {
 impl Applied<'_> {
     /// A notice for each option of `setup` that has no effect on `model`.
     pub fn notices(&self, setup: &Setup, model: &str) -> Vec<Notice> {
-        let mut notices = Vec::new();
-        if let Some(wanted) = setup.effort.filter(|wanted| Some(wanted.as_str()) != self.effort) {
-            let instead = match self.effort {
-                Some(level) => format!("runs at `{level}`"),
-                None => "has no effort levels".into(),
-            };
-            notices.push(ignored(format!("Effort `{wanted}` has no effect: {model} {instead}.")));
-        }
+        let mut notices = Vec::from_iter(effort_notice(setup.effort, self.effort, model));
         match setup.thinking {
             Some(ThinkingMode::Off) if self.always_thinks => notices.push(always_thinks(model)),
             Some(ThinkingMode::Budget(_)) if self.is_adaptive => notices.push(ignored(format!(
@@ -34,6 +27,20 @@ impl Applied<'_> {
         }
         notices
     }
+}
+
+/// The notice for a request that was to have the effort `wanted`, and has `level`.
+pub(crate) fn effort_notice(
+    wanted: Option<Effort>,
+    level: Option<&str>,
+    model: &str,
+) -> Option<Notice> {
+    let wanted = wanted.filter(|wanted| Some(wanted.as_str()) != level)?;
+    let instead = match level {
+        Some(level) => format!("runs this call at `{level}`"),
+        None => "has no effort levels".into(),
+    };
+    Some(ignored(format!("Effort `{wanted}` has no effect: {model} {instead}.")))
 }
 
 /// The notice for an event in which `model` starts to think, although `setup` says not to.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tether_core::backend::{History, Mark, Output, Process, Staged, async_trait};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Error, ErrorKind, Result};
-use tokio::sync::{mpsc, oneshot};
+use tether_core::{Effort, Error, ErrorKind, Result};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::child;
@@ -23,6 +23,8 @@ pub struct Desk {
     pub orders: mpsc::Receiver<Order>,
     /// Takes the pieces of each reply.
     pub outputs: mpsc::Sender<Result<Output>>,
+    /// Changes before an [`Order::Stage`] to the effort of that call.
+    pub effort: watch::Receiver<Option<Effort>>,
     /// Cancelled once core has dropped the process, or its launch.
     pub retired: CancellationToken,
 }
@@ -55,8 +57,11 @@ pub async fn launch<F: Future<Output = ()>>(
     let (orders, order_queue) = mpsc::channel(1);
     let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
     let (ready, readiness) = oneshot::channel();
-    let handle = Handle { orders, outputs: output_queue, _retire: retired.clone().drop_guard() };
-    child::on_own_thread(move || owner(Desk { ready, orders: order_queue, outputs, retired }))?;
+    let (effort, wanted_effort) = watch::channel(None);
+    let _retire = retired.clone().drop_guard();
+    let handle = Handle { orders, outputs: output_queue, effort, _retire };
+    let desk = Desk { ready, orders: order_queue, outputs, effort: wanted_effort, retired };
+    child::on_own_thread(move || owner(desk))?;
     readiness.await.unwrap_or_else(|_| Err(gone()))?;
     Ok(Box::new(handle))
 }
@@ -64,6 +69,7 @@ pub async fn launch<F: Future<Output = ()>>(
 struct Handle {
     orders: mpsc::Sender<Order>,
     outputs: mpsc::Receiver<Result<Output>>,
+    effort: watch::Sender<Option<Effort>>,
     _retire: DropGuard,
 }
 
@@ -77,6 +83,10 @@ impl Handle {
 
 #[async_trait]
 impl Process for Handle {
+    fn set_effort(&mut self, effort: Option<Effort>) {
+        self.effort.send_replace(effort);
+    }
+
     async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
         self.ask(|done| Order::Stage { history: history.clone(), held, done }).await
     }

@@ -2,12 +2,18 @@
 
 use std::fs::{self, File};
 use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_dir as symlink;
 use std::path::{Path, PathBuf};
 
 use tether_core::private;
 use uuid::Uuid;
 
 const OWNER: &str = "owner.lock";
+/// A link to the link that leads to the folder, by which a sweep finds that.
+const BACKLINK: &str = "backlink";
 
 /// A folder that is removed on drop. Its lock, which the system releases even after SIGKILL, tells
 /// a live host's folder from a dead one's.
@@ -35,12 +41,27 @@ impl RunDir {
         let file = private::open(&path, File::options().create_new(true).write(true))?;
         Ok((path, file))
     }
+
+    /// Makes a link to this folder in `parent`, for as long as this folder lasts.
+    pub(crate) fn link_from(&self, parent: &Path) -> io::Result<PathBuf> {
+        let link = parent.join(format!("tether-{}", Uuid::new_v4().simple()));
+        private::create_dir(parent)?;
+        symlink(&link, self.path.join(BACKLINK))?;
+        symlink(&self.path, &link).map(|()| link)
+    }
 }
 
 impl Drop for RunDir {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.path);
+        remove(&self.path);
     }
+}
+
+fn remove(folder: &Path) {
+    let link = fs::read_link(folder.join(BACKLINK)).ok();
+    // On a link this removes only the link.
+    let _ = link.filter(|link| link.is_symlink()).map(fs::remove_dir_all);
+    let _ = fs::remove_dir_all(folder);
 }
 
 pub(crate) fn sweep(home: &Path) -> io::Result<()> {
@@ -59,7 +80,7 @@ fn remove_orphans(root: &Path) {
         let is_free =
             || File::open(entry.path().join(OWNER)).is_ok_and(|lock| lock.try_lock().is_ok());
         if is_ours && is_free() {
-            let _ = fs::remove_dir_all(entry.path());
+            remove(&entry.path());
         }
     }
 }

@@ -44,9 +44,9 @@ pub async fn launch(
     let cli = claude.locate().await?;
     claude.debts().collect().await;
     let claude = claude.clone();
-    owner::launch(move |Desk { ready, orders, outputs, retired }| {
+    owner::launch(move |Desk { ready, orders, outputs, effort, retired }| {
         let start = handshake::Start { claude, backend, cli, launch, retired };
-        start.run(command, ready, orders, outputs)
+        start.run(command, ready, orders, outputs, effort)
     })
     .await
 }

@@ -12,7 +12,7 @@ use tether_core::{
     ToolResult,
 };
 
-use crate::Mode;
+use crate::{Mode, fidelity};
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
@@ -138,6 +138,17 @@ impl Toolset {
         waits && reply.content.iter().all(is_kept)
     }
 
+    /// A notice for each way in which the CLI will alter the tools.
+    pub(crate) fn notices(&self) -> impl Iterator<Item = Notice> {
+        let rounded = self.tools.iter().filter(|tool| fidelity::is_rounded(&tool.input_schema));
+        let names: Vec<_> = rounded.map(|tool| &tool.name).collect();
+        let message = format!(
+            "Claude Code rounds whole numbers above 2^53 in the schemas of {names:?}; use strings."
+        );
+        let rounding = (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message));
+        self.notice().into_iter().chain(rounding)
+    }
+
     /// A notice if the CLI will normalise the text of any tool.
     pub fn notice(&self) -> Option<Notice> {
         let is_altered = |tool: &&Tool| {
@@ -158,6 +169,11 @@ fn is_normalised_away(text: &str) -> bool {
             | '\u{2060}'..='\u{206f}' | '\u{e000}'..='\u{f8ff}' | '\u{feff}' | '\u{e0000}'..)
     };
     !text.is_ascii() && (!unicode_normalization::is_nfkc(text) || text.contains(is_invisible))
+}
+
+/// The results at the start of a user message in normal form, and the words after them.
+pub fn split_results(blocks: &[Block]) -> (&[Block], &[Block]) {
+    blocks.split_at(blocks.partition_point(|block| matches!(block, Block::ToolResult(_))))
 }
 
 /// The result of MCP's `tools/call`, for a result that [`survives_live`].

@@ -5,13 +5,14 @@ use std::io::{self, Write};
 use std::time::SystemTime;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tether_core::{Block, Message, Role};
 use uuid::Uuid;
 
 use crate::Mode;
-use crate::notes::Note;
+use crate::notes::{Fact, Note};
 use crate::tools::alias;
+use crate::tools::split_results;
 
 /// Writes `messages` with their `notes`, and returns the id of the last entry.
 ///
@@ -26,7 +27,6 @@ pub fn write(
 ) -> io::Result<Uuid> {
     let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     let mut writer = Writer { to, session, timestamp, last: None };
-    let usage = json!({ "input_tokens": 0, "output_tokens": 0 });
     // The CLI refuses a file with no entry. This one renders as nothing.
     writer.entry(json!({
         "type": "attachment",
@@ -34,33 +34,22 @@ pub fn write(
     }))?;
     for (index, message) in messages.iter().enumerate() {
         if message.role == Role::Assistant {
-            let has_calls = message.calls().next().is_some();
-            writer.entry(Entry::Assistant {
-                message: Reply {
-                    id: format!("msg_import_{index}"),
-                    role: Role::Assistant,
-                    model,
-                    content: message.content.iter().map(|block| with_alias(block, mode)).collect(),
-                    stop_reason: if has_calls { "tool_use" } else { "end_turn" },
-                    usage: &usage,
-                },
-            })?;
+            let effort = Fact::Effort.latest(notes, index);
+            let message = Reply::new(index, message, model, mode);
+            writer.entry(Entry::Assistant { message, effort, per_turn_effort: effort })?;
             continue;
         }
         // A live process holds results apart from what follows, and notes are placed by that.
         // Any further split would have the CLI add a line break to the text before it.
-        let results =
-            message.content.partition_point(|block| matches!(block, Block::ToolResult(_)));
-        let (results, words) = message.content.split_at(results);
-        let notes = notes.iter().filter(|note| note.after == index);
-        let preface = notes.clone().find_map(Note::as_preface).map(Block::text);
-        let words: Vec<_> = preface.into_iter().chain(words.iter().cloned()).collect();
+        let (results, words) = split_results(&message.content);
+        let own = notes.iter().filter(|note| note.after == index);
+        let onward = Fact::PrefaceOnward.latest(notes, index).filter(|_| !words.is_empty());
+        let preface = own.clone().find_map(|note| Fact::Preface.of(note)).or(onward);
+        let words: Vec<_> = preface.map(Block::text).into_iter().chain(words.to_vec()).collect();
         for content in [results, &words].into_iter().filter(|part| !part.is_empty()) {
             writer.entry(Entry::User { message: Words { role: Role::User, content } })?;
         }
-        for note in notes.filter(|note| note.as_preface().is_none()) {
-            writer.entry(&note.entry)?;
-        }
+        own.filter(|note| !note.is_fact()).try_for_each(|note| writer.entry(&note.entry))?;
     }
     // The UI invents a reply to a transcript with none, unless it ends in a failure. The model is
     // never shown one of those.
@@ -71,7 +60,7 @@ pub fn write(
             model: "<synthetic>",
             content: vec![Cow::Owned(Block::text("Ready."))],
             stop_reason: "stop_sequence",
-            usage: &usage,
+            usage: NoUsage::default(),
         };
         writer
             .entry(json!({ "type": "assistant", "isApiErrorMessage": true, "message": message }))?;
@@ -128,8 +117,17 @@ struct Line<'a, T> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Entry<'a> {
-    User { message: Words<'a> },
-    Assistant { message: Reply<'a> },
+    User {
+        message: Words<'a>,
+    },
+    Assistant {
+        message: Reply<'a>,
+        /// From these two the CLI marks each change of effort.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        effort: Option<&'a str>,
+        #[serde(rename = "perTurnEffort", skip_serializing_if = "Option::is_none")]
+        per_turn_effort: Option<&'a str>,
+    },
 }
 
 #[derive(Serialize)]
@@ -146,5 +144,24 @@ struct Reply<'a> {
     model: &'a str,
     content: Vec<Cow<'a, Block>>,
     stop_reason: &'static str,
-    usage: &'a Value,
+    usage: NoUsage,
+}
+
+#[derive(Default, Serialize)]
+struct NoUsage {
+    input_tokens: u8,
+    output_tokens: u8,
+}
+
+impl<'a> Reply<'a> {
+    fn new(index: usize, message: &'a Message, model: &'a str, mode: Mode) -> Self {
+        Self {
+            id: format!("msg_import_{index}"),
+            role: Role::Assistant,
+            model,
+            content: message.content.iter().map(|block| with_alias(block, mode)).collect(),
+            stop_reason: if message.calls().next().is_some() { "tool_use" } else { "end_turn" },
+            usage: NoUsage::default(),
+        }
+    }
 }

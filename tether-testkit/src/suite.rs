@@ -15,8 +15,9 @@
 //!
 //! A case acts as a host on a [`Tether`](tether_core::Tether) and watches the stand-in upstream.
 //! Whatever else it checks, each of its calls must cost one request, send the host's history with
-//! nothing but the CLI's notes added, and start with the whole of the request before it. After
-//! shutdown no process may be left.
+//! nothing but the CLI's notes added, start with the whole of the request before it, and lose no
+//! thinking. After shutdown no process may be left. The cases under `subscriber::` are the soak and
+//! those on continuity again, on a stored login.
 //!
 //! The backend's [`Capabilities`](tether_core::backend::Capabilities) select the cases. One that
 //! does not apply, or that is a [known limit](Subject::known_limit), is ignored with its reason.
@@ -71,7 +72,9 @@ fn trials(subject: &Arc<Subject>) -> Vec<Trial> {
     let can = host::runtime().block_on(async { Host::start(subject.clone()).await.can });
     let trial = |Case { name, needs, run }| {
         let unmet = needs.iter().find_map(|need| need.unmet_by(subject, can));
-        let limit = subject.limits.get(&name).map(|reason| format!("known limit: {reason}"));
+        let limit = subject.limits.get(&name);
+        let limit = limit.or_else(|| subject.limits.get(name.strip_prefix("subscriber::")?));
+        let limit = limit.map(|reason| format!("known limit: {reason}"));
         let excuse = unmet.map(str::to_owned).or(limit);
         let subject = subject.clone();
         Trial::ignorable_test(format!("{}::{name}", subject.name), move || {

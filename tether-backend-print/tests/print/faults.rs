@@ -77,8 +77,9 @@ async fn only_an_import_whose_tools_have_been_taken_before_goes_unrehearsed() {
     let fixture = Fixture::new().await;
     let tether = tether(faulty(&fixture, "tell-brake"));
     let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
-    tether.complete(hello("sonnet")).await.unwrap();
-    tether.complete(Request::new("sonnet", &history)).await.unwrap();
+    let taken = [Tool::new("read", "", serde_json::json!({ "type": "object" }))];
+    tether.complete(hello("sonnet").tools(&taken)).await.unwrap();
+    tether.complete(Request::new("sonnet", &history).tools(&taken)).await.unwrap();
 
     let schema = serde_json::json!({ "type": "object", "properties": { "a b$": {} } });
     let dropped = Request::new("sonnet", &history).tools([Tool::new("odd", "", schema)]);

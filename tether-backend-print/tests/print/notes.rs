@@ -1,5 +1,7 @@
-use tether_core::{Message, Request};
-use tether_testkit::upstream::{Gate, Response};
+use tether_backend_print::Config;
+use tether_core::{Effort, Message, NoticeKind, Request};
+use tether_testkit::tools::{self, CEILING, FLOOR};
+use tether_testkit::upstream::{Gate, Response, text, thinking};
 
 use crate::{Fixture, hello, tether};
 
@@ -29,9 +31,67 @@ async fn a_resumed_history_stays_cached_when_its_first_call_is_cancelled_and_add
 #[tokio::test]
 async fn once_the_opening_notes_are_known_an_import_takes_one_start() {
     let fixture = Fixture::new().await;
-    let cli = tether_testkit::tools::claude(tether_testkit::tools::CEILING);
+    let cli = tools::claude(CEILING);
     let tether = tether(fixture.config().claude(fixture.sandbox.tracked(&cli).unwrap()));
     tether.complete(hello("sonnet")).await.unwrap();
     tether.complete(Request::new("sonnet", resumed("Yesterday."))).await.unwrap();
     assert_eq!((fixture.sandbox.launches().len(), fixture.upstream.count()), (2, 2));
+}
+
+impl Fixture {
+    /// With this CLI, in this time zone.
+    fn config_on(&self, version: &str, zone: &str) -> Config {
+        let environment = self.sandbox.env(self.upstream.url());
+        let environment = environment.into_iter().chain([("TZ".into(), zone.into())]);
+        self.config().claude(tools::claude(version)).environment(environment)
+    }
+
+    /// Thinks once on `before`, goes on on `after`, and gives the kinds of the second call's notices.
+    async fn think_and_resume(
+        &self,
+        model: &str,
+        before: Config,
+        after: Config,
+    ) -> Vec<NoticeKind> {
+        self.upstream.script([Response::blocks([thinking("Hm."), text("So.")])]);
+        let first = tether(before);
+        let reply = first.complete(hello(model)).await.unwrap();
+        first.shutdown().await;
+        let history = [Message::user("Hello."), reply.message, Message::user("Go on.")];
+        let reply = tether(after).complete(Request::new(model, history)).await.unwrap();
+        assert_eq!(self.upstream.count(), 2);
+        assert_eq!(self.upstream.last().unwrap().blocks("assistant")[0], thinking("Hm."));
+        reply.notices.iter().map(|notice| notice.kind).collect()
+    }
+}
+
+#[tokio::test]
+async fn thinking_outlasts_an_update_of_the_cli_that_also_moves_the_alias() {
+    let fixture = Fixture::new().await;
+    let before = fixture.config_on("2.1.321", "Etc/GMT+12");
+    let after = fixture.config_on(CEILING, "Etc/GMT-14");
+    assert_eq!(fixture.think_and_resume("opus", before, after).await, []);
+    let requests = fixture.upstream.requests();
+    assert_ne!(requests[0].body["model"], requests[1].body["model"]);
+    assert_eq!(requests[1].lost_since(&requests[0]), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_floor_says_so_when_a_new_day_costs_the_thinking() {
+    let fixture = Fixture::new().await;
+    let [before, after] = ["Etc/GMT+12", "Etc/GMT-14"].map(|zone| fixture.config_on(FLOOR, zone));
+    let notices = fixture.think_and_resume("claude-sonnet-5-5", before, after).await;
+    assert_eq!(notices, [NoticeKind::ThinkingDropped]);
+}
+
+#[tokio::test]
+async fn the_floor_says_so_when_a_new_effort_costs_the_cache() {
+    let fixture = Fixture::new().await;
+    fixture.upstream.set_cache_minimum(1);
+    let tether = tether(fixture.config_on(FLOOR, "UTC"));
+    let reply = tether.complete(hello("claude-sonnet-5-5").effort(Effort::Low)).await.unwrap();
+    let history = [Message::user("Hello."), reply.message, Message::user("Go on.")];
+    let reply =
+        tether.complete(Request::new("claude-sonnet-5-5", history).effort(Effort::Max)).await;
+    assert_eq!(reply.unwrap().notices[0].kind, NoticeKind::CacheMiss);
 }

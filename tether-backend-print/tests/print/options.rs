@@ -19,7 +19,11 @@ async fn effort_display_and_the_output_cap_reach_the_model() {
     let request = hello("sonnet").effort(Effort::Low).thinking(ThinkingMode::Adaptive);
     let request = request.thinking_display(ThinkingDisplay::Summarized).max_tokens(3000);
     let (body, notices) = send(&fixture, fixture.config(), request).await;
-    assert_eq!(body["thinking"], json!({ "type": "adaptive", "display": "summarized" }));
+    let binding = json!({ "prefix_mismatch_behavior": "drop_block" });
+    assert_eq!(
+        body["thinking"],
+        json!({ "type": "adaptive", "display": "summarized", "block_binding": binding })
+    );
     assert_eq!(
         (&body["output_config"]["effort"], &body["max_tokens"]),
         (&json!("low"), &json!(3000))
@@ -110,4 +114,18 @@ async fn a_tool_that_the_cli_would_drop_is_refused_and_one_that_it_alters_is_nam
     let (body, notices) = send(&fixture, fixture.config(), hello("sonnet").tools([dotted])).await;
     assert_eq!(body["tools"][0]["description"], "Wait...");
     assert!(matches!(&notices[..], [only] if only.contains("dotted")), "{notices:?}");
+}
+
+#[tokio::test]
+async fn fields_and_betas_that_the_host_passes_on_join_tethers_own() {
+    let fixture = Fixture::new().await;
+    let passed = [("CLAUDE_CODE_EXTRA_BODY", r#"{"top_k":3}"#), ("ANTHROPIC_BETAS", "mine-2026")];
+    let environment = fixture.sandbox.env(fixture.upstream.url()).into_iter();
+    let environment = environment.chain(passed.map(|(name, value)| (name.into(), value.into())));
+    let config = fixture.config().environment(environment).pass_env(passed.map(|(name, _)| name));
+    let (body, _) = send(&fixture, config, hello("sonnet")).await;
+    assert!(body["top_k"] == 3 && body["thinking"]["block_binding"].is_object(), "{body}");
+    assert!(
+        fixture.upstream.last().unwrap().header("anthropic-beta").unwrap().contains("mine-2026")
+    );
 }

@@ -121,3 +121,14 @@ async fn a_resumed_history_gets_its_notes_where_more_words_cannot_move_them() {
     assert_eq!((requests.len(), requests[1].lost_since(&requests[0])), (2, vec![]));
     assert!(requests[1].contains("Today's date"));
 }
+
+#[tokio::test]
+async fn a_policy_that_the_ui_would_escape_refuses_the_call() {
+    let mut fixture = Fixture::new().await;
+    let plan = tether_testkit::upstream::Plan::Team;
+    let subscriber = fixture.upstream.subscribe(&fixture.sandbox, plan).await.unwrap();
+    subscriber.set_managed_settings(json!({"availableModels": ["haiku"]}));
+    fixture.environment = subscriber.env();
+    let message = fixture.refusal(fixture.config(), ErrorKind::Config).await;
+    assert!(message.contains("managed settings"), "{message}");
+}

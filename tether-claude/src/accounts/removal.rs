@@ -10,7 +10,7 @@ use tether_core::{Account, Error, Result};
 use super::Roster;
 use crate::claude::unblock;
 use crate::dialog::require_consent;
-use crate::{Dialog, login, settings};
+use crate::{Dialog, login, notes, settings};
 
 /// How far a removal goes. By default the profile stays, and with it the login.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -19,7 +19,8 @@ use crate::{Dialog, login, settings};
 pub struct Removal {
     /// Has Claude Code log out first.
     pub revoke: bool,
-    /// Deletes the profile, and forgets the account's allowance and latched overage.
+    /// Deletes the profile and the notes that hold the account's email address, and forgets its
+    /// allowance and latched overage.
     pub purge: bool,
     /// Asks no question.
     pub force: bool,
@@ -91,11 +92,12 @@ impl Roster {
         let name = name.to_owned();
         let removed =
             Removed { name, profile, revoked: how.revoke, purged: how.purge, was_default };
-        let store = self.store()?;
+        let (store, home) = (self.store()?, self.home()?);
         // Under the lock, so that no new account of this name can lose its profile.
         self.update(move |settings| {
             let Removed { name, profile, purged, .. } = &removed;
             if *purged {
+                notes::forget_address(&home, name)?;
                 delete(profile)?;
                 let forgotten = store.update(name, &|standing| *standing = Standing::default());
                 forgotten.map_err(cannot_forget)?;

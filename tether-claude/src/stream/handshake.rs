@@ -4,17 +4,16 @@ use std::process::Command;
 
 use serde_json::json;
 use tether_core::backend::{Launch, Output};
-use tether_core::{Json, Notice, NoticeKind, Result};
-use tokio::sync::{mpsc, oneshot};
+use tether_core::{Effort, Json, Notice, NoticeKind, Result};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::Frame;
 use super::link::Link;
 use super::session::Session;
-use crate::options::Applied;
 use crate::owner::{Order, gone, protocol};
 use crate::tools::SERVER;
-use crate::{Claude, Cli, Import, Mode};
+use crate::{Claude, Cli, Disclosures, Import, Mode, Policy};
 
 pub(super) struct Start {
     pub(super) claude: Claude,
@@ -26,7 +25,6 @@ pub(super) struct Start {
 
 /// What the CLI says of itself once it has started.
 struct Greeting {
-    initialized: Json,
     settings: Json,
 }
 
@@ -37,14 +35,16 @@ impl Start {
         ready: oneshot::Sender<Result<()>>,
         orders: mpsc::Receiver<Order>,
         outputs: mpsc::Sender<Result<Output>>,
+        effort: watch::Receiver<Option<Effort>>,
     ) {
         let (mut link, greeting) = match self.connect(command).await {
             Ok(connected) => connected,
             Err(error) => return drop(ready.send(Err(error))),
         };
         let _ = ready.send(Ok(()));
-        let notices = greeting.notices(&link);
-        let session = Session::new(&self.claude, &mut link, outputs, notices);
+        let disclosures = greeting.disclosures(&link);
+        link.effort = (link.import.tuning.effort, greeting.applied("effort").map(str::to_owned));
+        let session = Session::new(&self.claude, &mut link, outputs, disclosures, effort);
         self.retired.run_until_cancelled(session.serve(orders)).await;
         link.close().await;
     }
@@ -127,8 +127,8 @@ async fn greet(link: &mut Link) -> Result<Greeting> {
             }
             _ => {}
         }
-        if let (Some(initialized), Some(settings)) = (initialized.clone(), settings.clone()) {
-            return Ok(Greeting { initialized, settings });
+        if let (Some(_), Some(settings)) = (&initialized, settings.clone()) {
+            return Ok(Greeting { settings });
         }
     }
 }
@@ -143,22 +143,9 @@ impl Greeting {
         self.applied("model")?.split('[').next()
     }
 
-    /// What the CLI's list says about the model, if it is listed.
-    fn supports(&self, feature: &str) -> Option<bool> {
-        let mut models = self.initialized.get("models")?.as_array()?.iter();
-        models.find(|entry| entry.str("resolvedModel") == self.model())?.get(feature)?.as_bool()
-    }
-
-    /// The options that the CLI would pass over in silence.
-    fn notices(&self, link: &Link) -> Vec<Notice> {
-        let effort = self.applied("effort");
-        let applied = Applied {
-            effort,
-            // Effort levels came with adaptive thinking.
-            is_adaptive: self.supports("supportsAdaptiveThinking").unwrap_or(effort.is_some()),
-            always_thinks: self.supports("supportsThinkingOff") == Some(false),
-        };
-        let mut notices = applied.notices(&link.import.launch.setup, &link.import.model);
+    fn disclosures(&self, link: &Link) -> Disclosures {
+        let policy = Policy::read(&self.settings);
+        let mut disclosures = Disclosures::new(&link.import, link.tools(), &policy);
         let effective = self.settings.get("effective").cloned().unwrap_or_default();
         let settings = link.import.settings.iter().flat_map(Json::fields);
         let refused =
@@ -167,9 +154,8 @@ impl Greeting {
         if !refused.is_empty() {
             let message =
                 format!("Claude Code did not take the settings {refused:?}; check their values.");
-            notices.push(Notice::new(NoticeKind::OptionIgnored, message));
+            disclosures.push(Notice::new(NoticeKind::OptionIgnored, message));
         }
-        notices.extend(link.tools().notice());
-        notices
+        disclosures
     }
 }

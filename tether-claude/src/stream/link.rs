@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Allowance, Block, Error, Json, Message, Result, Role, ToolResult};
+use tether_core::{
+    Allowance, Block, Effort, Error, Json, Message, Notice, Result, Role, ToolResult,
+};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
@@ -48,6 +50,12 @@ pub(super) struct Link {
     pub(super) strayed: bool,
     /// Whether a request may be under way, or could follow from its reply.
     pub(super) in_flight: bool,
+    /// The effort that the CLI was last told, and the level that it has made of that.
+    pub(super) effort: (Option<Effort>, Option<String>),
+    /// The notice for the thinking that the service has dropped from the request in flight.
+    pub(super) dropped_thinking: Option<Notice>,
+    /// The service's own words for the last failure, which the CLI only puts in its transcript.
+    pub(super) failure_details: Option<String>,
     questions: u64,
     /// Last, so that its folder outlives the child.
     pub(super) import: Import,
@@ -86,6 +94,9 @@ impl Link {
             invited: false,
             strayed: false,
             in_flight: false,
+            effort: (None, None),
+            dropped_thinking: None,
+            failure_details: None,
             questions: 0,
             import,
         })
@@ -165,6 +176,9 @@ impl Link {
                 tracing::debug!(bytes = line.len(), "passed over a line that is not JSON");
                 continue;
             };
+            if let Some(event) = json.get("event").filter(|it| it.get("message").is_some()) {
+                self.dropped_thinking = self.trail.dropped_thinking(&self.import, event);
+            }
             if let Some(frame) =
                 Frame::read(&json)?.map(|frame| self.absorb(frame)).transpose()?.flatten()
             {
@@ -187,6 +201,8 @@ impl Link {
                 answer.map_or(Ok(()), |answer| self.send(&answer))?;
             }
             Frame::Mirror(entries) => {
+                let details = entries.iter().find_map(|entry| entry.str("errorDetails"));
+                self.failure_details = details.map(str::to_owned).or(self.failure_details.take());
                 if self.trail.mirror(&self.import, &entries) {
                     self.owes.send_replace(false);
                 }

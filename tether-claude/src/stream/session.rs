@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use tether_core::backend::{Assembler, History, Mark, Output, Staged};
-use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result};
-use tokio::sync::{mpsc, oneshot};
+use tether_core::{
+    Block, Effort, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Result,
+};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::frame::Frame;
 use super::link::{Brake, Link};
 use crate::options::unwanted_thinking;
 use crate::owner::{Order, gone, protocol};
-use crate::tools::survives_live;
-use crate::{Claude, Failure};
+use crate::tools::{split_results, survives_live};
+use crate::{Claude, Disclosures, FLOOR, Failure, fidelity};
 
 /// The `terminal_reason` of a turn that the brake has ended.
 const BRAKED: &str = "blocking_limit";
@@ -20,8 +23,9 @@ pub(super) struct Session<'a> {
     claude: &'a Claude,
     link: &'a mut Link,
     outputs: mpsc::Sender<Result<Output>>,
-    /// For the host, with the next reply.
-    notices: Vec<Notice>,
+    disclosures: Disclosures,
+    /// The effort of the call that is being staged.
+    effort: watch::Receiver<Option<Effort>>,
     rehearsed: bool,
     staged: Option<(Arc<History>, Opening)>,
     /// The CLI's word for why the current turn is failing.
@@ -41,10 +45,11 @@ impl<'a> Session<'a> {
         claude: &'a Claude,
         link: &'a mut Link,
         outputs: mpsc::Sender<Result<Output>>,
-        notices: Vec<Notice>,
+        disclosures: Disclosures,
+        effort: watch::Receiver<Option<Effort>>,
     ) -> Self {
         let rehearsed = !link.import.needs_rehearsal;
-        Self { claude, link, outputs, notices, rehearsed, staged: None, failing: None }
+        Self { claude, link, outputs, disclosures, effort, rehearsed, staged: None, failing: None }
     }
 
     /// Returns once the process is of no more use.
@@ -86,18 +91,54 @@ impl<'a> Session<'a> {
         if !new.is_empty() && before.is_some_and(|block| block.as_text().is_some()) {
             return Ok(Staged::Inexact);
         }
-        let (results, words) =
-            new.split_at(new.partition_point(|b| matches!(b, Block::ToolResult(_))));
+        let (import, (results, words)) = (&self.link.import, split_results(new));
+        let (named, model) = (&import.launch.setup.model, &import.model);
+        if new.iter().any(|block| matches!(block, Block::Document(_)))
+            && fidelity::check_media(history.messages(), named, model, &import.cli).is_err()
+        {
+            return Ok(Staged::Inexact);
+        }
         self.link.trail.stage(&history);
         if !results.is_empty() && !self.hand_over(results).await? {
             return Ok(Staged::Inexact);
         }
+        self.apply_effort(&history).await?;
         let opening = match std::mem::replace(&mut self.rehearsed, true) {
             true => Opening::Say(words.to_vec()),
             false => self.rehearse(words).await?,
         };
         self.staged = Some((history, opening));
         Ok(Staged::Exact)
+    }
+
+    /// Tells the CLI the call's effort, and notes which one the request will have.
+    async fn apply_effort(&mut self, history: &History) -> Result<()> {
+        let (wanted, import) = (*self.effort.borrow(), &self.link.import);
+        let marked = self.link.trail.marked_effort().map(str::to_owned);
+        let effort = import.tuning.fit_effort(wanted, &import.model);
+        if effort != self.link.effort.0 {
+            let settings = json!({ "effortLevel": effort });
+            self.link.ask(json!({ "subtype": "apply_flag_settings", "settings": settings }))?;
+            let asked = self.link.ask(json!({ "subtype": "get_settings" }))?;
+            let answer = loop {
+                if let Frame::Answer { id, response } = self.link.next().await?
+                    && id == asked
+                {
+                    break response.unwrap_or_default();
+                }
+            };
+            let level = answer.get("applied").and_then(|applied| applied.str("effort"));
+            self.link.effort = (effort, level.map(str::to_owned));
+        }
+        // The CLI marks a change only after the user's words, and not within a tool loop.
+        let is_held = self.link.import.cli.version > FLOOR
+            && split_results(history.unanswered()).1.is_empty();
+        let level = marked.filter(|_| is_held).or(self.link.effort.1.clone());
+        if let Some(level) = &level {
+            self.link.trail.effort(&self.link.import, level);
+        }
+        self.disclosures.effort(&self.link.import, wanted, level.as_deref());
+        Ok(())
     }
 
     /// Returns whether the CLI's echo of the results is what the host sent.
@@ -181,6 +222,9 @@ impl<'a> Session<'a> {
         };
         self.link.owes.send_replace(true);
         self.link.trail.request(&self.link.import, &history);
+        for notice in self.disclosures.take(&self.link.import, &history) {
+            self.emit(Event::Notice(notice))?;
+        }
         Ok(first)
     }
 
@@ -200,10 +244,6 @@ impl<'a> Session<'a> {
 
     /// Streams the reply, and returns whether the process can be used again.
     async fn relay(&mut self, mut first: Option<Event>) -> Result<bool> {
-        let first_notices = self.claude.first_notices(&self.link.import.cli);
-        for notice in first_notices.into_iter().chain(std::mem::take(&mut self.notices)) {
-            self.emit(Event::Notice(notice))?;
-        }
         let (mut reply, mut copy, mut may_repeat) = (Assembler::default(), Vec::new(), true);
         let mut is_touched = false;
         loop {
@@ -219,7 +259,11 @@ impl<'a> Session<'a> {
                     if reply.head().is_none() && self.failing.take().is_some() {
                         self.emit(repaired("what it had refused, such as an image"))?;
                     }
+                    if let Some(notice) = self.link.dropped_thinking.take() {
+                        self.emit(Event::Notice(notice))?;
+                    }
                     reply.push(&event)?;
+                    self.link.trail.follow(&self.link.import, &event, &reply);
                     self.forward(event)?;
                 }
                 Frame::Progress if self.outputs.capacity() == self.outputs.max_capacity() => {
@@ -301,10 +345,18 @@ impl<'a> Session<'a> {
 
     fn failure(&self, result: &Json) -> Error {
         let errors = result.get("errors").map(Json::to_string);
+        let text = result.str("result").or(errors.as_deref()).unwrap_or_default();
+        let details = self.link.failure_details.as_deref().and_then(|details| {
+            let body: Json = details[details.find('{')?..].parse().ok()?;
+            body.get("error")?.str("message").map(str::to_owned)
+        });
         let failure = Failure {
             status: result.get("api_error_status").and_then(Json::as_u64),
             category: self.failing.as_deref(),
-            text: result.str("result").or(errors.as_deref()).unwrap_or_default(),
+            text: details
+                .as_deref()
+                .filter(|_| result.str("terminal_reason") == Some("prompt_too_long"))
+                .unwrap_or(text),
             allowance: self.link.allowance.as_ref(),
         };
         failure.into_error(&self.link.import.launch.account.name)

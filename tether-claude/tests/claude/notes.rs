@@ -28,7 +28,8 @@ fn date(after: usize, date: &str) -> Note {
 }
 
 fn files(home: &TempDir) -> Vec<PathBuf> {
-    fs::read_dir(home.path().join("notes")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    let entries = fs::read_dir(home.path().join("notes/recent")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
 }
 
 /// A store with the notes of a request that opened with "hi".
@@ -60,10 +61,17 @@ fn notes_follow_a_conversation_to_another_folder_but_do_not_start_one_there() {
 }
 
 #[test]
-fn format_1_is_read() {
-    let (home, store) = greeted();
-    fs::write(&files(&home)[0], include_str!("../fixtures/notes-v1.json")).unwrap();
-    let notes = store.find(MODEL, &history(&["hi"]));
+fn format_1_is_read_from_its_released_place_after_months() {
+    let home = TempDir::new().unwrap();
+    let (store, request) = (store(&home, "/srv/project"), history(&["hi"]).end().digest);
+    let name = Digest::of([Digest::of([]).as_bytes(), MODEL.as_bytes(), request.as_bytes()]);
+    let path = home.path().join(format!("notes/{name:.40}.notes"));
+    tether_core::private::replace(&path, include_bytes!("../fixtures/notes-v1.json")).unwrap();
+    let file = File::options().write(true).open(&path).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_hours(24 * 180)).unwrap();
+    store.sweep();
+
+    let notes = store.find(MODEL, &history(&["hi", "hello", "more"]));
     assert_eq!(notes[0].entry.get("attachment").unwrap().str("date"), Some("2026-12-25"));
     assert_eq!(notes[0].entry.str("renderedRole"), Some("system"));
 }
@@ -81,7 +89,7 @@ fn a_broken_record_is_a_miss_and_cannot_add_a_message() {
 }
 
 #[test]
-fn a_record_expires_with_the_longest_cache() {
+fn an_unanswered_record_expires_with_the_longest_cache() {
     let (home, store) = greeted();
     let age = |minutes: u64| {
         let file = File::options().write(true).open(&files(&home)[0]).unwrap();
@@ -102,10 +110,10 @@ fn the_store_is_bounded_and_leaves_other_files_alone() {
     for number in 0u32..2100 {
         store.save(MODEL, Digest::of([&number.to_le_bytes()[..]]), Vec::new());
     }
-    fs::write(home.path().join("notes/shopping.txt"), "rope").unwrap();
+    fs::write(home.path().join("notes/recent/shopping.txt"), "rope").unwrap();
     store.sweep();
     assert_eq!(files(&home).len(), 2048 + 1);
-    assert!(home.path().join("notes/shopping.txt").exists());
+    assert!(home.path().join("notes/recent/shopping.txt").exists());
 }
 
 #[test]

@@ -20,8 +20,11 @@ mod inputs;
 mod odd_replies;
 mod pool;
 mod spares;
+mod subscription;
 mod surroundings;
+mod thinking;
 mod tools;
+mod truth;
 mod warming;
 
 use std::sync::Arc;
@@ -32,14 +35,15 @@ use tether_core::backend::Capabilities;
 use super::host::Host;
 use super::soak::soak;
 use super::subject::Subject;
+use crate::upstream::Plan;
 
 pub(super) struct Case {
     pub(super) name: String,
-    pub(super) needs: &'static [Need],
+    pub(super) needs: Vec<Need>,
     pub(super) run: Run,
 }
 
-pub(super) type Run = Box<dyn for<'a> Fn(&'a mut Host) -> LocalBoxFuture<'a, ()> + Send>;
+pub(super) type Run = Box<dyn for<'a> Fn(&'a mut Host) -> LocalBoxFuture<'a, ()> + Send + Sync>;
 
 /// What a case takes for granted of its subject.
 #[derive(Clone, Copy)]
@@ -67,15 +71,21 @@ pub(super) fn all() -> Vec<Case> {
         ("odd_replies", odd_replies::cases()),
         ("pool", pool::cases()),
         ("spares", spares::cases()),
+        ("subscription", subscription::cases()),
         ("surroundings", surroundings::cases()),
+        ("thinking", thinking::cases()),
         ("tools", tools::cases()),
+        ("truth", truth::cases()),
         ("warming", warming::cases()),
     ];
-    // The longest goes first, so that the others run beside it.
-    let mut all = vec![Case::new("soak", &[], soak)];
+    // The longest go first, so that the others run beside them.
+    let soak = || Case::new("soak", &[], soak);
+    let mut all = vec![soak(), soak().for_a_subscriber()];
     for (hazard, cases) in hazards {
-        let named = |case: Case| Case { name: format!("{hazard}::{}", case.name), ..case };
-        all.extend(cases.into_iter().map(named));
+        all.extend(cases.into_iter().map(|case| case.within(hazard)));
+    }
+    for (hazard, cases) in [("continuity", continuity::cases()), ("thinking", thinking::cases())] {
+        all.extend(cases.into_iter().map(|case| case.within(hazard).for_a_subscriber()));
     }
     all
 }
@@ -91,7 +101,25 @@ impl Case {
             let case = case.clone();
             Box::pin(async move { case(host).await })
         });
-        Self { name: name.into(), needs, run }
+        Self { name: name.into(), needs: needs.to_vec(), run }
+    }
+
+    fn within(self, group: &str) -> Self {
+        Self { name: format!("{group}::{}", self.name), ..self }
+    }
+
+    /// The same case on a stored login, with no base URL.
+    fn for_a_subscriber(mut self) -> Self {
+        self.needs.push(Need::Cli);
+        let run: Arc<dyn Fn(&mut Host) -> LocalBoxFuture<'_, ()> + Send + Sync> = self.run.into();
+        self.run = Box::new(move |host| {
+            let run = run.clone();
+            Box::pin(async move {
+                host.subscribe(Plan::Max).await;
+                run(host).await;
+            })
+        });
+        self.within("subscriber")
     }
 }
 

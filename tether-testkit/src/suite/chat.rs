@@ -20,6 +20,8 @@ pub(super) struct Chat {
     /// The request that the next one must start with. A case that changes the prefix on purpose
     /// clears it.
     pub(super) cached: Option<Arc<Recorded>>,
+    /// The signatures of the thinking that such a change has voided.
+    pub(super) void: Vec<String>,
 }
 
 impl Chat {
@@ -31,6 +33,7 @@ impl Chat {
             options: |request| request,
             history: Vec::new(),
             cached: None,
+            void: Vec::new(),
         }
     }
 
@@ -47,6 +50,7 @@ impl Chat {
     pub(super) fn check(&mut self, sent: Arc<Recorded>, preface: Option<&Block>) {
         assert_eq!(sent.rejection, None, "the API would have refused the request");
         self.check_history(&sent, preface);
+        self.check_thinking(&sent);
         if let Some(earlier) = self.cached.replace(sent.clone()) {
             assert_kept(&earlier, &sent);
         }
@@ -64,6 +68,34 @@ impl Chat {
 
     pub(super) fn expects_a_cache_hit(&self) -> bool {
         self.cached.as_ref().is_some_and(|sent| sent.usage != Usage::default())
+    }
+
+    /// Lets the next request lose the thinking after `earlier`, but nothing of that request.
+    pub(super) fn branch_from(&mut self, earlier: &Self) {
+        self.cached = earlier.cached.clone();
+        let later = self.history.iter().skip(earlier.history.len());
+        for block in later.flat_map(|message| &message.content) {
+            if let Block::Thinking(thinking) = block {
+                self.void.push(thinking.signature.to_string());
+            }
+        }
+    }
+
+    fn check_thinking(&mut self, sent: &Recorded) {
+        let dropped = sent.dropped.iter().map(|dropped| dropped.signature.clone());
+        if self.cached.is_none() {
+            self.void.extend(dropped);
+        } else {
+            let lost: Vec<_> = dropped.filter(|signature| !self.void.contains(signature)).collect();
+            assert!(lost.is_empty(), "thinking was voided: {:?}", sent.dropped);
+        }
+        if self.model == SONNET {
+            let history = History::new(self.history.clone()).expect("the history is valid");
+            let got: Vec<_> = messages(sent).into_iter().flat_map(|it| it.content).collect();
+            let mut held = history.messages().iter().flat_map(|message| &message.content);
+            let missing = held.find(|block| block.is_thinking() && !got.contains(block));
+            assert_eq!(missing, None, "thinking was left out");
+        }
     }
 
     fn check_history(&self, sent: &Recorded, preface: Option<&Block>) {
@@ -84,7 +116,11 @@ impl Chat {
 }
 
 pub(super) fn assert_kept(earlier: &Recorded, later: &Recorded) {
-    for setting in ["model", "thinking", "output_config"] {
+    // Effort that a message sets is in the prompt itself.
+    let is_marked = |message: &serde_json::Value| message.get("output_config").is_some();
+    let is_marked = later.body["messages"].as_array().is_some_and(|all| all.iter().any(is_marked));
+    for setting in ["model", "thinking"].into_iter().chain((!is_marked).then_some("output_config"))
+    {
         assert_eq!(earlier.body[setting], later.body[setting], "`{setting}` is part of the prefix");
     }
     let lost = later.lost_since(earlier);

@@ -6,19 +6,19 @@ use std::time::Duration;
 use tether_core::backend::Capabilities;
 use tether_core::guard::FileStore;
 use tether_core::{
-    Builder, Cause, Error, ErrorKind, Message, NoticeKind, Record, Reply, Request, Route, Tether,
-    Turn,
+    Builder, Cause, Error, ErrorKind, Message, NoticeKind, Record, Reply, Request, Route,
+    Selection, Tether, Turn,
 };
 use tokio::runtime::{self, Runtime};
 
 use super::cases::Run;
 use super::chat::Chat;
-use super::fixtures::{HALF, results, two_calls};
+use super::fixtures::{HALF, SONNET, results, two_calls};
 use super::in_memory;
 use super::subject::{Kind, Site, Subject};
 use crate::MemoryBackend;
 use crate::sandbox::{Sandbox, eventually};
-use crate::upstream::{Gate, Recorded, Response, Upstream};
+use crate::upstream::{Gate, Plan, Recorded, Response, Subscriber, Upstream};
 
 /// A case fails once this long has passed since its last request.
 const STUCK: Duration = Duration::from_secs(120);
@@ -36,6 +36,9 @@ pub(super) struct Host {
     pub(super) subject: Arc<Subject>,
     pub(super) upstream: Arc<Upstream>,
     pub(super) sandbox: Sandbox,
+    pub(super) subscriber: Option<Subscriber>,
+    /// A change applies from the next restart.
+    pub(super) accounts: Selection,
     settings: fn(Builder) -> Builder,
     records: Arc<Mutex<Vec<Record>>>,
     memory: MemoryBackend,
@@ -86,6 +89,8 @@ impl Host {
             subject,
             upstream,
             sandbox,
+            subscriber: None,
+            accounts: Selection::default(),
             settings: |builder| builder,
             records: Arc::default(),
             memory,
@@ -111,7 +116,7 @@ impl Host {
         };
         let records = self.records.clone();
         let keep = move |record: &Record| records.lock().expect("no panic").push(record.clone());
-        (self.settings)(builder.observer(keep)).build()
+        (self.settings)(builder.observer(keep).accounts(self.accounts.clone())).build()
     }
 
     pub(super) async fn stop(&self) {
@@ -123,6 +128,14 @@ impl Host {
     pub(super) async fn restart(&mut self) {
         self.stop().await;
         self.tether = self.another_tether();
+    }
+
+    /// Restarts on a stored login, with no base URL.
+    pub(super) async fn subscribe(&mut self, plan: Plan) -> &Subscriber {
+        let subscriber = self.upstream.subscribe(&self.sandbox, plan).await.expect("a login");
+        self.site.environment = subscriber.env();
+        self.restart().await;
+        self.subscriber.insert(subscriber)
     }
 
     /// Restarts with these settings.
@@ -142,8 +155,12 @@ impl Host {
         self.call(response).await
     }
 
-    /// Makes the call for the history as it is, and adds the reply.
-    pub(super) async fn call(&mut self, response: Response) -> Reply {
+    /// Makes the call for the history as it is, and adds the reply. On the model that binds its
+    /// thinking, that opens with some.
+    pub(super) async fn call(&mut self, mut response: Response) -> Reply {
+        if self.chat.model == SONNET {
+            response = response.after_thinking(format!("At request {}.", self.requests));
+        }
         let turn = self.begin(response);
         self.finish(turn).await
     }

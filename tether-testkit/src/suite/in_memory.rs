@@ -9,6 +9,7 @@ use tether_core::{
     Allowance, AllowanceStatus, Error, ErrorKind, Event, Json, Result, ThinkingMode, clock,
 };
 
+use super::fixtures::HAIKU;
 use crate::memory::answer::{Step, Steps};
 use crate::upstream::Upstream;
 use crate::{MemoryBackend, Received};
@@ -19,11 +20,15 @@ pub(super) fn connect(backend: &MemoryBackend, upstream: &Upstream) {
 }
 
 fn body(Received { setup, messages, .. }: &Received) -> String {
-    let thinking = setup.thinking.map(|mode| match mode {
-        ThinkingMode::Off => json!({"type": "disabled"}),
-        ThinkingMode::Budget(tokens) => json!({"type": "enabled", "budget_tokens": tokens}),
-        _ => json!({"type": "adaptive"}),
-    });
+    let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+    let thinking = match setup.thinking {
+        Some(ThinkingMode::Off) => json!({"type": "disabled"}),
+        Some(ThinkingMode::Budget(tokens)) if *setup.model == *HAIKU => {
+            json!({"type": "enabled", "budget_tokens": tokens})
+        }
+        None if *setup.model == *HAIKU => json!(null),
+        _ => json!({"type": "adaptive", "block_binding": binding}),
+    };
     let options = json!({
         "model": setup.model, "system": setup.system, "tools": setup.tools, "thinking": thinking,
         "max_tokens": setup.max_tokens, "output_config": {"effort": setup.effort},

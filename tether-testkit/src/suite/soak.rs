@@ -87,7 +87,7 @@ fn result(rng: &mut Rng, call: &ToolCall) -> ToolResult {
 }
 
 fn response(rng: &mut Rng, turn: u64) -> (&'static str, Response) {
-    let mut blocks = Vec::from_iter(rng.bool().then(|| thinking(words(rng))));
+    let mut blocks = Vec::from_iter(rng.bool().then(|| thinking(format!("{turn} {}", words(rng)))));
     blocks.push(text(words(rng)));
     let id = |index| format!("toolu_{turn}_{index}");
     match rng.u8(..12) {

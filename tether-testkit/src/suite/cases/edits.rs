@@ -27,10 +27,10 @@ async fn finish_changed(host: &mut Host, cause: Cause) {
 
 async fn an_edit_takes_effect(host: &mut Host) {
     host.say("Hello.").await;
-    let before_the_edit = host.chat.cached.clone();
+    let before_the_edit = host.chat.clone();
     host.start_tools().await;
     host.chat.history[2] = Message::user("Read both files, with care.");
-    host.chat.cached = before_the_edit;
+    host.chat.branch_from(&before_the_edit);
     finish_changed(host, Cause::HistoryChanged).await;
 }
 

@@ -44,7 +44,9 @@ pub(super) fn cases() -> Vec<Case> {
 async fn costs_one_request(host: &mut Host, stop: &str, blocks: Blocks) {
     for id in ["toolu_first", "toolu_later"] {
         let message = next_message(&host.chat.history);
-        let reply = host.turn(message, Response::blocks(blocks(id)).stop(stop).unhurried()).await;
+        host.chat.history.push(message);
+        let turn = host.begin(Response::blocks(blocks(id)).stop(stop).unhurried());
+        let reply = host.finish(turn).await;
         assert_eq!((reply.stop.as_str(), reply.message.content.len()), (stop, blocks(id).len()));
         host.stays_quiet().await;
         if reply.message.content.iter().all(Block::is_thinking) {

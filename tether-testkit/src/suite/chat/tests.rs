@@ -8,7 +8,15 @@ fn sent(messages: &str) -> Arc<Recorded> {
     let raw = format!(r#"{{"messages":[{messages}]}}"#).into_bytes();
     let (at, body) = (Instant::now(), serde_json::from_slice(&raw).unwrap());
     let usage = Usage::default();
-    Arc::new(Recorded { at, headers: Vec::new(), body, raw, usage, rejection: None })
+    Arc::new(Recorded {
+        at,
+        headers: Vec::new(),
+        body,
+        raw,
+        usage,
+        rejection: None,
+        dropped: Vec::new(),
+    })
 }
 
 fn check(requests: &[&str]) {

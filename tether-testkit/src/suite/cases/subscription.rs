@@ -1,0 +1,72 @@
+//! What only happens to a subscriber: remote flags, a policy and the renewal of the login.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+use tether_core::{NoticeKind, Reply};
+
+use super::Case;
+use crate::suite::fixtures::has_notice;
+use crate::suite::host::Host;
+use crate::upstream::{Plan, Subscriber};
+
+pub(super) fn cases() -> Vec<Case> {
+    cases![
+        remote_flags_leave_the_request_alone[Cli],
+        an_expired_login_is_renewed_once[Cli],
+        a_managed_policy_applies_and_is_reported[Cli],
+        a_proxy_in_the_users_settings_is_reported[Cli],
+    ]
+}
+
+async fn remote_flags_leave_the_request_alone(host: &mut Host) {
+    host.subscribe(Plan::Max).await;
+    for is_on in [false, true, true, false, false] {
+        host.subscriber.as_ref().expect("a subscriber").set_flag("tengu_fgts", is_on);
+        host.restart().await;
+        host.say("Go on.").await;
+    }
+    assert!(host.sent().contains(Subscriber::EMAIL));
+}
+
+async fn an_expired_login_is_renewed_once(host: &mut Host) {
+    let subscriber = host.subscribe(Plan::Max).await;
+    subscriber.sign_in(None, Subscriber::EMAIL, Duration::ZERO).expect("a login");
+    host.say("Hello.").await;
+    host.restart().await;
+    host.say("Go on.").await;
+    assert_eq!(host.subscriber.as_ref().map(Subscriber::renewals), Some(1));
+}
+
+fn about_settings(reply: &Reply) -> String {
+    let notices = reply.notices.iter().filter(|notice| notice.kind == NoticeKind::ClaudeSettings);
+    notices.map(ToString::to_string).collect()
+}
+
+async fn a_managed_policy_applies_and_is_reported(host: &mut Host) {
+    let hook = json!([{"hooks": [{"type": "command", "command": "echo FROM-THE-HOOK"}]}]);
+    host.subscribe(Plan::Team).await.set_managed_settings(json!({
+        "availableModels": ["haiku"],
+        "env": {"ANTHROPIC_API_KEY": "THE-KEY", "DISABLE_COMPACT": "0", "EDITOR": "ed"},
+        "hooks": {"UserPromptSubmit": hook},
+    }));
+    let reply = host.say("Hello.").await;
+    let told = about_settings(&reply);
+    for name in ["availableModels", "ANTHROPIC_API_KEY", "DISABLE_COMPACT", "UserPromptSubmit"] {
+        assert!(told.contains(name), "{told:?} lacks {name}");
+    }
+    assert!(!told.contains("THE-KEY") && !told.contains("EDITOR"), "{told}");
+    assert!(has_notice(&reply, NoticeKind::ModelSubstituted), "{}", reply.model);
+    assert!(host.sent().contains("FROM-THE-HOOK"));
+    assert_eq!(about_settings(&host.say("Go on.").await), "");
+}
+
+async fn a_proxy_in_the_users_settings_is_reported(host: &mut Host) {
+    let folder = host.sandbox.home().join(".claude");
+    let settings = json!({"env": {"HTTPS_PROXY": "http://user:PASSWORD@127.0.0.1:1"}});
+    fs::create_dir(&folder).expect("a folder");
+    fs::write(folder.join("settings.json"), format!("\u{feff}{settings:#}\r\n")).expect("a file");
+    let told = about_settings(&host.say("Hello.").await);
+    assert!(told.contains("HTTPS_PROXY") && !told.contains("PASSWORD"), "{told:?}");
+}
