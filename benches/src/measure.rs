@@ -35,6 +35,7 @@ pub(crate) struct Scale {
     pub(crate) conversations: usize,
     pub(crate) micro_bytes: usize,
     pub(crate) micro_rounds: usize,
+    pub(crate) stored_notes: usize,
 }
 
 impl Scale {
@@ -50,6 +51,7 @@ impl Scale {
         conversations: 200,
         micro_bytes: 10_000_000,
         micro_rounds: 41,
+        stored_notes: 100_000,
     };
 
     pub(crate) const SMOKE: Self = Self {
@@ -64,6 +66,7 @@ impl Scale {
         conversations: 1,
         micro_bytes: 100_000,
         micro_rounds: 1,
+        stored_notes: 1000,
     };
 
     async fn typing(self) {

@@ -11,6 +11,7 @@ mod demo;
 mod doctor;
 mod ledger;
 mod models;
+mod notes;
 mod options;
 mod pi;
 mod stdio;
@@ -58,6 +59,8 @@ enum Command {
     Allowance(allowance::Args),
     /// List the models, with their effort levels and limits
     Models(models::Args),
+    /// Show the size of the notes store, or clear it
+    Notes(notes::Args),
     /// Install Claude Code for tether, or roll that back
     Cli(cli::Args),
     /// Check the installation, the login and who pays
@@ -78,6 +81,7 @@ impl Command {
             Self::Accounts(args) => accounts::run(args).await,
             Self::Allowance(args) => allowance::run(args).await,
             Self::Models(args) => models::run(args).await,
+            Self::Notes(args) => notes::run(args),
             Self::Cli(args) => cli::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
             Self::Pi(args) => pi::run(args).await,

@@ -1,11 +1,13 @@
 //! tether's own work, with no process, each beside the least that it could cost.
 
 use std::hint::black_box;
-use std::io;
 use std::time::Instant;
+use std::{fs, io};
 
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tempfile::TempDir;
+use tether_claude::notes::Store;
 use tether_claude::{Mode, lines, transcript};
 use tether_core::backend::{Assembler, History, Identity};
 use tether_core::plan::{Signature, Slot, State, Wanted, plan};
@@ -24,6 +26,7 @@ pub(crate) const TEXT_BYTES: [usize; 3] = [MESSAGE_BYTES, 10_000, 1_000_000];
 const SLOTS: usize = 4 + 64;
 
 const DELTAS: usize = 1000;
+const FEW_NOTES: usize = 100;
 
 pub(crate) const OURS: &str = "tether";
 pub(crate) const LEAST: &str = "reference";
@@ -69,6 +72,11 @@ pub(crate) fn run(scale: Scale) -> Result<Vec<Table>> {
         })
     })?;
 
+    let (few, many) = (notes_store(FEW_NOTES)?, notes_store(scale.stored_notes)?);
+    race(Measure::Notes(scale.stored_notes), &|| time(|| use_notes(&many, &history)), &|| {
+        time(|| use_notes(&few, &history))
+    })?;
+
     let (wanted, now) = (Wanted::new(&signature, &history), Instant::now().into());
     for _ in 0..scale.micro_rounds {
         table.add(Measure::Plan, OURS, time(|| Ok(plan(&slots, wanted, now)))?);
@@ -105,6 +113,26 @@ fn pool(warm: &[Message]) -> Result<Vec<Slot>> {
         Ok(Slot::new(ProcessId(id), State::Idle, signature.clone(), &History::new(messages)?))
     };
     (0..SLOTS as u64).map(slot).collect()
+}
+
+/// A home whose archive of notes holds so many records, none of which any history finds.
+fn notes_store(records: usize) -> Result<TempDir> {
+    let home = TempDir::new()?;
+    for record in 0..records {
+        let name = blake3::hash(&record.to_le_bytes()).to_hex();
+        let folder = home.path().join("notes/archive").join(&name[..3]);
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(&name[..40]).with_extension("notes"), "{}")?;
+    }
+    Ok(home)
+}
+
+/// All that an import does with the store.
+fn use_notes(home: &TempDir, history: &History) -> Result {
+    let store = Store::new(home.path(), history.end().digest, home.path());
+    store.save(MODEL, history.end().digest, store.find(MODEL, history));
+    store.sweep();
+    Ok(())
 }
 
 /// The lines of a text reply, as the CLI writes them.

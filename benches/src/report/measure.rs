@@ -38,6 +38,8 @@ pub(crate) enum Measure {
     Plan,
     Transcript,
     Decode,
+    /// Among so many records.
+    Notes(usize),
 }
 
 impl fmt::Display for Measure {
@@ -70,6 +72,9 @@ impl fmt::Display for Measure {
             Self::Plan => write!(f, "Plan alone"),
             Self::Transcript => write!(f, "Write the long history's transcript"),
             Self::Decode => write!(f, "Decode 1,000 deltas"),
+            Self::Notes(records) => {
+                write!(f, "An import's notes, among {} records", grouped(records as u64))
+            }
         }
     }
 }

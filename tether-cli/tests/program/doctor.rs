@@ -2,6 +2,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tether_testkit::tools;
+use tether_testkit::upstream::Plan;
 
 use crate::host::{Machine, finish, write_script};
 
@@ -31,6 +32,28 @@ async fn who_pays_is_what_a_call_would_find() {
     assert!(line(&metered.stdout, "payer").contains("API billing"), "{}", metered.stdout);
     assert!(!metered.stdout.contains("sk-mine"));
     assert_eq!(machine.upstream.count(), 0);
+}
+
+#[tokio::test]
+async fn a_managed_policy_is_reported_without_its_values() {
+    let machine = Machine::new().await;
+    let subscriber = machine.upstream.subscribe(&machine.sandbox, Plan::Team).await.unwrap();
+    subscriber.set_managed_settings(json!({"env": {"ANTHROPIC_API_KEY": "sk-theirs"}}));
+    let mut command = machine.tether(&["doctor"]);
+    let report = finish(command.envs(subscriber.env()).env("TETHER_PASS_ENV", ""), "").await.stdout;
+    assert!(line(&report, "policy").contains("supply a key"), "{report}");
+    assert!(!report.contains("sk-theirs") && machine.upstream.count() == 0);
+}
+
+#[tokio::test]
+async fn a_proxy_that_calls_would_bypass_is_reported() {
+    let machine = Machine::new().await;
+    let own = machine.sandbox.home().join(".claude");
+    fs::create_dir(&own).unwrap();
+    fs::write(own.join("settings.json"), r#"{"env": {"https_proxy": "http://127.0.0.1:1"}}"#)
+        .unwrap();
+    let report = finish(&mut machine.tether(&["doctor"]), "").await.stdout;
+    assert!(line(&report, "proxy").contains("https_proxy"), "{report}");
 }
 
 #[tokio::test]

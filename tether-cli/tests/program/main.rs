@@ -11,6 +11,7 @@ mod host;
 mod install;
 mod ledger;
 mod lifetime;
+mod notes;
 mod options;
 mod pi;
 mod sdk;
