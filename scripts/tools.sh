@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What the tests and the benchmarks run on. Source it from the workspace's root.
 
-# The newest and the oldest Claude Code that tether supports.
-cli_versions=(2.1.358 2.1.263)
+# The newest Claude Code that tether supports, the oldest for the TUI backend, and the oldest.
+cli_versions=(2.1.358 2.1.321 2.1.263)
 # The Agent SDK that tether runs. tsconfig.json takes its types from the same folder.
 sdk_version=0.3.358
 # The newest and the oldest Pi that the extension is tested with. Its types come from the first.
