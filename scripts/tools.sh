@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # What the tests and the benchmarks run on. Source it from the workspace's root.
 
-# The newest Claude Code that tether supports, the oldest for the TUI backend, and the oldest.
-cli_versions=(2.1.358 2.1.321 2.1.263)
-# The Agent SDK that tether runs. tsconfig.json takes its types from the same folder.
-sdk_version=0.3.358
+# supported NAME: the version that the constant of this name states.
+supported() { sed -n "s/^pub const $1: &str = \"\(.*\)\";/\1/p" tether-claude/src/cli/supported.rs; }
+cli_versions=("$(supported CEILING)" "$(supported TUI_FLOOR)" "$(supported FLOOR)")
+sdk_version=$(supported AGENT_SDK)
 # The newest and the oldest Pi that the extension is tested with. Its types come from the first.
 pi_versions=(1.10.0 1.5.0)
 
@@ -73,6 +73,8 @@ install_tools() {
   done
   # Its optional dependency is one more copy of Claude Code.
   npm_tool "sdk-$sdk_version" "@anthropic-ai/claude-agent-sdk@$sdk_version" --omit=optional
+  # tsconfig.json takes the types from here.
+  ln -sfn "sdk-$sdk_version" .tools/sdk
   if [[ ! node_modules/.package-lock.json -nt package-lock.json ]]; then
     say "installing the JavaScript linter and type checker into node_modules"
     npm ci --loglevel error --no-audit --no-fund >&2

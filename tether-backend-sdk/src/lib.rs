@@ -1,6 +1,6 @@
 //! A tether backend that drives Claude Code through the official Agent SDK.
 //!
-//! It needs Node and the SDK, which is proprietary and so not part of this crate; see [`install`].
+//! It needs Node and the SDK, which is proprietary and so not part of this crate; see `install`.
 //! The SDK runs the CLI that the [`Config`] names, not the one that it ships with.
 //!
 //! ```no_run
@@ -22,7 +22,9 @@ mod sdk;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use sdk::{SDK_VERSION, install};
+pub use sdk::SDK_VERSION;
+#[cfg(feature = "install")]
+pub use sdk::install;
 pub use tether_claude::Config;
 use tether_claude::{Claude, stream};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
@@ -52,7 +54,7 @@ impl SdkBackend {
         Self { claude: Claude::new(config), node: Node::new("node").into(), sdk_dir: None }
     }
 
-    /// The folder whose `node_modules` holds the SDK. The default is where [`install`] puts it.
+    /// The folder whose `node_modules` holds the SDK. The default is where `install` puts it.
     #[must_use]
     pub fn agent_sdk(self, dir: impl Into<PathBuf>) -> Self {
         Self { sdk_dir: Some(dir.into()), ..self }

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use tether_claude::install::Package;
-use tether_claude::{Config, Version};
-use tether_core::{Error, ErrorKind, Json, Result};
+use tether_claude::{Config, Version, supported};
+use tether_core::{Error, ErrorKind, Json, Remedy, Result};
 
 /// The one version of the Agent SDK that is run. The bridge relies on more than its types promise.
-pub const SDK_VERSION: Version = Version::new(0, 3, 358);
+pub const SDK_VERSION: Version = supported::version(supported::AGENT_SDK);
 
 const PACKAGE: &str = "@anthropic-ai/claude-agent-sdk";
 
 /// Installs the SDK into tether's own folder with npm, and returns the folder that it is in.
+#[cfg(feature = "install")]
 pub async fn install(config: &Config) -> Result<PathBuf> {
     let dir = own_dir(config)?;
-    let staged = Package::new(PACKAGE, SDK_VERSION).stage(&dir).await?;
+    let staged = tether_claude::install::Package::new(PACKAGE, SDK_VERSION).stage(&dir).await?;
     locate(config, Some(staged.path())).await?;
     staged.commit().await.map(|()| dir)
 }
@@ -25,18 +25,20 @@ fn own_dir(config: &Config) -> Result<PathBuf> {
 
 /// The entry file of the SDK in `dir`, or else of tether's own.
 pub(crate) async fn locate(config: &Config, dir: Option<&Path>) -> Result<PathBuf> {
-    let (dir, remedy) = match dir {
+    let (dir, advice, remedy) = match dir {
         Some(dir) => (
             std::path::absolute(dir).map_err(|error| Error::io(format!("use {dir:?}"), error))?,
             format!(
                 "run `npm install {PACKAGE}@{SDK_VERSION}` there, or name the folder that holds \
-                 its node_modules (`--agent-sdk`)"
+                 its node_modules"
             ),
+            Remedy::NameSdk,
         ),
-        None => (own_dir(config)?, "run `tether cli install --sdk`".to_owned()),
+        None => (own_dir(config)?, "install it".to_owned(), Remedy::InstallSdk),
     };
     let unusable = |kind, fault: &str| {
-        Error::new(kind, format!("the Agent SDK in {} {fault}; {remedy}", dir.display()))
+        Error::new(kind, format!("the Agent SDK in {} {fault}; {advice}", dir.display()))
+            .with_remedy(remedy.clone())
     };
     let package = dir.join("node_modules").join(PACKAGE);
     let entry = package.join("sdk.mjs");

@@ -38,12 +38,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use tether_claude::Config;
-use tether_claude::{Claude, Cli, Version, owner};
+use tether_claude::{Claude, Cli, Version, owner, supported};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
 use tether_core::{Account, Backend, Result};
 
 /// The oldest CLI that this backend runs.
-pub const FLOOR: Version = Version::new(2, 1, 321);
+pub const FLOOR: Version = supported::version(supported::TUI_FLOOR);
 
 const NAME: &str = "tui";
 
@@ -106,6 +106,6 @@ impl Backend for TuiBackend {
         let cli = self.locate().await?;
         let policy = self.policies.of(&self.claude, &launch.account).await?;
         let start = start::Start { backend: self.clone(), cli, launch, policy };
-        owner::launch(|desk| session::run(start, desk)).await
+        owner::launch(|channels| session::run(start, channels)).await
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use tether_claude::mcp::{self, Server};
 use tether_claude::owner::protocol;
 use tether_claude::tools::Toolset;
-use tether_claude::{Failure, Import, Mode, Trail, owner};
+use tether_claude::{Failure, Import, Mode, NoteTracker, owner};
 use tether_core::{Block, Error, Json, Result, ToolResult};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -43,7 +43,7 @@ pub(crate) struct Link {
     journal: Journal,
     /// How long to wait for a note. After one that never came, not at all.
     notes_wait: Duration,
-    pub(crate) trail: Trail,
+    pub(crate) tracker: NoteTracker,
     /// Last, so that its folder outlives the child.
     pub(crate) import: Import,
 }
@@ -80,7 +80,7 @@ impl Link {
             hold: Some(hold),
             journal,
             notes_wait: NOTES_WAIT,
-            trail: Trail::new(&import),
+            tracker: NoteTracker::new(&import),
             import,
         })
     }
@@ -175,12 +175,12 @@ impl Link {
         Ok(())
     }
 
-    /// Follows the transcript until the trail has the notes whose `texts` a request holds.
+    /// Follows the transcript until the tracker has the notes whose `texts` a request holds.
     pub(crate) async fn collect_notes(&mut self, texts: &[String]) {
         let deadline = Instant::now() + self.notes_wait;
         loop {
-            self.trail.mirror(&self.import, &self.journal.read());
-            let notes = self.trail.notes().iter();
+            self.tracker.mirror(&self.import, &self.journal.read());
+            let notes = self.tracker.notes().iter();
             let rendered = notes.filter_map(|note| note.entry.get("rendered")?.as_array());
             let known: String = rendered.flatten().filter_map(|it| it.str("content")).collect();
             let mut lines = texts.iter().flat_map(|text| text.lines());
@@ -206,7 +206,7 @@ impl Link {
     pub(crate) async fn close(&mut self) {
         let status = self.terminal.close().await;
         self.endpoint.close().await;
-        self.trail.mirror(&self.import, &self.journal.read());
+        self.tracker.mirror(&self.import, &self.journal.read());
         self.import.launch.reporter.exited(status);
     }
 }

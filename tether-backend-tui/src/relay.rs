@@ -95,13 +95,13 @@ impl Relay<'_> {
             if json.str("type") == Some("error") {
                 return Err(self.failure(None, &json, allowance));
             }
-            if let Some(notice) = self.link.trail.dropped_thinking(&self.link.import, &json) {
+            if let Some(notice) = self.link.tracker.dropped_thinking(&self.link.import, &json) {
                 self.emit(Output::Event(Event::Notice(notice))).await?;
             }
             match Event::from_json(&json)? {
                 Some(event) => {
                     reply.push(&event)?;
-                    self.link.trail.follow(&self.link.import, &event, &reply);
+                    self.link.tracker.follow(&self.link.import, &event, &reply);
                     self.forward(event).await?;
                 }
                 None => self.emit(Output::Progress).await?,

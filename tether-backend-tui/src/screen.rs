@@ -1,7 +1,7 @@
 //! What the screen shows. It explains a stuck start and guards the Enter key; no reply, and no end
 //! of a turn, is read from it.
 
-use tether_core::{Account, Error, ErrorKind};
+use tether_core::{Account, Error, ErrorKind, Remedy};
 
 const MAX_EXCERPT_CHARS: usize = 500;
 
@@ -66,7 +66,7 @@ impl Screen {
         let message = match dialog {
             Dialog::Trust => format!(
                 "Claude Code does not trust the working directory yet; run {claude} there once \
-                 and accept, or let tether accept (`--trust-working-dir`)"
+                 and accept, or let tether accept"
             ),
             Dialog::Onboarding => format!(
                 "Claude Code's interactive UI has not been set up; run {claude} once and finish \
@@ -80,8 +80,12 @@ impl Screen {
                 format!("Claude Code refuses the settings; correct them ({})", self.excerpt())
             }
         };
-        let kind = if dialog == Dialog::Trust { ErrorKind::NeedsTrust } else { ErrorKind::Config };
-        Error::new(kind, message)
+        match dialog {
+            Dialog::Trust => {
+                Error::new(ErrorKind::NeedsTrust, message).with_remedy(Remedy::TrustWorkingDir)
+            }
+            _ => Error::new(ErrorKind::Config, message),
+        }
     }
 }
 

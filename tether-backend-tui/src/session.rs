@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tether_claude::Disclosures;
-use tether_claude::owner::{Desk, Order, gone, protocol};
+use tether_claude::owner::{Channels, Order, gone, protocol};
 use tether_claude::tools::{split_results, survives_live};
 use tether_core::backend::{History, Mark, Output, Staged};
 use tether_core::{Block, Error, ErrorKind, Result};
@@ -21,8 +21,8 @@ use crate::start::Start;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The life of the thread that owns the process.
-pub(crate) async fn run(start: Start, desk: Desk) {
-    let Desk { ready, orders, outputs, retired, .. } = desk;
+pub(crate) async fn run(start: Start, channels: Channels) {
+    let Channels { ready, orders, outputs, retired, .. } = channels;
     // Shutdown waits for the last reporter, and so for the files to be gone.
     let _reporter = start.launch.reporter.clone();
     let session = Session { start, outputs, asked: None, staged: None, disclosures: None };
@@ -90,7 +90,7 @@ impl Session {
             self.asked = self.start.connect(slot).await?;
             (link, is_warm) = (slot.as_mut().ok_or_else(gone)?, false);
         }
-        link.trail.stage(&history);
+        link.tracker.stage(&history);
         if let Some(new) = history.since(held).filter(|_| is_warm) {
             let advanced = tokio::time::timeout(PATIENCE, advance(link, self.asked.take(), new));
             self.asked = Some(advanced.await.map_err(|_| protocol("did not take its input"))??);
@@ -105,7 +105,7 @@ impl Session {
             _ => return Ok(Staged::Inexact),
         };
         if let Some(preface) = additions.preface.filter(|_| is_warm) {
-            link.trail.preface(&preface);
+            link.tracker.preface(&preface);
         }
         link.collect_notes(&additions.notes).await;
         self.staged = Some(history);
@@ -127,9 +127,9 @@ impl Session {
         disclosures.effort(import, import.launch.setup.effort, level);
         let notices = disclosures.take(import, &history);
         if let Some(level) = level {
-            link.trail.effort(import, level);
+            link.tracker.effort(import, level);
         }
-        link.trail.request(import, &history);
+        link.tracker.request(import, &history);
 
         let relay = Relay { link, history: &history, outputs: &self.outputs };
         let outcome = relay.run(asked.held, notices).await;
@@ -155,7 +155,7 @@ fn can_take(link: &Link, history: &History, held: Mark) -> bool {
     let inside_words = history.marks().take(words.len());
     let mut requested =
         inside_words.filter_map(|mark| import.store.at(&import.model, history, mark));
-    let keeps_the_cache = link.trail.has_preface()
+    let keeps_the_cache = link.tracker.has_preface()
         || requested.next().is_none_or(|notes| {
             notes.iter().any(|note| note.after == last && note.as_preface().is_some())
         });

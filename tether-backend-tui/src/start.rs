@@ -54,9 +54,9 @@ impl Start {
             let is_right = link.import.confirm(model);
             let lacked_opening = link.import.lacks_opening();
             let notes = asked.sent.compare(&self.launch.history).unwrap_or_default().notes;
-            link.trail.stage(&self.launch.history);
+            link.tracker.stage(&self.launch.history);
             link.collect_notes(&notes).await;
-            link.trail.keep_opening(&link.import);
+            link.tracker.keep_opening(&link.import);
             if (lacked_opening || !is_right) && resolved.replace(model.to_owned()).is_none() {
                 continue;
             }

@@ -1,4 +1,9 @@
-//! The files and the command from which a process starts. All of this blocks.
+//! How a history gets into a new process: the transcript, the CLI's own notes in it, and the
+//! command that resumes it. All of this blocks.
+
+pub mod notes;
+pub(crate) mod rehearsals;
+pub mod transcript;
 
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
@@ -10,10 +15,11 @@ use tether_core::backend::Launch;
 use tether_core::{Block, Cause, Error, ErrorKind, Json, Result};
 use uuid::Uuid;
 
+use crate::cli::policy;
 use crate::notes::{Bookmark, Found, Note, Store};
-use crate::run_dir::RunDir;
-use crate::tuning::Tuning;
-use crate::{Claude, Cli, Mode, fidelity, policy, tools, transcript};
+use crate::process::run_dir::RunDir;
+use crate::request::tuning::Tuning;
+use crate::{Claude, Cli, Mode, fidelity, tools};
 
 /// A JSON object whose fields replace those of each request.
 const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";

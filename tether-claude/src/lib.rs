@@ -8,55 +8,37 @@
 //! let config = Config::new().working_dir("/srv/project").pass_env(["ANTHROPIC_BASE_URL"]);
 //! ```
 //!
-//! To offer several logins, see [`accounts`]. [`models`], [`install`] and [`doctor`] are the
-//! rest of what the `tether` program offers its users.
+//! To offer several logins, see `accounts`. That module, `models`, `install`, `login` and `doctor`
+//! come with the `manage` feature, which is on by default and which a backend does not need.
 //!
 //! The other modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
 //! policy, an [`Import`] turns a history into a [`transcript`] with the CLI's [`notes`] in their old
 //! places, and [`stream`] drives a process that speaks stream-json.
 
-pub mod accounts;
-pub mod child;
-mod claude;
-mod config;
-mod dialog;
-mod disclosures;
-pub mod doctor;
-mod environment;
-mod errand;
-mod failure;
-pub mod fidelity;
-mod generation;
+mod cli;
 mod import;
-pub mod install;
-pub mod lines;
-pub mod login;
-pub mod mcp;
-mod mode;
-pub mod models;
-pub mod notes;
-pub mod options;
-pub mod owner;
-mod policy;
-mod rehearsals;
-mod run_dir;
-mod settings;
+#[cfg(feature = "manage")]
+mod manage;
+mod process;
+mod request;
 pub mod stream;
-mod table;
-pub mod tools;
-mod trail;
-pub mod transcript;
-mod tuning;
-mod version;
 
-pub use claude::Claude;
-pub use config::Config;
-pub use dialog::Dialog;
-pub use disclosures::Disclosures;
-pub use failure::Failure;
-pub use import::Import;
-pub use mode::Mode;
-pub use policy::Policy;
+pub use cli::claude::Claude;
+pub use cli::config::Config;
+pub use cli::failure::Failure;
+pub use cli::mode::Mode;
+pub use cli::policy::Policy;
+pub use cli::supported;
+pub use cli::version::{CEILING, Cli, FLOOR};
+pub use import::{Import, notes, transcript};
+#[cfg(feature = "manage")]
+pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
+pub use notes::NoteTracker;
+pub use process::bookkeeper::Disclosures;
+pub use process::{child, lines, mcp, owner};
+pub use request::{fidelity, options, tools};
 pub use semver::Version;
-pub use trail::Trail;
-pub use version::{CEILING, Cli, FLOOR};
+
+/// The former name of [`NoteTracker`].
+#[deprecated(note = "use `NoteTracker`")]
+pub type Trail = NoteTracker;

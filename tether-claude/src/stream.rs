@@ -24,7 +24,7 @@ use std::process::Command;
 use tether_core::Result;
 use tether_core::backend::{Launch, Process};
 
-use crate::owner::{self, Desk};
+use crate::owner::{self, Channels};
 use crate::{Claude, Import};
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
@@ -42,9 +42,9 @@ pub async fn launch(
     command: impl Fn(&Import) -> Result<Command> + Send + 'static,
 ) -> Result<Box<dyn Process>> {
     let cli = claude.locate().await?;
-    claude.debts().collect().await;
+    claude.pending_notes().wait().await;
     let claude = claude.clone();
-    owner::launch(move |Desk { ready, orders, outputs, effort, retired }| {
+    owner::launch(move |Channels { ready, orders, outputs, effort, retired }| {
         let start = handshake::Start { claude, backend, cli, launch, retired };
         start.run(command, ready, orders, outputs, effort)
     })

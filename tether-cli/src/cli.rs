@@ -15,6 +15,7 @@ use tether_core::Result;
 pub(crate) use self::qualify::qualify;
 use crate::console::{Console, Format, Sink};
 use crate::options::Installation;
+use crate::remedy::Report;
 use crate::terminal::{self, interruptible};
 
 const EXAMPLES: &str = "\
@@ -82,6 +83,8 @@ struct InstalledSdk {
     version: String,
     path: PathBuf,
 }
+
+impl Report for InstalledSdk {}
 
 impl fmt::Display for InstalledSdk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,9 +1,7 @@
 //! The terminal's side of the commands that manage things: questions and reports.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
-use serde::Serialize;
 use tether_claude::Dialog;
 use tether_claude::lines::{Line, Lines};
 use tether_core::backend::async_trait;
@@ -11,6 +9,7 @@ use tether_core::{Error, ErrorKind, Result};
 use tokio::io::Stdin;
 use tokio::sync::Mutex;
 
+use crate::remedy::{Report, with_remedies};
 use crate::terminal::{Inert, erase_spinner, written};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -24,32 +23,25 @@ pub(crate) struct Format {
 }
 
 impl Format {
-    pub(crate) fn print(self, report: &(impl Serialize + Display)) -> Result<()> {
+    pub(crate) fn print(self, report: &impl Report) -> Result<()> {
         let mut out = io::stdout().lock();
         written(if self.json {
             let json = serde_json::to_string_pretty(report).map_err(io::Error::from);
             json.and_then(|json| writeln!(out, "{json}"))
         } else {
-            writeln!(out, "{}", Inert(&report.to_string()))
+            writeln!(out, "{}", Inert(&with_remedies(report, &report.remedies())))
         })
     }
 }
 
 /// Where the report of a command goes.
 pub(crate) trait Sink {
-    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()>;
+    fn print(&mut self, report: &impl Report) -> Result<()>;
 }
 
 impl Sink for Format {
-    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()> {
+    fn print(&mut self, report: &impl Report) -> Result<()> {
         Format::print(*self, report)
-    }
-}
-
-impl Sink for String {
-    fn print(&mut self, report: &(impl Serialize + Display)) -> Result<()> {
-        self.push_str(&report.to_string());
-        Ok(())
     }
 }
 

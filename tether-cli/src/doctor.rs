@@ -3,11 +3,12 @@
 use std::fmt;
 
 use serde::Serialize;
-use tether_claude::doctor::{self, CacheReport, Report};
-use tether_core::{Error, ErrorKind, Result};
+use tether_claude::doctor::{self, CacheReport};
+use tether_core::{Error, ErrorKind, Remedy, Result};
 
 use crate::console::{Console, Format};
 use crate::options::Options;
+use crate::remedy::Report;
 use crate::terminal::interruptible;
 
 const EXAMPLES: &str = "\
@@ -37,8 +38,14 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct Findings {
     #[serde(flatten)]
-    report: Report,
+    report: doctor::Report,
     live: Option<CacheReport>,
+}
+
+impl Report for Findings {
+    fn remedies(&self) -> Vec<Remedy> {
+        self.live.iter().flat_map(CacheReport::remedies).collect()
+    }
 }
 
 /// The checks are shown before the question, so this is only what follows them.

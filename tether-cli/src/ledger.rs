@@ -6,6 +6,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use comfy_table::CellAlignment::{Left, Right};
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
 use indicatif::HumanCount;
 use tether_claude::Config;
 use tether_core::{Result, clock};
@@ -119,14 +122,15 @@ impl Report {
         }
         rows.extend((probes.count > 0).then(|| cells("probes", probes)));
 
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-        for (number, row) in rows.iter().enumerate() {
+        let mut table = Table::new();
+        table.load_preset(NOTHING).add_rows(rows);
+        for column in table.column_iter_mut() {
+            let (padding, alignment) = if column.index == 0 { (0, Left) } else { (2, Right) };
+            column.set_padding((padding, 0)).set_cell_alignment(alignment);
+        }
+        for (number, line) in table.lines().enumerate() {
             let style = if number == 0 { DIM } else { anstyle::Style::new() };
-            write!(f, "{style}{:1$}", row[0], width(0))?;
-            for (column, cell) in row.iter().enumerate().skip(1) {
-                write!(f, "  {cell:>0$}", width(column))?;
-            }
-            writeln!(f, "{style:#}")?;
+            writeln!(f, "{style}{line}{style:#}")?;
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ mod models;
 mod notes;
 mod options;
 mod pi;
+mod remedy;
+mod serve;
 mod stdio;
 mod terminal;
 

@@ -8,6 +8,7 @@ use tether_core::Result;
 
 use crate::console::Format;
 use crate::options::Access;
+use crate::remedy::Report;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,6 +36,8 @@ enum Command {
 struct Cleared {
     removed: Size,
 }
+
+impl Report for Cleared {}
 
 impl fmt::Display for Cleared {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,7 @@
 //! `tether pi`: the extension for the Pi coding agent, and the sidecar that it starts.
 
+mod sidecar;
+
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -7,7 +9,6 @@ use clap::Subcommand;
 use tether_core::{Error, Result};
 use tether_pi::Extension;
 
-use crate::stdio::sidecar;
 use crate::terminal::{self, Inert};
 
 const EXAMPLES: &str = "\

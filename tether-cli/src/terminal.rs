@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use tether_core::{Error, ErrorKind, Result};
 
 pub(crate) use self::spinner::{erase_spinner, spinner};
+use crate::remedy::with_remedies;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -34,7 +35,7 @@ impl fmt::Display for Inert<'_> {
 
 /// Prints an error on standard error.
 pub(crate) fn report(error: &Error) {
-    let message = error.to_string();
+    let message = with_remedies(error, error.remedy());
     writeln!(anstream::stderr(), "{FAILURE}error:{FAILURE:#} {}", Inert(&message)).ok();
 }
 

@@ -11,17 +11,22 @@
 //! launches another with the whole history. A backend that cannot keep processes at all declares
 //! no [`Capabilities`], and every call is an import.
 
+mod reporter;
+
 use std::fmt::Debug;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use async_trait::async_trait;
 
-pub use crate::assembler::Assembler;
+pub use self::reporter::Reporter;
+pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
-pub use crate::prefix::Digest;
-pub use crate::reporter::Reporter;
-use crate::{Account, Cause, Effort, Event, Result, Setup};
+pub use crate::message::assembler::Assembler;
+use crate::{Account, Cause, Effort, Event, Request, Result, Setup};
+
+pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A way to launch model processes.
 #[async_trait]
@@ -180,4 +185,23 @@ pub struct Launch {
     /// Where the process reports what is no part of a reply. Shutdown waits until this is
     /// dropped, so keep it until the process is really gone.
     pub reporter: Reporter,
+    /// How long core waits for any one step of the process before it drops it.
+    pub idle_timeout: Duration,
+}
+
+impl Launch {
+    /// What a [`Tether`](crate::Tether) with the default settings would launch for `request`, so that
+    /// a backend can be tested alone. Any field can be changed afterwards.
+    pub fn new(request: Request) -> Result<Self> {
+        request.setup.check()?;
+        let history = Arc::new(History::new(request.messages)?);
+        Ok(Self {
+            setup: Arc::new(request.setup),
+            account: Account::default(),
+            cause: if history.has_reply() { Cause::NoProcess } else { Cause::NewConversation },
+            history,
+            reporter: Reporter::new(|_: &crate::Record| {}),
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+        })
+    }
 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
+use crate::backend::DEFAULT_IDLE_TIMEOUT;
+use crate::engine::pool::Pool;
+use crate::engine::worker::Launcher;
+use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
-use crate::pool::Pool;
-use crate::tether::Shared;
-use crate::warming::{Leases, Warming};
+use crate::warming::Warming;
 use crate::{Accounts, Backend, Observer, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
@@ -21,18 +23,11 @@ pub struct Builder {
     observers: Observers,
     guard_store: Option<Arc<dyn GuardStore>>,
     policy: Policy,
-    timing: Timing,
+    parking: Parking,
+    idle_timeout: Duration,
     max_parked: usize,
     max_running: usize,
-    spares: bool,
     warming: Option<Warming>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Timing {
-    pub(crate) keep_alive: Option<Duration>,
-    pub(crate) idle_timeout: Duration,
-    pub(crate) handoff_wait: Duration,
 }
 
 impl Builder {
@@ -43,14 +38,14 @@ impl Builder {
             observers: Observers::default(),
             guard_store: None,
             policy: Policy::default(),
-            timing: Timing {
+            parking: Parking {
                 keep_alive: None,
-                idle_timeout: Duration::from_secs(300),
-                handoff_wait: Duration::from_secs(30 * 60),
+                handoff_wait: Duration::from_mins(30),
+                spares: true,
             },
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
             max_parked: 4,
             max_running: 16,
-            spares: true,
             warming: None,
         }
     }
@@ -78,27 +73,27 @@ impl Builder {
     /// How long an idle process lives. By default it lives as long as its prompt cache: 5 minutes
     /// or an hour, as usage shows. Zero suits one-shot hosts; a tool loop still stays warm.
     pub fn keep_alive(mut self, time: Duration) -> Self {
-        self.timing.keep_alive = Some(time);
+        self.parking.keep_alive = Some(time);
         self
     }
 
     /// How long a call may see no progress. It does not run while the host runs a tool or is slow
     /// to read. The default is 300 s.
     pub fn idle_timeout(mut self, time: Duration) -> Self {
-        self.timing.idle_timeout = time;
+        self.idle_timeout = time;
         self
     }
 
     /// How long a process waits for tool results. Later ones are imported. The default is 30 min.
     pub fn handoff_wait(mut self, time: Duration) -> Self {
-        self.timing.handoff_wait = time;
+        self.parking.handoff_wait = time;
         self
     }
 
     /// Whether a process that is lost to a cancel, a retryable error or a cut reply is replaced in
     /// the background, if the pool has room. A spare makes no request. The default is yes.
     pub fn spares(mut self, launch: bool) -> Self {
-        self.spares = launch;
+        self.parking.spares = launch;
         self
     }
 
@@ -140,21 +135,23 @@ impl Builder {
         let store = self.guard_store.or_else(|| {
             Some(Arc::new(FileStore::new(self.backend.state_dir()?.join(FileStore::FILE_NAME))))
         });
-        Tether::from_shared(Shared {
+        let launcher = Launcher {
             backend: self.backend,
-            accounts: self.accounts,
-            observers: self.observers,
             guard: Arc::new(Guard::new(self.policy, store)),
-            pool: Arc::new(Pool::new(self.max_parked)),
-            timing: self.timing,
-            spares: self.spares,
-            running: Semaphore::new(self.max_running),
-            leases: Leases::new(self.warming),
-            moves: Default::default(),
-            closing: Default::default(),
+            observers: self.observers,
+            idle_timeout: self.idle_timeout,
             tasks: Default::default(),
-            calls: Default::default(),
-            last_process: Default::default(),
-        })
+            launches: Default::default(),
+        };
+        let engine = Engine {
+            launcher,
+            pool: Arc::new(Pool::new(self.max_parked)),
+            parking: self.parking,
+            accounts: self.accounts,
+            moves: Default::default(),
+            running: Semaphore::new(self.max_running),
+            closing: Default::default(),
+        };
+        Tether::on(engine, self.warming)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use crate::Message;
+use crate::{Message, Remedy};
 
 /// A result whose error is, by default, [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -63,13 +63,16 @@ named! {
 }
 
 /// A failed call. Its message names the cause and the remedy.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 struct Details {
     kind: ErrorKind,
     message: String,
+    remedy: Option<Remedy>,
     resets_at: Option<SystemTime>,
     phase: Option<Phase>,
     partial: Option<Message>,
@@ -79,10 +82,9 @@ struct Details {
 impl Error {
     /// An error of this kind. The message should name the cause and the remedy.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
-        let details =
-            Details { kind, message, resets_at: None, phase: None, partial: None, source: None };
-        Self(Box::new(details))
+        let (message, (remedy, resets_at, phase, partial, source)) =
+            (message.into(), Default::default());
+        Self(Box::new(Details { kind, message, remedy, resets_at, phase, partial, source }))
     }
 
     /// An error of kind [`ErrorKind::InvalidRequest`].
@@ -99,6 +101,13 @@ impl Error {
     #[must_use]
     pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.source = Some(Box::new(source));
+        self
+    }
+
+    /// Adds what the user can do about it.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
+        self.0.remedy = remedy.into();
         self
     }
 
@@ -124,6 +133,11 @@ impl Error {
         self.0.kind
     }
 
+    /// What the user can do about it, if that takes a setting or a command of the host's.
+    pub fn remedy(&self) -> Option<&Remedy> {
+        self.0.remedy.as_ref()
+    }
+
     /// Whether the same call may succeed if it is sent again soon. tether never retries by itself.
     pub fn is_retryable(&self) -> bool {
         use ErrorKind::{Exited, Overloaded, RateLimited, Timeout, Upstream};
@@ -143,17 +157,5 @@ impl Error {
     /// What the model had written before the call failed.
     pub fn partial(&self) -> Option<&Message> {
         self.0.partial.as_ref()
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.source.as_deref().map(|source| source as _)
     }
 }

@@ -1,9 +1,16 @@
-//! A checked history and the digests of its prefixes.
+//! How a call is recognised by its content, so that a process that holds it can be found.
+//!
+//! A [`History`] is a host's messages in [`normal`] form, with the digests of its [`prefix`]es. A
+//! [`signature`] does the same for the rest of a request.
+
+mod normal;
+pub(crate) mod prefix;
+pub(crate) mod signature;
 
 use std::collections::BTreeMap;
 
-use crate::normal::{Normalizer, Repair};
-use crate::prefix::{Digest, PrefixHasher};
+use self::normal::{Normalizer, Repair};
+use self::prefix::{Digest, PrefixHasher};
 use crate::{Block, Error, Message, Notice, Result, Role};
 
 /// The service looks for a cached prefix only some 20 blocks back, so older ones need no digest.

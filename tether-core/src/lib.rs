@@ -56,63 +56,40 @@
 //! See [`backend`]. The [`plan`] module shows how a call finds its process.
 
 #[macro_use]
-mod named;
+mod support;
 
-mod account;
-mod allowance;
-mod assembler;
 pub mod backend;
 mod builder;
-mod call;
-pub mod clock;
-mod content;
+mod engine;
 mod error;
-mod event;
-mod failover;
-pub mod guard;
 mod history;
-mod json;
-pub mod limits;
-mod normal;
-mod notice;
+mod message;
 pub mod observer;
-pub mod plan;
-mod pool;
-mod prefix;
-pub mod private;
-mod reply;
-mod reporter;
-mod request;
-mod signature;
+mod remedy;
+mod spend;
 mod tether;
-mod tool;
 mod turn;
-mod usage;
-pub mod warming;
-mod worker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use account::{Account, Accounts, Selection};
-pub use allowance::{Allowance, AllowanceStatus, Window};
 #[doc(no_inline)]
 pub use backend::Backend;
 pub use builder::Builder;
-pub use content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
+pub use engine::{plan, warming};
 pub use error::{Error, ErrorKind, Phase, Result};
-pub use event::{Delta, Event};
-pub use json::Json;
-pub use notice::{Notice, NoticeKind};
+pub use message::content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
+pub use message::event::{Delta, Event};
+pub use message::json::Json;
+pub use message::notice::{Notice, NoticeKind};
+pub use message::reply::{Cause, Reply, Route, Stop};
+pub use message::request::{Effort, Request, Setup, ThinkingDisplay, ThinkingMode};
+pub use message::tool::Tool;
+pub use message::usage::Usage;
 #[doc(no_inline)]
 pub use observer::{Observer, ProcessId, Record};
-pub use reply::{Cause, Reply, Route, Stop};
-pub use request::{Effort, Request, Setup, ThinkingDisplay, ThinkingMode};
+pub use remedy::Remedy;
+pub use spend::account::{Account, Accounts, Selection};
+pub use spend::allowance::{Allowance, AllowanceStatus, Window};
+pub use spend::guard;
+use support::lock;
+pub use support::{clock, limits, private};
 pub use tether::Tether;
-pub use tool::Tool;
-pub use turn::Turn;
-pub use usage::Usage;
-
-/// No critical section leaves its data half changed, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use turn::{Confirmed, Turn};

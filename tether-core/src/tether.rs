@@ -1,56 +1,38 @@
 //! The handle that a host keeps.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::Stream;
-use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
-use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::TaskTracker;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use crate::backend::Reporter;
-use crate::builder::Timing;
-use crate::failover::Moves;
-use crate::guard::{Guard, Standing};
-use crate::observer::{Observers, Probed};
-use crate::pool::Pool;
-use crate::warming::{Lease, Leases};
-use crate::{
-    Account, Accounts, Allowance, Backend, Builder, ProcessId, Reply, Request, Result, Turn, call,
-    lock,
-};
+use crate::engine::Engine;
+use crate::engine::call::{Call, Outlet, unless_cancelled};
+use crate::guard::Standing;
+use crate::observer::Probed;
+use crate::warming::{Lease, Leases, Warming};
+use crate::{Allowance, Backend, Builder, Event, Reply, Request, Result, Turn, lock};
 
 /// Runs a host's calls on a [`Backend`], and keeps its processes warm.
 ///
 /// Clones share one pool. Dropping the last one ends every process; [`Tether::shutdown`] also waits
 /// for that. Calls need a Tokio runtime with its timer.
 #[derive(Clone)]
-pub struct Tether(Arc<Owner>);
+pub struct Tether(Arc<Inner>);
 
-/// Tasks hold on to [`Shared`], so its last handle is counted apart.
-struct Owner(Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) accounts: Arc<dyn Accounts>,
-    pub(crate) observers: Observers,
-    pub(crate) guard: Arc<Guard>,
-    pub(crate) pool: Arc<Pool>,
-    pub(crate) timing: Timing,
-    pub(crate) spares: bool,
-    pub(crate) running: Semaphore,
-    pub(crate) leases: Leases,
-    pub(crate) moves: Moves,
-    pub(crate) closing: CancellationToken,
-    pub(crate) tasks: TaskTracker,
-    pub(crate) calls: Mutex<Vec<RunningCall>>,
-    pub(crate) last_process: AtomicU64,
+/// Tasks hold only the parts of this, so it is dropped with the host's last handle.
+struct Inner {
+    engine: Arc<Engine>,
+    leases: Arc<Leases>,
+    calls: Mutex<Vec<RunningCall>>,
 }
 
-pub(crate) struct RunningCall {
+struct RunningCall {
     cancelled: CancellationToken,
     ended: CancellationToken,
 }
@@ -66,17 +48,15 @@ impl Tether {
         Builder::new(Arc::new(backend))
     }
 
-    pub(crate) fn from_shared(shared: Shared) -> Self {
-        Self(Arc::new(Owner(Arc::new(shared))))
-    }
-
-    pub(crate) fn shared(&self) -> &Arc<Shared> {
-        &self.0.0
+    pub(crate) fn on(engine: Engine, warming: Option<Warming>) -> Self {
+        let engine = Arc::new(engine);
+        let leases = Arc::new(Leases::new(engine.clone(), warming));
+        Self(Arc::new(Inner { engine, leases, calls: Mutex::default() }))
     }
 
     /// Makes a call and streams its reply. It costs one request at most.
     pub fn stream(&self, request: Request) -> Turn {
-        Turn::new(self.clone(), request)
+        Turn::new(self.clone(), request, self.0.engine.closing.child_token())
     }
 
     /// Makes a call and waits for its whole reply.
@@ -89,7 +69,7 @@ impl Tether {
     /// `request` is that call without the user's new message; its history may be empty. The spare
     /// counts against the pool, and a call that comes before it is ready waits for it.
     pub async fn prewarm(&self, request: Request) -> Result<()> {
-        call::prewarm(self.shared(), request).await
+        Call::new(&self.0.engine, request)?.prewarm().await
     }
 
     /// Refreshes the prompt cache of the conversation with this [key](Request::conversation) now,
@@ -98,12 +78,12 @@ impl Tether {
     /// Nothing is sent if the guard refuses or nothing is cached. A call on the conversation cancels
     /// the probe; dropping this future does not.
     pub async fn warm(&self, conversation: &str) -> Result<Probed> {
-        self.shared().leases.warm(conversation).await
+        self.0.leases.warm(conversation).await
     }
 
     /// How the warming of each waiting conversation stands, from the one that has waited longest.
     pub fn leases(&self) -> Vec<Lease> {
-        self.shared().leases.status(Instant::now())
+        self.0.leases.status(Instant::now())
     }
 
     /// What the service last said about an account, also to another process that shares the
@@ -114,15 +94,15 @@ impl Tether {
 
     /// [`Tether::allowance`], and whether overage is latched.
     pub async fn standing(&self, account: Option<&str>) -> Result<Standing> {
-        let selection = self.shared().accounts.select(account).await?;
-        self.shared().guard.standing(&selection.account.name).await
+        let selection = self.0.engine.accounts.select(account).await?;
+        self.0.engine.launcher.guard.standing(&selection.account.name).await
     }
 
     /// Each report from now on, with its account's name. A slow reader misses old ones.
     pub fn watch_allowance(
         &self,
     ) -> impl Stream<Item = (Arc<str>, Allowance)> + Send + Unpin + use<> {
-        let reports = self.shared().guard.reports.subscribe();
+        let reports = self.0.engine.launcher.guard.reports.subscribe();
         Box::pin(futures::stream::unfold(reports, async |mut reports| {
             loop {
                 match reports.recv().await {
@@ -137,59 +117,78 @@ impl Tether {
     /// Cancels the calls in progress, waits until every process is gone, and flushes the observers.
     /// Later calls end as cancelled.
     pub async fn shutdown(&self) {
-        let shared = self.shared();
-        shared.close();
-        shared.tasks.wait().await;
-        shared.observers.flush().await;
+        self.0.close();
+        self.0.engine.launcher.tasks.wait().await;
+        self.0.engine.launcher.observers.flush().await;
+    }
+
+    /// Starts the task that answers `request`.
+    pub(crate) fn spawn_call(
+        &self,
+        mut request: Request,
+        events: mpsc::Sender<Event>,
+        cancel: CancellationToken,
+    ) -> JoinHandle<Result<Reply>> {
+        let (engine, leases) = (self.0.engine.clone(), self.0.leases.clone());
+        let (ended, winding_down) = self.0.register_call(&cancel);
+        let span = tracing::info_span!("call", messages = request.messages.len());
+        let task = async move {
+            let _ended = ended.drop_guard();
+            let mut outlet = Outlet::new(events, cancel);
+            let notices = std::mem::take(&mut request.notices);
+            let call = Call::new(&engine, request)?;
+            call.history.check_answerable()?;
+            outlet.notify(notices).await;
+
+            // A call that was just cancelled may leave a spare for this one.
+            let wound_down =
+                futures::future::join_all(winding_down.iter().map(|it| it.cancelled()));
+            unless_cancelled(&outlet.cancel, async { Ok(wound_down.await) }).await?;
+            if !call.one_off {
+                leases.end(call.identity());
+            }
+            let (reply, cached) = call.answer(&mut outlet).await?;
+            cached.into_iter().for_each(|cached| leases.grant(call.identity(), cached));
+            Ok(reply)
+        };
+        self.0.engine.launcher.tasks.spawn(task.instrument(span))
     }
 }
 
-impl Shared {
+impl Inner {
     fn close(&self) {
-        self.closing.cancel();
-        self.pool.close();
+        self.engine.closing.cancel();
+        self.engine.pool.close();
         self.leases.close();
-        self.tasks.close();
+        self.engine.launcher.tasks.close();
     }
 
-    /// Notes a call, which counts as running until the guard is dropped.
-    pub(crate) fn begin_call(&self, cancelled: &CancellationToken) -> DropGuard {
-        let ended = CancellationToken::new();
+    /// Gives the token that marks the end of a new call, and those of the cancelled calls that
+    /// have not ended yet.
+    fn register_call(
+        &self,
+        cancelled: &CancellationToken,
+    ) -> (CancellationToken, Vec<CancellationToken>) {
         let mut calls = lock(&self.calls);
         calls.retain(|call| !call.ended.is_cancelled());
+        let winding_down = calls.iter().filter(|call| call.cancelled.is_cancelled());
+        let winding_down = winding_down.map(|call| call.ended.clone()).collect();
+        let ended = CancellationToken::new();
         calls.push(RunningCall { cancelled: cancelled.clone(), ended: ended.clone() });
-        ended.drop_guard()
-    }
-
-    /// Waits for the calls that were just cancelled, so that the next one finds what they leave.
-    pub(crate) async fn wind_down(&self) {
-        let ends: Vec<_> = (lock(&self.calls).iter())
-            .filter(|call| call.cancelled.is_cancelled())
-            .map(|call| call.ended.clone().cancelled_owned())
-            .collect();
-        futures::future::join_all(ends).await;
-    }
-
-    /// The reporter of a new process.
-    pub(crate) fn reporter(&self, account: &Account) -> Reporter {
-        Reporter {
-            process: ProcessId(self.last_process.fetch_add(1, Ordering::Relaxed) + 1),
-            account: account.name.clone(),
-            guard: self.guard.clone(),
-            observers: self.observers.clone(),
-            _holds_shutdown: self.tasks.token(),
-        }
+        (ended, winding_down)
     }
 }
 
-impl Drop for Owner {
+impl Drop for Inner {
     fn drop(&mut self) {
-        self.0.close();
+        self.close();
     }
 }
 
 impl fmt::Debug for Tether {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tether").field("backend", &self.shared().backend).finish_non_exhaustive()
+        f.debug_struct("Tether")
+            .field("backend", &self.0.engine.launcher.backend)
+            .finish_non_exhaustive()
     }
 }

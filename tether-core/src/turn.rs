@@ -1,16 +1,16 @@
 //! A call in progress.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
+use pin_project::pin_project;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
-use crate::call::{self, Outlet};
 use crate::{Error, ErrorKind, Event, Reply, Request, Result, Tether};
 
 /// How far the call may run ahead of a slow reader.
@@ -23,16 +23,14 @@ pub struct Turn {
     tether: Tether,
     cancel: CancellationToken,
     events: mpsc::Receiver<Event>,
-    unstarted: Option<(Request, Outlet)>,
+    unstarted: Option<(Request, mpsc::Sender<Event>)>,
     task: Option<JoinHandle<Result<Reply>>>,
 }
 
 impl Turn {
-    pub(crate) fn new(tether: Tether, request: Request) -> Self {
-        let cancel = tether.shared().closing.child_token();
+    pub(crate) fn new(tether: Tether, request: Request, cancel: CancellationToken) -> Self {
         let (sender, events) = mpsc::channel(BUFFERED_EVENTS);
-        let unstarted = Some((request, Outlet::new(sender, cancel.clone())));
-        Self { tether, cancel, events, unstarted, task: None }
+        Self { tether, cancel, events, unstarted: Some((request, sender)), task: None }
     }
 
     /// The next event, or `None` once the call has ended. It is safe to use in `select!`.
@@ -49,22 +47,21 @@ impl Turn {
     /// Skips the remaining events and gives the verdict.
     pub async fn finish(mut self) -> Result<Reply> {
         while self.next().await.is_some() {}
-        match futures::future::OptionFuture::from(self.task.take()).await {
+        std::future::poll_fn(|cx| self.poll_verdict(cx)).await
+    }
+
+    /// The same events, for a reader that takes the end of a reply for success.
+    pub fn confirmed(self) -> Confirmed {
+        Confirmed { turn: self, ending: VecDeque::new(), has_verdict: false, reply: None }
+    }
+
+    fn poll_verdict(&mut self, cx: &mut Context<'_>) -> Poll<Result<Reply>> {
+        let task = self.task.as_mut().map(|task| task.poll_unpin(cx));
+        Poll::Ready(match ready!(task.map_or(Poll::Ready(None), |task| task.map(Some))) {
             Some(Ok(verdict)) => verdict,
             Some(Err(error)) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
             _ => Err(Error::new(ErrorKind::Cancelled, "the runtime is shutting down")),
-        }
-    }
-
-    fn start(&mut self, request: Request, outlet: Outlet) {
-        let shared = self.tether.shared().clone();
-        let ended = shared.begin_call(&self.cancel);
-        let span = tracing::info_span!("call", messages = request.messages.len());
-        let call = async move {
-            let _ended = ended;
-            call::run(&shared, request, outlet).await
-        };
-        self.task = Some(self.tether.shared().tasks.spawn(call.instrument(span)));
+        })
     }
 }
 
@@ -72,8 +69,8 @@ impl Stream for Turn {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        if let Some((request, outlet)) = self.unstarted.take() {
-            self.start(request, outlet);
+        if let Some((request, events)) = self.unstarted.take() {
+            self.task = Some(self.tether.spawn_call(request, events, self.cancel.clone()));
         }
         self.events.poll_recv(cx)
     }
@@ -88,5 +85,54 @@ impl Drop for Turn {
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn").field("started", &self.unstarted.is_none()).finish_non_exhaustive()
+    }
+}
+
+/// A [`Turn`] that holds back [`Event::MessageDelta`] and [`Event::MessageStop`] until the call has
+/// succeeded. If the call fails, its error comes in their place.
+///
+/// This suits clients of the Messages API, which stop reading at the end of a reply.
+#[pin_project]
+#[derive(Debug)]
+#[must_use = "a turn does nothing unless it is polled"]
+pub struct Confirmed {
+    #[pin]
+    turn: Turn,
+    ending: VecDeque<Event>,
+    has_verdict: bool,
+    reply: Option<Reply>,
+}
+
+impl Confirmed {
+    /// The next event or the error, or `None` after the last. It is safe to use in `select!`.
+    pub async fn next(&mut self) -> Option<Result<Event>> {
+        StreamExt::next(self).await
+    }
+
+    /// The reply, from the first of the events that were held back on.
+    pub fn reply(&self) -> Option<&Reply> {
+        self.reply.as_ref()
+    }
+}
+
+impl Stream for Confirmed {
+    type Item = Result<Event>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
+        let mut this = self.project();
+        while !*this.has_verdict {
+            match ready!(this.turn.as_mut().poll_next(cx)) {
+                Some(event @ (Event::MessageDelta { .. } | Event::MessageStop)) => {
+                    this.ending.push_back(event)
+                }
+                Some(event) => return Poll::Ready(Some(Ok(event))),
+                None => {
+                    let verdict = ready!(this.turn.poll_verdict(cx));
+                    *this.has_verdict = true;
+                    *this.reply = Some(verdict.inspect_err(|_| this.ending.clear())?);
+                }
+            }
+        }
+        Poll::Ready(this.ending.pop_front().map(Ok))
     }
 }

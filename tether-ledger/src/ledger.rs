@@ -46,7 +46,7 @@ struct Queue {
     has_writer: bool,
     dropped: u64,
     /// The part of `dropped` that the file tells of.
-    confessed: u64,
+    reported_drops: u64,
 }
 
 impl Ledger {
@@ -100,14 +100,14 @@ impl Ledger {
         let mut queue = self.queue();
         while *self.shared.served.borrow() < queue.last_ticket {
             let (rows, ticket) = (mem::take(&mut queue.rows), queue.last_ticket);
-            let unconfessed = queue.dropped - queue.confessed;
+            let unreported = queue.dropped - queue.reported_drops;
             drop(queue);
-            let written = self.write(&rows, unconfessed).inspect_err(|error| {
+            let written = self.write(&rows, unreported).inspect_err(|error| {
                 tracing::warn!(%error, "cannot write to {}", self.path().display());
             });
             queue = self.queue();
             match written {
-                Ok(()) => queue.confessed += unconfessed,
+                Ok(()) => queue.reported_drops += unreported,
                 Err(_) => queue.dropped += rows.len() as u64,
             }
             self.shared.served.send_replace(ticket);
@@ -116,10 +116,10 @@ impl Ledger {
     }
 
     fn write(&self, rows: &[Row], dropped: u64) -> io::Result<()> {
-        let confession = Entry::Dropped(Dropped { rows: dropped });
-        let confession = (dropped > 0).then(|| Row::now(self.run(), confession));
+        let drop_row = Entry::Dropped(Dropped { rows: dropped });
+        let drop_row = (dropped > 0).then(|| Row::now(self.run(), drop_row));
         let mut lines = Vec::new();
-        for row in rows.iter().chain(&confession) {
+        for row in rows.iter().chain(&drop_row) {
             serde_json::to_writer(&mut lines, row)?;
             lines.push(b'\n');
         }

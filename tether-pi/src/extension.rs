@@ -7,7 +7,7 @@ use serde_json::json;
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result, private};
 
-use crate::Complaint;
+use crate::Failure;
 
 /// The version of the frames between extension and sidecar. It rises with each change that an
 /// installed extension could not follow.
@@ -87,7 +87,7 @@ fn source(program: &Path) -> Result<String> {
         Error::new(ErrorKind::Config, message)
     })?;
     // The extension has to say these by itself, since no sidecar can.
-    let complaint = |kind, detail: &str| Complaint::from(Error::new(kind, detail));
+    let failure = |kind, detail: &str| Failure::from(Error::new(kind, detail));
     let setup = json!({
         "program": program,
         "arguments": ["pi", "serve", "--protocol", PROTOCOL.to_string()],
@@ -98,10 +98,10 @@ fn source(program: &Path) -> Result<String> {
             "tether": "Show the last route, the cache share and why Claude Code was launched",
             "warm": "Refresh this session's prompt cache now, with one small request",
         },
-        "missing": complaint(ErrorKind::NotInstalled, "run `tether pi install` again"),
-        "refused": complaint(ErrorKind::Config, "tether would not start"),
-        "lost": complaint(ErrorKind::Exited, "tether has ended, and starts again with the next call"),
-        "tooLong": complaint(ErrorKind::ContextOverflow, "the request is larger than tether takes"),
+        "missing": failure(ErrorKind::NotInstalled, "run `tether pi install` again"),
+        "refused": failure(ErrorKind::Config, "tether would not start"),
+        "lost": failure(ErrorKind::Exited, "tether has ended, and starts again with the next call"),
+        "tooLong": failure(ErrorKind::ContextOverflow, "the request is larger than tether takes"),
     });
     let source = SOURCE.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1);
     Ok(format!("{MARK} Running it again undoes any edit.\n{source}"))

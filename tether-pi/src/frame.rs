@@ -6,7 +6,7 @@ use serde::Serialize;
 use tether_core::Event;
 use tether_core::backend::async_trait;
 
-use crate::Complaint;
+use crate::Failure;
 use crate::catalog::Offer;
 
 /// One instruction to the extension. It serialises as an object with a single key.
@@ -42,7 +42,7 @@ pub enum Frame {
     /// The op was cancelled, by the extension or because the sidecar is ending.
     Stopped {},
     /// The op has failed.
-    Error(Complaint),
+    Error(Failure),
 }
 
 /// Where the frames of one op go.

@@ -19,22 +19,28 @@
 //! # Ok::<(), tether_core::Error>(())
 //! ```
 
+mod activity;
 mod call;
 pub mod catalog;
-mod complaint;
 mod extension;
+mod failure;
 mod frame;
-mod journal;
 mod provider;
 mod questions;
+mod remedy;
 mod status;
 
 pub use call::Call;
-pub use complaint::Complaint;
 pub use extension::{Extension, PROTOCOL};
+pub use failure::Failure;
 pub use frame::{Frame, Outlet};
 pub use provider::Provider;
 pub use questions::Questions;
+pub use remedy::with_remedies;
+
+/// The former name of [`Failure`].
+#[deprecated(note = "use `Failure`")]
+pub type Complaint = Failure;
 
 /// No critical section leaves its data half changed, so a panic elsewhere need not spread.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -11,9 +11,9 @@ use tether_core::{
     Accounts, Allowance, Error, Event, Notice, Result, Stop, Tether, ThinkingDisplay,
 };
 
+use crate::activity::Activity;
 use crate::call::Purpose;
-use crate::journal::Journal;
-use crate::{Call, Frame, Outlet, lock, status};
+use crate::{Call, Frame, Outlet, lock, status, with_remedies};
 
 /// How many notices are remembered, so as not to repeat them.
 const REMEMBERED_NOTICES: usize = 256;
@@ -24,15 +24,15 @@ pub struct Provider {
     tether: Tether,
     roster: Roster,
     thinking_display: Option<ThinkingDisplay>,
-    journal: Mutex<Journal>,
+    activity: Mutex<Activity>,
     shown: Mutex<VecDeque<Notice>>,
 }
 
 impl Provider {
     /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
     pub fn new(tether: Tether, roster: Roster) -> Self {
-        let (thinking_display, journal, shown) = Default::default();
-        Self { tether, roster, thinking_display, journal, shown }
+        let (thinking_display, activity, shown) = Default::default();
+        Self { tether, roster, thinking_display, activity, shown }
     }
 
     /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
@@ -71,7 +71,7 @@ impl Provider {
     /// The text of `/tether`: the last route, the cache share and the causes of recent imports.
     pub fn report(&self, session: &str) -> String {
         let lease = self.lease(session);
-        format!("{}\nWarming   {}", lock(&self.journal), status::warming(lease.as_ref()))
+        format!("{}\nWarming   {}", lock(&self.activity), status::warming(lease.as_ref()))
     }
 
     /// Runs `/warm`, which probes a session's cache now, and gives its text.
@@ -100,21 +100,19 @@ impl Provider {
             request = request.thinking_display(display);
         }
 
-        let mut turn = self.tether.stream(request);
-        // Pi takes these for success, which only the verdict can tell.
-        let mut ending = Vec::new();
+        // Pi takes the end of a reply for success, and reads nothing after it.
+        let mut turn = self.tether.stream(request).confirmed();
+        let mut is_noted = false;
         while let Some(event) = turn.next().await {
-            match event {
-                Event::MessageDelta { .. } | Event::MessageStop => ending.push(event),
+            if let Some(reply) = turn.reply().filter(|_| !is_noted) {
+                is_noted = true;
+                lock(&self.activity).note(reply, purpose);
+                self.show_status(Some(&reply.account), outlet).await;
+            }
+            match event? {
                 Event::Notice(notice) => self.show_once(notice, outlet).await,
                 event => outlet.send(Frame::Event(event)).await,
             }
-        }
-        let reply = turn.finish().await?;
-        lock(&self.journal).note(&reply, purpose);
-        self.show_status(Some(&reply.account), outlet).await;
-        for event in ending {
-            outlet.send(Frame::Event(event)).await;
         }
         Ok(())
     }
@@ -150,7 +148,7 @@ impl Provider {
             shown.truncate(REMEMBERED_NOTICES - 1);
             shown.push_front(notice.clone());
         }
-        outlet.send(Frame::Warn(notice.message)).await;
+        outlet.send(Frame::Warn(with_remedies(&notice, &notice.remedy))).await;
     }
 }
 

@@ -28,7 +28,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures::Stream;
+use futures::{Stream, StreamExt, future};
 use rig_core::driver::{Exchange, Opened, Opening, Transport};
 use rig_core::providers::anthropic::{AnthropicConfig, Messages, ToolInputStreaming};
 use rig_core::wire::{Body, Encoded, WireFrame};
@@ -83,21 +83,15 @@ impl TetherTransport {
     }
 
     fn frames(self, turn: Turn) -> impl Stream<Item = Result<WireFrame, ProviderError>> {
-        futures::stream::unfold(Some((self, turn)), async |state| {
-            let (this, mut turn) = state?;
-            while let Some(event) = turn.next().await {
-                match event {
-                    Event::Notice(notice) => (this.on_notice)(&notice),
-                    // rig drops the stream at the stop reason, which would cancel the call.
-                    Event::MessageDelta { .. } | Event::MessageStop => {}
-                    event => return Some((frame(&event), Some((this, turn)))),
+        // rig drops the stream at the stop reason, which would cancel a call that has not ended.
+        turn.confirmed().filter_map(move |event| {
+            future::ready(match event {
+                Ok(Event::Notice(notice)) => {
+                    (self.on_notice)(&notice);
+                    None
                 }
-            }
-            let end = match turn.finish().await {
-                Ok(reply) => frame(&Event::message_delta(reply.stop, reply.usage)),
-                Err(error) => Err(relayed(error)),
-            };
-            Some((end, None))
+                event => Some(event.map_err(relayed).and_then(|event| frame(&event))),
+            })
         })
     }
 }

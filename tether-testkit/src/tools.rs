@@ -4,11 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// The oldest Claude Code that tether supports.
-pub const FLOOR: &str = "2.1.263";
-
-/// The newest Claude Code that tether is tested with.
-pub const CEILING: &str = "2.1.358";
+pub use tether_claude::supported::{CEILING, FLOOR, TUI_FLOOR};
 
 /// The Claude Code CLI of this version, such as [`CEILING`].
 ///

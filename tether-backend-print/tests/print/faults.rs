@@ -2,7 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use tether_backend_print::{Config, PrintBackend};
-use tether_core::{ErrorKind, Message, Phase, Record, Request, Stop, Tether, Tool};
+use tether_core::{ErrorKind, Message, Phase, Record, Remedy, Request, Stop, Tether, Tool};
 use tether_testkit::tools;
 use tether_testkit::upstream::{Gate, Response};
 
@@ -97,7 +97,7 @@ async fn no_login_is_named_before_anything_is_sent() {
     let tether = tether(fixture.config().environment(variables));
     let error = tether.complete(hello("sonnet")).await.unwrap_err();
     assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::SignedOut, 0));
-    assert!(error.to_string().contains("claude auth login"), "{error}");
+    assert_eq!(error.remedy(), Some(&Remedy::log_in("default")));
 }
 
 #[tokio::test]

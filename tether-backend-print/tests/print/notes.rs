@@ -68,7 +68,7 @@ impl Fixture {
 #[tokio::test]
 async fn thinking_outlasts_an_update_of_the_cli_that_also_moves_the_alias() {
     let fixture = Fixture::new().await;
-    let before = fixture.config_on("2.1.321", "Etc/GMT+12");
+    let before = fixture.config_on(tether_testkit::tools::TUI_FLOOR, "Etc/GMT+12");
     let after = fixture.config_on(CEILING, "Etc/GMT-14");
     assert_eq!(fixture.think_and_resume("opus", before, after).await, []);
     let requests = fixture.upstream.requests();

@@ -69,7 +69,7 @@ async fn a_cli_that_only_print_mode_supports_is_refused() {
     let fixture = Fixture::new().await;
     let config = fixture.config().claude(tools::claude(tools::FLOOR));
     let message = fixture.refusal(config, ErrorKind::UnsupportedVersion).await;
-    assert!(message.contains("2.1.321"), "{message}");
+    assert!(message.contains(tether_testkit::tools::TUI_FLOOR), "{message}");
 }
 
 #[tokio::test]

@@ -68,8 +68,11 @@ impl Start {
                 resolved.take(),
             )?;
             let command = command(&import)?;
-            let mut link =
-                Link::open(import, command, self.claude.debts().open(self.retired.clone()))?;
+            let mut link = Link::open(
+                import,
+                command,
+                self.claude.pending_notes().register(self.retired.clone()),
+            )?;
             let started = async {
                 let greeting = greet(&mut link).await?;
                 let is_right = greeting.model().is_none_or(|model| link.import.confirm(model));
@@ -97,11 +100,11 @@ async fn learn_opening(link: &mut Link) -> Result<bool> {
     if link.import.cli.is_untested() || !link.import.lacks_opening() {
         return Ok(false);
     }
-    link.trail.stage(&link.import.launch.history);
+    link.tracker.stage(&link.import.launch.history);
     link.say(&[])?;
     while !matches!(link.next().await?, Frame::Result(_)) {}
-    link.trail.keep_opening(&link.import);
-    Ok(!link.trail.notes().is_empty())
+    link.tracker.keep_opening(&link.import);
+    Ok(!link.tracker.notes().is_empty())
 }
 
 async fn greet(link: &mut Link) -> Result<Greeting> {

@@ -20,7 +20,7 @@ use crate::lines::{self, Line, Lines};
 use crate::mcp::Server;
 use crate::owner::protocol;
 use crate::tools::Toolset;
-use crate::{Import, Mode, Trail};
+use crate::{Import, Mode, NoteTracker};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
@@ -38,7 +38,7 @@ pub(super) struct Link {
     stdout: Lines<ChildStdout>,
     /// Its tickets are the ids of control requests.
     mcp: Server<Json>,
-    pub(super) trail: Trail,
+    pub(super) tracker: NoteTracker,
     /// Whether notes of a request may still come.
     pub(super) owes: watch::Sender<bool>,
     pub(super) allowance: Option<Allowance>,
@@ -86,7 +86,7 @@ impl Link {
             stdin,
             stdout: Lines::new(stdout),
             mcp,
-            trail: Trail::new(&import),
+            tracker: NoteTracker::new(&import),
             owes,
             allowance: None,
             reporting: None,
@@ -177,7 +177,7 @@ impl Link {
                 continue;
             };
             if let Some(event) = json.get("event").filter(|it| it.get("message").is_some()) {
-                self.dropped_thinking = self.trail.dropped_thinking(&self.import, event);
+                self.dropped_thinking = self.tracker.dropped_thinking(&self.import, event);
             }
             if let Some(frame) =
                 Frame::read(&json)?.map(|frame| self.absorb(frame)).transpose()?.flatten()
@@ -203,7 +203,7 @@ impl Link {
             Frame::Mirror(entries) => {
                 let details = entries.iter().find_map(|entry| entry.str("errorDetails"));
                 self.failure_details = details.map(str::to_owned).or(self.failure_details.take());
-                if self.trail.mirror(&self.import, &entries) {
+                if self.tracker.mirror(&self.import, &entries) {
                     self.owes.send_replace(false);
                 }
             }

@@ -98,7 +98,7 @@ impl<'a> Session<'a> {
         {
             return Ok(Staged::Inexact);
         }
-        self.link.trail.stage(&history);
+        self.link.tracker.stage(&history);
         if !results.is_empty() && !self.hand_over(results).await? {
             return Ok(Staged::Inexact);
         }
@@ -114,7 +114,7 @@ impl<'a> Session<'a> {
     /// Tells the CLI the call's effort, and notes which one the request will have.
     async fn apply_effort(&mut self, history: &History) -> Result<()> {
         let (wanted, import) = (*self.effort.borrow(), &self.link.import);
-        let marked = self.link.trail.marked_effort().map(str::to_owned);
+        let marked = self.link.tracker.marked_effort().map(str::to_owned);
         let effort = import.tuning.fit_effort(wanted, &import.model);
         if effort != self.link.effort.0 {
             let settings = json!({ "effortLevel": effort });
@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
             && split_results(history.unanswered()).1.is_empty();
         let level = marked.filter(|_| is_held).or(self.link.effort.1.clone());
         if let Some(level) = &level {
-            self.link.trail.effort(&self.link.import, level);
+            self.link.tracker.effort(&self.link.import, level);
         }
         self.disclosures.effort(&self.link.import, wanted, level.as_deref());
         Ok(())
@@ -170,7 +170,7 @@ impl<'a> Session<'a> {
                 Frame::Init { tools } => self.check_taken(&tools)?,
                 Frame::Result(result) if result.str("terminal_reason") == Some(BRAKED) => {
                     self.link.set_brake(false)?;
-                    self.link.trail.keep_opening(&self.link.import);
+                    self.link.tracker.keep_opening(&self.link.import);
                     self.claude.rehearsals().pass(&self.link.import.cli, &self.link.import.launch);
                     return Ok(Opening::Say(Vec::new()));
                 }
@@ -221,7 +221,7 @@ impl<'a> Session<'a> {
             }
         };
         self.link.owes.send_replace(true);
-        self.link.trail.request(&self.link.import, &history);
+        self.link.tracker.request(&self.link.import, &history);
         for notice in self.disclosures.take(&self.link.import, &history) {
             self.emit(Event::Notice(notice))?;
         }
@@ -263,7 +263,7 @@ impl<'a> Session<'a> {
                         self.emit(Event::Notice(notice))?;
                     }
                     reply.push(&event)?;
-                    self.link.trail.follow(&self.link.import, &event, &reply);
+                    self.link.tracker.follow(&self.link.import, &event, &reply);
                     self.forward(event)?;
                 }
                 Frame::Progress if self.outputs.capacity() == self.outputs.max_capacity() => {
@@ -293,7 +293,7 @@ impl<'a> Session<'a> {
                     && is_copy(&copy, &message);
                 // The reply is whole and paid for, whatever becomes of the process.
                 let reusable = self.settle(&message, is_clean).await.unwrap_or(false);
-                if self.link.trail.has_just_stripped_thinking() {
+                if self.link.tracker.has_just_stripped_thinking() {
                     self.emit(repaired("the thinking of earlier replies"))?;
                 }
                 return Ok(reusable);

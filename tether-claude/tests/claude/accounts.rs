@@ -9,7 +9,7 @@ use tether_claude::login::Method;
 use tether_core::guard::{FileStore, GuardStore};
 use tether_core::{Accounts, ErrorKind};
 
-use crate::desk::{Desk, User};
+use crate::fixture::{Fixture, User};
 
 const SETTINGS: &str = "tether/settings.json";
 const V1: &str = include_str!("../fixtures/settings-v1.json");
@@ -26,12 +26,12 @@ fn removal(how: Value) -> Removal {
 
 #[tokio::test]
 async fn the_call_outranks_the_host_which_outranks_the_stored_default() {
-    let desk = Desk::new();
-    assert_eq!(order(&desk.roster(), None).await, ["default"]);
-    assert!(!desk.path("tether").exists());
+    let fixture = Fixture::new();
+    assert_eq!(order(&fixture.roster(), None).await, ["default"]);
+    assert!(!fixture.path("tether").exists());
 
-    let roster = desk.ready(&["a", "b", "c"]).await;
-    desk.roster().switch("a").await.unwrap();
+    let roster = fixture.ready(&["a", "b", "c"]).await;
+    fixture.roster().switch("a").await.unwrap();
     assert_eq!(order(&roster, None).await, ["a"]);
     let roster = roster.prefer("b");
     assert_eq!(order(&roster, None).await, ["b"]);
@@ -39,49 +39,49 @@ async fn the_call_outranks_the_host_which_outranks_the_stored_default() {
     assert_eq!(roster.select(Some("default")).await.unwrap().account.profile, None);
     let unknown = roster.select(Some("d")).await.unwrap_err().to_string();
     assert!(unknown.contains("default, a, b, c"), "{unknown}");
-    assert_eq!(fs::metadata(desk.path(SETTINGS)).unwrap().mode() & 0o777, 0o600);
-    assert_eq!(fs::metadata(desk.path("tether/accounts/a")).unwrap().mode() & 0o777, 0o700);
+    assert_eq!(fs::metadata(fixture.path(SETTINGS)).unwrap().mode() & 0o777, 0o600);
+    assert_eq!(fs::metadata(fixture.path("tether/accounts/a")).unwrap().mode() & 0o777, 0o700);
 }
 
 #[tokio::test]
 async fn failover_takes_the_next_ready_subscriptions_however_the_file_was_saved() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     for text in [V1.to_owned(), format!("\u{feff}{}\r\n", V1.replace('\n', "\r\n"))] {
-        desk.write(SETTINGS, text);
-        assert_eq!(order(&desk.roster(), None).await, ["work", "side", "default"]);
+        fixture.write(SETTINGS, text);
+        assert_eq!(order(&fixture.roster(), None).await, ["work", "side", "default"]);
     }
-    desk.roster().set_failover(false).await.unwrap();
-    assert_eq!(order(&desk.roster(), None).await, ["work"]);
+    fixture.roster().set_failover(false).await.unwrap();
+    assert_eq!(order(&fixture.roster(), None).await, ["work"]);
 }
 
 #[tokio::test]
 async fn turning_failover_on_finds_out_who_pays_for_the_users_own_login() {
-    let desk = Desk::new();
-    let roster = desk.ready(&["work"]).await.prefer("work");
+    let fixture = Fixture::new();
+    let roster = fixture.ready(&["work"]).await.prefer("work");
     for (login, fallbacks) in [("claude.ai", &["default"][..]), ("api_key", &[]), ("novel", &[])] {
-        desk.write(".claude/login", login);
+        fixture.write(".claude/login", login);
         assert_eq!(roster.set_failover(true).await.unwrap().fallbacks, fallbacks);
     }
 }
 
 #[tokio::test]
 async fn a_rewrite_keeps_unknown_keys_and_a_link() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     let mut stored: Value = serde_json::from_str(V1).unwrap();
     stored["theme"] = json!({"dark": [1, 2.5]});
     stored["accounts"][1]["colour"] = json!("red");
-    desk.write("dotfiles/settings.json", stored.to_string());
-    fs::create_dir(desk.path("tether")).unwrap();
-    symlink(desk.path("dotfiles/settings.json"), desk.path(SETTINGS)).unwrap();
+    fixture.write("dotfiles/settings.json", stored.to_string());
+    fs::create_dir(fixture.path("tether")).unwrap();
+    symlink(fixture.path("dotfiles/settings.json"), fixture.path(SETTINGS)).unwrap();
 
-    desk.roster().switch("side").await.unwrap();
+    fixture.roster().switch("side").await.unwrap();
     stored["default_account"] = json!("side");
-    assert_eq!(desk.read("dotfiles/settings.json").parse::<Value>().unwrap(), stored);
+    assert_eq!(fixture.read("dotfiles/settings.json").parse::<Value>().unwrap(), stored);
 }
 
 #[tokio::test]
 async fn a_broken_file_is_named_and_kept() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     let cases: [(&[u8], _); _] = [
         (b"{\n\"failover\": true,\n}", "line 3"),
         (b"{\"failover\": \"yes\"}", "expected a boolean"),
@@ -94,33 +94,33 @@ async fn a_broken_file_is_named_and_kept() {
         (br#"{"accounts": [{"name": "a"}, {"name": "a"}]}"#, "twice"),
     ];
     for (content, fault) in cases {
-        desk.write(SETTINGS, content);
-        let roster = desk.roster();
+        fixture.write(SETTINGS, content);
+        let roster = fixture.roster();
         let added = roster.add("work", Method::default()).await;
         for error in [added.unwrap_err(), roster.select(None).await.unwrap_err()] {
             let message = error.to_string();
             assert!(message.contains(SETTINGS) && message.contains(fault), "{message}");
         }
-        assert_eq!(fs::read(desk.path(SETTINGS)).unwrap(), content);
+        assert_eq!(fs::read(fixture.path(SETTINGS)).unwrap(), content);
     }
 }
 
 #[tokio::test]
 async fn concurrent_writers_lose_nothing() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     let mut adds = tokio::task::JoinSet::new();
     for number in 0..16 {
-        let roster = desk.roster();
+        let roster = fixture.roster();
         adds.spawn(async move { roster.add(&format!("a{number}"), Method::default()).await });
     }
     assert!(adds.join_all().await.iter().all(Result::is_ok));
-    assert_eq!(desk.roster().list().await.unwrap().accounts.len(), 17);
+    assert_eq!(fixture.roster().list().await.unwrap().accounts.len(), 17);
 }
 
 #[tokio::test]
 async fn a_name_cannot_leave_its_folder() {
-    let desk = Desk::new();
-    let (roster, long) = (desk.roster(), "a".repeat(33));
+    let fixture = Fixture::new();
+    let (roster, long) = (fixture.roster(), "a".repeat(33));
     let purge = removal(json!({"purge": true, "force": true}));
     for name in
         ["", ".", "..", "../x", "/x", "a\\b", "a b", "-a", "Work", "é", "nul", &long, "default"]
@@ -131,18 +131,19 @@ async fn a_name_cannot_leave_its_folder() {
             assert_eq!(error.kind(), ErrorKind::InvalidRequest, "{name}");
         }
     }
-    assert!(!desk.path(SETTINGS).exists());
+    assert!(!fixture.path(SETTINGS).exists());
 }
 
 #[tokio::test]
 async fn only_a_confirmed_purge_deletes_the_profile_and_forgets_the_latch() {
-    let desk = Desk::new();
-    let roster = desk.ready(&["work"]).await;
-    let store = FileStore::new(desk.path("tether").join(FileStore::FILE_NAME));
+    let fixture = Fixture::new();
+    let roster = fixture.ready(&["work"]).await;
+    let store = FileStore::new(fixture.path("tether").join(FileStore::FILE_NAME));
     let until = SystemTime::now() + Duration::from_secs(3600);
     store.update("work", &|standing| standing.overage_until = Some(until)).unwrap();
     let is_latched = || store.load("work").unwrap().overage_until.is_some();
-    let (login, purge) = (desk.path("tether/accounts/work/login"), removal(json!({"purge": true})));
+    let (login, purge) =
+        (fixture.path("tether/accounts/work/login"), removal(json!({"purge": true})));
 
     let declined = roster.remove("work", purge, &User::types(&["no"])).await.unwrap_err();
     assert_eq!(declined.kind(), ErrorKind::Cancelled);
@@ -152,29 +153,29 @@ async fn only_a_confirmed_purge_deletes_the_profile_and_forgets_the_latch() {
     assert!(roster.select(Some("work")).await.is_err() && login.exists() && is_latched());
 
     roster.remove("work", purge, &User::types(&["yes"])).await.unwrap();
-    assert!(!desk.path("tether/accounts/work").exists() && !is_latched());
+    assert!(!fixture.path("tether/accounts/work").exists() && !is_latched());
     assert!(roster.remove("work", purge, &User::types(&[])).await.is_err());
 }
 
 #[tokio::test]
 async fn a_purge_that_cannot_forget_the_latch_changes_nothing() {
-    let desk = Desk::new();
-    let roster = desk.ready(&["work"]).await;
-    desk.write("tether/allowance.json", "{");
+    let fixture = Fixture::new();
+    let roster = fixture.ready(&["work"]).await;
+    fixture.write("tether/allowance.json", "{");
     let how = removal(json!({"purge": true, "revoke": true, "force": true}));
     let error = roster.remove("work", how, &User::types(&[])).await.unwrap_err();
     assert!(error.to_string().contains("allowance.json"), "{error}");
-    assert!(desk.path("tether/accounts/work/login").exists());
+    assert!(fixture.path("tether/accounts/work/login").exists());
     assert_eq!(order(&roster, Some("work")).await, ["work"]);
 }
 
 #[tokio::test]
 async fn removing_the_default_asks_and_a_failed_logout_removes_nothing() {
-    let desk = Desk::new();
-    let (roster, revoke) = (desk.ready(&["work"]).await, removal(json!({"revoke": true})));
+    let fixture = Fixture::new();
+    let (roster, revoke) = (fixture.ready(&["work"]).await, removal(json!({"revoke": true})));
     roster.switch("work").await.unwrap();
     roster.remove("work", revoke, &User::types(&["yes"])).await.unwrap();
-    assert!(!desk.path("tether/accounts/work/login").exists());
+    assert!(!fixture.path("tether/accounts/work/login").exists());
     assert_eq!(order(&roster, None).await, ["default"]);
 
     roster.add("work", Method::default()).await.unwrap();
@@ -184,27 +185,27 @@ async fn removing_the_default_asks_and_a_failed_logout_removes_nothing() {
 
 #[tokio::test]
 async fn the_users_own_profile_is_never_touched() {
-    let desk = Desk::new();
-    drop(desk.ready(&["work"]).await);
-    desk.write(".claude/login", "claude.ai");
-    symlink(desk.path(".claude"), desk.path("tether/accounts/linked")).unwrap();
-    let work = desk.path("tether/accounts/work");
-    let adopted = desk.roster_with(&[("CLAUDE_CONFIG_DIR", work.to_str().unwrap())]);
+    let fixture = Fixture::new();
+    drop(fixture.ready(&["work"]).await);
+    fixture.write(".claude/login", "claude.ai");
+    symlink(fixture.path(".claude"), fixture.path("tether/accounts/linked")).unwrap();
+    let work = fixture.path("tether/accounts/work");
+    let adopted = fixture.roster_with(&[("CLAUDE_CONFIG_DIR", work.to_str().unwrap())]);
 
-    for (roster, name) in [(desk.roster(), "linked"), (adopted, "work")] {
+    for (roster, name) in [(fixture.roster(), "linked"), (adopted, "work")] {
         for flag in ["purge", "revoke"] {
             let how = removal(json!({flag: true, "force": true}));
             let error = roster.remove(name, how, &User::types(&[])).await.unwrap_err();
             assert!(error.to_string().contains("own profile"), "{error}");
         }
     }
-    assert!(desk.path(".claude/login").exists() && work.join("login").exists());
+    assert!(fixture.path(".claude/login").exists() && work.join("login").exists());
 }
 
 #[tokio::test]
 async fn the_doctor_finds_twins_and_left_over_profiles() {
-    let desk = Desk::new();
-    let roster = desk.ready(&["work", "twin", "gone"]).await.prefer("work");
+    let fixture = Fixture::new();
+    let roster = fixture.ready(&["work", "twin", "gone"]).await.prefer("work");
     roster.remove("gone", Removal::default(), &User::types(&[])).await.unwrap();
 
     // A host may run it on any thread.

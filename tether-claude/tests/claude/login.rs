@@ -4,7 +4,7 @@ use tether_claude::accounts::{Roster, State};
 use tether_claude::login::{Method, Payer};
 use tether_core::{Accounts, ErrorKind};
 
-use crate::desk::{Desk, RIGHT_CODE, User};
+use crate::fixture::{Fixture, RIGHT_CODE, User};
 
 async fn with_work(roster: Roster) -> Roster {
     roster.add("work", Method::default()).await.unwrap();
@@ -17,8 +17,8 @@ async fn state(roster: &Roster) -> State {
 
 #[tokio::test]
 async fn a_wrong_code_can_be_followed_by_the_right_one() {
-    let desk = Desk::new();
-    let roster = desk.roster();
+    let fixture = Fixture::new();
+    let roster = fixture.roster();
     let mut method = Method::default();
     (method.email, method.sso) = (Some("ada@example.com".into()), true);
     roster.add("work", method).await.unwrap();
@@ -31,19 +31,19 @@ async fn a_wrong_code_can_be_followed_by_the_right_one() {
         status.to_string(),
         r#"Account "work" is logged in: ada@example.com, max subscription."#
     );
-    assert_eq!(desk.read("arguments"), "auth login --claudeai --email ada@example.com --sso\n");
+    assert_eq!(fixture.read("arguments"), "auth login --claudeai --email ada@example.com --sso\n");
     let seen = user.seen();
     assert!(seen[0].ends_with("\nhttps://login.example/authorize?code=true&state=s"), "{seen:?}");
     assert_eq!(seen.iter().filter(|text| text.contains("not accepted")).count(), 3);
     let profile = roster.select(Some("work")).await.unwrap().account.profile.unwrap();
-    assert!(profile.join("login").exists() && !desk.path(".claude").exists());
-    assert!(!desk.read("tether/settings.json").contains("right"));
+    assert!(profile.join("login").exists() && !fixture.path(".claude").exists());
+    assert!(!fixture.read("tether/settings.json").contains("right"));
 }
 
 #[tokio::test]
 async fn the_browser_can_finish_while_the_question_is_open() {
-    let desk = Desk::new();
-    let roster = with_work(desk.roster_with(&[("FAKE_LOGIN", "browser")])).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.roster_with(&[("FAKE_LOGIN", "browser")])).await;
     let mut console = Method::default();
     console.console = true;
     let status = roster.login(Some("work"), Some(console), &User::types(&[])).await.unwrap();
@@ -53,18 +53,18 @@ async fn the_browser_can_finish_while_the_question_is_open() {
 
 #[tokio::test]
 async fn a_cancelled_login_asks_the_cli_to_end() {
-    let desk = Desk::new();
-    let roster = with_work(desk.roster()).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.roster()).await;
     let error = roster.login(Some("work"), None, &User::types(&["cancel"])).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Cancelled);
-    assert!(desk.path("ended").exists());
+    assert!(fixture.path("ended").exists());
     assert_eq!(state(&roster).await, State::Pending);
 }
 
 #[tokio::test]
 async fn a_dropped_login_asks_the_cli_to_end() {
-    let desk = Desk::new();
-    let (roster, user) = (with_work(desk.roster()).await, User::types(&[]));
+    let fixture = Fixture::new();
+    let (roster, user) = (with_work(fixture.roster()).await, User::types(&[]));
     let until = async |condition: &dyn Fn() -> bool| {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -75,24 +75,24 @@ async fn a_dropped_login_asks_the_cli_to_end() {
         outcome = roster.login(Some("work"), None, &user) => panic!("{outcome:?}"),
         () = until(&is_asked) => {}
     }
-    let has_ended = || desk.path("ended").exists();
+    let has_ended = || fixture.path("ended").exists();
     tokio::time::timeout(Duration::from_secs(60), until(&has_ended)).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_login_times_out() {
-    let desk = Desk::new();
-    let roster = with_work(desk.roster().login_timeout(Duration::from_millis(200))).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.roster().login_timeout(Duration::from_millis(200))).await;
     let error = roster.login(Some("work"), None, &User::types(&[])).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
-    assert!(error.to_string().contains("tether accounts login work"), "{error}");
+    assert_eq!(error.remedy(), Some(&tether_core::Remedy::log_in("work")));
     assert_eq!(state(&roster).await, State::Pending);
 }
 
 #[tokio::test]
 async fn a_refused_code_is_not_repeated() {
-    let desk = Desk::new();
-    let roster = with_work(desk.roster()).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.roster()).await;
     let error = roster.login(Some("work"), None, &User::types(&["s3cret#xyz"])).await.unwrap_err();
     let message = error.to_string();
     assert!(message.contains("has expired") && !message.contains("s3cret"), "{message}");
@@ -100,24 +100,24 @@ async fn a_refused_code_is_not_repeated() {
 
 #[tokio::test]
 async fn only_auth_status_makes_an_account_ready() {
-    let desk = Desk::new();
-    let roster = with_work(desk.roster_with(&[("FAKE_LOGIN", "hollow")])).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.roster_with(&[("FAKE_LOGIN", "hollow")])).await;
     let error = roster.login(Some("work"), None, &User::types(&[RIGHT_CODE])).await.unwrap_err();
     assert_eq!((error.kind(), state(&roster).await), (ErrorKind::SignedOut, State::Pending));
     assert_eq!(roster.switch("work").await.unwrap_err().kind(), ErrorKind::SignedOut);
 
-    desk.write("tether/accounts/work/login", "claude.ai");
+    fixture.write("tether/accounts/work/login", "claude.ai");
     roster.status(Some("work")).await.unwrap();
     assert_eq!(state(&roster).await, State::Ready);
-    std::fs::remove_file(desk.path("tether/accounts/work/login")).unwrap();
+    std::fs::remove_file(fixture.path("tether/accounts/work/login")).unwrap();
     roster.status(Some("work")).await.unwrap();
     assert_eq!(state(&roster).await, State::Pending);
 }
 
 #[tokio::test]
 async fn logging_in_to_all_skips_ready_accounts_and_the_users_own() {
-    let desk = Desk::new();
-    let roster = with_work(desk.ready(&["done"]).await).await;
+    let fixture = Fixture::new();
+    let roster = with_work(fixture.ready(&["done"]).await).await;
     let user = User::types(&[RIGHT_CODE]);
     let statuses = roster.login_all(&user).await.unwrap().accounts;
     let logged_in: Vec<_> = statuses.iter().map(|status| status.login.is_some()).collect();
@@ -126,11 +126,12 @@ async fn logging_in_to_all_skips_ready_accounts_and_the_users_own() {
 
 #[tokio::test]
 async fn an_address_is_never_a_flag() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     for text in ["--console", "-a@b", "ada", "a@b c"] {
         let mut method = Method::default();
         method.email = Some(text.into());
-        let error = desk.roster().login(None, Some(method), &User::types(&[])).await.unwrap_err();
+        let error =
+            fixture.roster().login(None, Some(method), &User::types(&[])).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidRequest, "{text}");
     }
 }

@@ -4,10 +4,10 @@
 #[cfg(unix)]
 mod accounts;
 mod decoder;
-#[cfg(unix)]
-mod desk;
 mod environment;
 mod failure;
+#[cfg(unix)]
+mod fixture;
 #[cfg(unix)]
 mod login;
 mod notes;

@@ -6,6 +6,7 @@ use anstyle::Style;
 use indicatif::HumanCount;
 use tether_core::{Delta, Error, ErrorKind, Event, Reply, Result, Stop};
 
+use crate::remedy::with_remedies;
 use crate::terminal::{self, ACCENT, DIM, Inert, WARNING};
 
 /// How much of a call's arguments is shown.
@@ -54,7 +55,7 @@ impl Screen {
 
     pub(super) fn event(&mut self, event: &Event) -> Result<()> {
         if let Event::Notice(notice) = event {
-            self.aside(WARNING, &format!("note: {notice}"))
+            self.aside(WARNING, &with_remedies(format_args!("note: {notice}"), &notice.remedy))
         } else if let Some(thought) = thought(event) {
             self.write(self.asides, DIM.italic(), thought)
         } else {

@@ -2,14 +2,12 @@
 
 use std::pin::pin;
 
-use tether_core::{Error, ErrorKind, Request, Result, Tether};
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tether_core::{Error, Request, Result, Tether};
 
-use super::inbound::{Call, Id, Op};
-use super::outbound::{Answer, Body, Done, Frame, headers};
-use super::server::Dialect;
+use super::inbound::{Call, Op};
+use super::outbound::{Answer, Body, Done, headers};
 use crate::options::Options;
+use crate::serve::{Dialect, Exchange};
 
 /// What all ops share.
 #[derive(Debug)]
@@ -18,34 +16,11 @@ pub(super) struct Service {
     pub(super) options: Options,
 }
 
-/// One op's line to the host.
-#[derive(Debug)]
-pub(super) struct Exchange {
-    pub(super) id: Id,
-    pub(super) frames: mpsc::Sender<Frame>,
-    pub(super) cancel: CancellationToken,
-}
-
-impl Exchange {
-    /// Waits while the host is behind.
-    pub(super) async fn send(&self, body: Body) {
-        // If the host is gone, the op is being cancelled already.
-        self.frames.send(Frame { id: Some(self.id.clone()), body }).await.ok();
-    }
-
-    pub(super) async fn unless_cancelled<T>(
-        &self,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let outcome = self.cancel.run_until_cancelled(work).await;
-        outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the op was cancelled")))
-    }
-}
-
 impl Dialect for Service {
     type Op = Op;
+    type Body = Body;
 
-    async fn serve(&self, op: Op, exchange: &Exchange) -> Result<Body> {
+    async fn serve(&self, op: Op, exchange: &Exchange<Body>) -> Result<Body> {
         self.perform(op, exchange).await.map(Body::Done)
     }
 
@@ -55,7 +30,7 @@ impl Dialect for Service {
 }
 
 impl Service {
-    async fn perform(&self, op: Op, exchange: &Exchange) -> Result<Done> {
+    async fn perform(&self, op: Op, exchange: &Exchange<Body>) -> Result<Done> {
         match op {
             Op::Turn(call) => self.turn(call, exchange).await,
             Op::Prewarm(call) => {
@@ -80,7 +55,7 @@ impl Service {
         self.options.complete(call.request, call.account.as_deref())
     }
 
-    async fn turn(&self, call: Call, exchange: &Exchange) -> Result<Done> {
+    async fn turn(&self, call: Call, exchange: &Exchange<Body>) -> Result<Done> {
         let mut turn = self.tether.stream(self.request(call));
         // A cancel takes effect during either wait, and loses none of the events before it.
         loop {

@@ -1,26 +1,16 @@
 //! The frames that a host reads.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use serde::Serialize;
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
-    Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Reply, Route, Stop, Usage,
-    clock,
+    Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Remedy, Reply, Route, Stop,
+    Usage, clock,
 };
-use tokio::sync::mpsc;
 
-use super::inbound::Id;
-
-/// One line. Without an id it is an error that belongs to no op.
-#[derive(Debug, Serialize)]
-pub(super) struct Frame {
-    pub(super) id: Option<Id>,
-    #[serde(flatten)]
-    pub(super) body: Body,
-}
+use crate::remedy::with_remedies;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,17 +19,20 @@ pub(super) enum Body {
     Notice(Notice),
     Done(Done),
     Error(Failure),
-    #[serde(untagged)]
-    Pi(tether_pi::Frame),
 }
 
 impl From<Event> for Body {
     fn from(event: Event) -> Self {
         match event {
-            Event::Notice(notice) => Self::Notice(notice),
+            Event::Notice(notice) => Self::Notice(worded(notice)),
             event => Self::Event(event),
         }
     }
+}
+
+fn worded(mut notice: Notice) -> Notice {
+    notice.message = with_remedies(&notice, &notice.remedy);
+    notice
 }
 
 /// What each op gives when it succeeds.
@@ -114,6 +107,8 @@ pub(super) struct Failure {
     message: String,
     retryable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<Remedy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     resets_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<Phase>,
@@ -125,24 +120,12 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self {
             kind: error.kind(),
-            message: error.to_string(),
+            message: with_remedies(&error, error.remedy()),
+            remedy: error.remedy().cloned(),
             retryable: error.is_retryable(),
             resets_at: error.resets_at().map(clock::to_unix),
             phase: error.phase(),
             partial: error.partial().cloned(),
         }
     }
-}
-
-/// Writes frames until the queue closes, and flushes whenever it runs dry. This blocks.
-pub(super) fn write_all(mut queue: mpsc::Receiver<Frame>, output: impl Write) -> io::Result<()> {
-    let mut output = BufWriter::new(output);
-    while let Some(frame) = queue.blocking_recv() {
-        serde_json::to_writer(&mut output, &frame)?;
-        output.write_all(b"\n")?;
-        if queue.is_empty() {
-            output.flush()?;
-        }
-    }
-    output.flush()
 }

@@ -1,61 +1,72 @@
 //! A line that shows that something takes time.
-//!
-//! indicatif's fills the terminal's width. The echo of a Ctrl-C then wraps, and the wrong line is
-//! erased.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::io;
+use std::time::Duration;
 
-use super::{ACCENT, DIM};
+use console::Term;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle, TermLike};
 
-const FRAMES: &str = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
-const TICK: Duration = Duration::from_millis(80);
-const ERASE_LINE: &str = "\r\x1b[2K";
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
+/// Erases its line when it is dropped. Without a terminal it shows nothing.
+pub(crate) fn spinner(message: &'static str) -> ProgressBar {
+    if ProgressDrawTarget::stderr().is_hidden() {
+        return ProgressBar::hidden();
+    }
+    let target = ProgressDrawTarget::term_like(Box::new(Unpadded(Term::buffered_stderr())));
+    let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
+    let spinner = ProgressBar::with_draw_target(None, target)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(80));
+    spinner
+}
 
-/// Erases its line when it is dropped.
-pub(crate) struct Spinner(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+/// indicatif pads its line to the terminal's width. The echo of a Ctrl-C would then wrap, and the
+/// wrong line be erased, so this terminal leaves the padding out.
+#[derive(Debug)]
+struct Unpadded(Term);
 
-/// Without a terminal it shows nothing.
-pub(crate) fn spinner(message: &'static str) -> Spinner {
-    let (stop, stopped) = mpsc::channel();
-    let spin = move || {
-        let started = Instant::now();
-        for frame in FRAMES.chars().cycle() {
-            let seconds = started.elapsed().as_secs();
-            let mut line =
-                anstream::AutoStream::new(Vec::new(), anstream::stderr().current_choice());
-            write!(line, "{ACCENT}{frame}{ACCENT:#} {DIM}{message} {seconds}s{DIM:#}").ok();
-            let (before, line) = (format!("{ERASE_LINE}{WRAP_OFF}"), line.into_inner());
-            io::stderr().write_all(&[before.as_bytes(), &line, WRAP_ON.as_bytes()].concat()).ok();
-            if stopped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout) {
-                break;
-            }
-        }
-        erase_spinner();
-    };
-    Spinner(can_redraw().then(|| (stop, thread::spawn(spin))))
+impl TermLike for Unpadded {
+    fn write_str(&self, text: &str) -> io::Result<()> {
+        self.0.write_str(text.trim_end_matches(' '))
+    }
+
+    fn write_line(&self, text: &str) -> io::Result<()> {
+        self.0.write_line(text)
+    }
+
+    fn width(&self) -> u16 {
+        self.0.width()
+    }
+
+    fn move_cursor_up(&self, lines: usize) -> io::Result<()> {
+        self.0.move_cursor_up(lines)
+    }
+
+    fn move_cursor_down(&self, lines: usize) -> io::Result<()> {
+        self.0.move_cursor_down(lines)
+    }
+
+    fn move_cursor_right(&self, columns: usize) -> io::Result<()> {
+        self.0.move_cursor_right(columns)
+    }
+
+    fn move_cursor_left(&self, columns: usize) -> io::Result<()> {
+        self.0.move_cursor_left(columns)
+    }
+
+    fn clear_line(&self) -> io::Result<()> {
+        self.0.clear_line()
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Makes room for a line of text. A running spinner goes on below it.
 pub(crate) fn erase_spinner() {
-    if can_redraw() {
-        io::stderr().write_all(ERASE_LINE.as_bytes()).ok();
-    }
-}
-
-fn can_redraw() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
-}
-
-impl Drop for Spinner {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            thread.join().ok();
-        }
+    if !ProgressDrawTarget::stderr().is_hidden() {
+        Term::stderr().clear_line().ok();
     }
 }

@@ -73,7 +73,7 @@ async fn a_backend_that_cannot_run_is_a_failure() {
     let machine = Machine::new().await;
     let floor = tools::claude(tools::FLOOR);
     for (backend, code, finding) in
-        [("print", 0, "print"), ("sdk", 1, "Node"), ("tui", 1, "2.1.321")]
+        [("print", 0, "print"), ("sdk", 1, "Node"), ("tui", 1, tether_testkit::tools::TUI_FLOOR)]
     {
         let mut command = machine.tether(&["doctor", "--backend", backend, "--claude"]);
         let report = finish(command.arg(&floor).env("PATH", machine.sandbox.tmp()), "").await;

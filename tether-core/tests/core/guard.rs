@@ -37,7 +37,7 @@ async fn overage_is_paid_once_and_then_refused_also_for_tool_results() {
     for error in [chat.fail().await, rig.chat().fail().await] {
         assert_eq!((error.kind(), error.resets_at()), (ErrorKind::Overage, Some(reset)));
         assert!(!error.is_retryable());
-        for part in ["last reply was billed", "was not sent", "resets in", "--allow-overage"] {
+        for part in ["last reply was billed", "was not sent", "resets in", "allow overage"] {
             assert!(error.to_string().contains(part), "{error}");
         }
     }

@@ -182,7 +182,7 @@ async fn a_probe_on_demand_is_refused_when_it_could_not_help() {
     assert!(refusal().await.contains("has expired"));
     rig.backend.push(reading(1000).allowance(overage(hours_from_now(2))));
     chat.go_on().await;
-    assert!(refusal().await.contains("--allow-overage"));
+    assert!(refusal().await.contains("allow overage"));
     assert_eq!((rig.requests(), probes(&rig)), (3, vec![]));
 }
 

@@ -111,7 +111,7 @@ impl Case {
     /// The same case on a stored login, with no base URL.
     fn for_a_subscriber(mut self) -> Self {
         self.needs.push(Need::Cli);
-        let run: Arc<dyn Fn(&mut Host) -> LocalBoxFuture<'_, ()> + Send + Sync> = self.run.into();
+        let run = Arc::new(self.run);
         self.run = Box::new(move |host| {
             let run = run.clone();
             Box::pin(async move {

@@ -88,7 +88,10 @@ impl Shared {
         verdict: Result<Examined, Response>,
     ) -> Exchange {
         let mut state = self.lock();
-        let response = verdict.and_then(|examined| state.serve(&mut request, &examined));
+        let response = match verdict {
+            Ok(examined) => state.serve(&mut request, &examined),
+            Err(refusal) => Err(refusal),
+        };
         let response = response.unwrap_or_else(|refusal| {
             request.rejection = refusal.error_message().map(str::to_owned);
             refusal

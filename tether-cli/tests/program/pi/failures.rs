@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tether_core::{Error, ErrorKind, clock};
-use tether_pi::{Complaint, Extension};
+use tether_pi::{Failure, Extension};
 use tether_testkit::upstream::{Gate, Response};
 
 use super::driver::{NEWEST, Pi};
@@ -62,7 +62,7 @@ async fn no_detail_misleads_pis_classifier(version: &str) {
           case $line in *'"op":"turn"'*) read -r error <&3; verdict='"error":'$error ;; esac
           printf '{"id":%s,%s}\n' "${id%\}}" "$verdict"
         done"#;
-    let lines: String = errors().map(|e| format!("{}\n", json!(Complaint::from(e)))).collect();
+    let lines: String = errors().map(|e| format!("{}\n", json!(Failure::from(e)))).collect();
     fs::write(bind(&machine, script).with_extension("errors"), lines).unwrap();
 
     let mut pi = Pi::start(&mut machine.pi(version, &[]));

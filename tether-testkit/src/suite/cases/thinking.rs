@@ -18,6 +18,7 @@ const TODAY: &str = "Etc/GMT+12";
 const TOMORROW: &str = "Etc/GMT-14";
 
 type Change = fn(&mut Host);
+type Options = fn(Request) -> Request;
 
 const CHANGES: [(&str, Change); 5] = [
     ("an_edit", |host| host.chat.history[2] = Message::user("Edited.")),
@@ -151,7 +152,7 @@ fn effort(host: &Host) -> String {
 async fn a_new_effort_keeps_the_prefix(host: &mut Host) {
     host.work().await;
     let default = effort(host);
-    let steps: [(fn(Request) -> Request, &str, bool); 4] = [
+    let steps: [(Options, &str, bool); 4] = [
         (|request| request.effort(Effort::Low), "low", false),
         (|request| request.effort(Effort::Max), "max", true),
         (|request| request.effort(Effort::Max), "max", true),

@@ -1,0 +1,165 @@
+//! One configured Claude Code.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tether_core::backend::{Digest, Identity};
+use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Remedy, Result};
+use tokio::sync::Mutex;
+
+use crate::cli::version;
+use crate::import::rehearsals::Rehearsals;
+use crate::notes::PendingNotes;
+use crate::process::run_dir;
+use crate::{CEILING, Cli, Config};
+
+/// A [`Config`], and what has been learnt about its CLI. Clones share that.
+#[derive(Debug, Clone)]
+pub struct Claude(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    config: Config,
+    home: Option<PathBuf>,
+    /// Held during a probe, so that concurrent calls share it.
+    probed: Mutex<Option<Cli>>,
+    told_of_environment: AtomicBool,
+    told_of_version: AtomicBool,
+    /// Of the notices about settings, those that the host has had.
+    told: std::sync::Mutex<HashSet<String>>,
+    pending_notes: PendingNotes,
+    rehearsals: Rehearsals,
+}
+
+impl Claude {
+    /// This does no I/O: a fault in `config` shows on the first use.
+    pub fn new(config: Config) -> Self {
+        Self(Arc::new(Inner {
+            home: config.home_dir().ok(),
+            config,
+            probed: Mutex::default(),
+            told_of_environment: AtomicBool::default(),
+            told_of_version: AtomicBool::default(),
+            told: Default::default(),
+            pending_notes: PendingNotes::default(),
+            rehearsals: Rehearsals::default(),
+        }))
+    }
+
+    /// What it was made with.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// tether's own folder, unless the platform has no place for one.
+    pub fn home(&self) -> Option<&Path> {
+        self.0.home.as_deref()
+    }
+
+    /// Finds the CLI and refuses an unsupported version. It is only run to ask for its version
+    /// when the binary has changed.
+    pub async fn locate(&self) -> Result<Cli> {
+        let this = self.clone();
+        let (path, stamp) = unblock(move || version::find(this.config())).await?;
+        let mut probed = self.0.probed.lock().await;
+        let cli = match probed.as_ref().filter(|cli| cli.path == path && cli.stamp == stamp) {
+            Some(cli) => cli,
+            None => {
+                let is_named = self.config().claude.is_some();
+                let version =
+                    version::probe(self.command(&path, &Account::default()), is_named).await?;
+                probed.insert(Cli { path, version, stamp, is_named })
+            }
+        };
+        cli.check(self.config().strict_version)?;
+        Ok(cli.clone())
+    }
+
+    /// The identity of a backend that runs `cli`.
+    pub fn identity(&self, backend: &str, cli: &Cli) -> Result<Identity> {
+        let (stamp, dir) = (format!("{:?}", cli.stamp), self.working_dir()?);
+        let configuration = Digest::of([stamp.as_bytes(), dir.as_os_str().as_encoded_bytes()]);
+        Ok(Identity::new(backend, cli.version.to_string()).configured(configuration))
+    }
+
+    /// A command with the environment policy applied, on the login of `account`.
+    pub fn command(&self, program: impl AsRef<OsStr>, account: &Account) -> Command {
+        let mut command = Command::new(program);
+        self.config().environment.apply(&mut command, account);
+        command
+    }
+
+    /// The names of the inherited variables that the CLI does not get.
+    pub fn withheld(&self) -> Vec<String> {
+        self.config().environment.withheld()
+    }
+
+    /// Removes the runtime files of hosts that were killed. Every launch does that too.
+    pub async fn sweep(&self) -> Result<()> {
+        let home = self.config().home_dir()?;
+        let sweep =
+            move || run_dir::sweep(&home).map_err(|error| Error::io("sweep old files", error));
+        unblock(sweep).await
+    }
+
+    /// The notices about the environment and the version, unless they have been given before.
+    pub fn first_notices(&self, cli: &Cli) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let is_news = |told: &AtomicBool| !told.swap(true, Ordering::Relaxed);
+        let withheld = if is_news(&self.0.told_of_environment) { self.withheld() } else { vec![] };
+        if !withheld.is_empty() {
+            let message = format!(
+                "Withheld from Claude Code, since they could change who pays or what is sent: {}. \
+                 Any can be passed on by name.",
+                withheld.join(", "),
+            );
+            notices.push(
+                Notice::new(NoticeKind::EnvironmentWithheld, message).with_remedy(Remedy::PassEnv),
+            );
+        }
+        if cli.is_untested() && is_news(&self.0.told_of_version) {
+            let message = format!(
+                "Claude Code {} is newer than {CEILING}, the newest that tether was tested with.",
+                cli.version,
+            );
+            notices.push(Notice::new(NoticeKind::UntestedVersion, message));
+        }
+        notices
+    }
+
+    /// Whether `notice` has not been given before. It now has.
+    pub(crate) fn is_news(&self, notice: &Notice) -> bool {
+        self.0.told.lock().is_ok_and(|mut told| told.insert(notice.message.clone()))
+    }
+
+    /// The folder in which the CLI keeps the login and the sessions of `account`.
+    pub(crate) fn profile(&self, account: &Account) -> Option<PathBuf> {
+        account.profile.clone().or_else(|| self.config().environment.own_profile())
+    }
+
+    pub(crate) fn working_dir(&self) -> Result<PathBuf> {
+        let dir = self.config().working_dir.as_deref().unwrap_or(".".as_ref());
+        std::path::absolute(dir).map_err(|error| Error::io("find the working directory", error))
+    }
+
+    pub(crate) fn pending_notes(&self) -> &PendingNotes {
+        &self.0.pending_notes
+    }
+
+    pub(crate) fn rehearsals(&self) -> &Rehearsals {
+        &self.0.rehearsals
+    }
+}
+
+/// Runs file work off the async runtime.
+pub(crate) async fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| {
+        Err(Error::new(ErrorKind::Cancelled, "the runtime is shutting down").with_source(error))
+    })
+}

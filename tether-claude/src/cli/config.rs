@@ -1,0 +1,110 @@
+//! How to run Claude Code.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use tether_core::{Error, ErrorKind, Json, Remedy, Result};
+
+use crate::cli::environment::Environment;
+
+/// The settings that every backend shares. Nothing here does I/O.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Config {
+    pub(crate) claude: Option<PathBuf>,
+    home: Option<PathBuf>,
+    pub(crate) working_dir: Option<PathBuf>,
+    pub(crate) settings: Option<Json>,
+    pub(crate) environment: Environment,
+    pub(crate) strict_version: bool,
+}
+
+impl Config {
+    /// The defaults: the user's own Claude Code and login, in the host's working directory.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The CLI to run. The default is tether's own install, or else `claude` on `PATH`.
+    pub fn claude(mut self, path: impl Into<PathBuf>) -> Self {
+        self.claude = Some(path.into());
+        self
+    }
+
+    /// tether's own folder. The default is `tether` in the platform's data folder.
+    pub fn home(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.home = Some(dir.into());
+        self
+    }
+
+    /// Where the CLI runs. It tells the model this path, and reads nothing from it.
+    pub fn working_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.working_dir = Some(dir.into());
+        self
+    }
+
+    /// Claude Code settings, as a JSON object. No settings file of the user or the project is read.
+    pub fn settings(mut self, settings: impl Into<Json>) -> Self {
+        self.settings = Some(settings.into());
+        self
+    }
+
+    /// Lets these variables through. Otherwise those that could change who pays, where requests go
+    /// or what they hold are withheld, with a notice.
+    pub fn pass_env(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.environment.passed.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Uses these variables in place of the host's. The same policy applies to them.
+    pub fn environment<K, V>(mut self, variables: impl IntoIterator<Item = (K, V)>) -> Self
+    where
+        K: Into<OsString>,
+        V: Into<OsString>,
+    {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.environment.replaced = Some(variables.collect());
+        self
+    }
+
+    /// Whether a CLI newer than [`CEILING`](crate::CEILING) is refused. By default it gives one
+    /// notice.
+    pub fn strict_version(mut self, strict: bool) -> Self {
+        self.strict_version = strict;
+        self
+    }
+
+    /// tether's own folder, as an absolute path. It may not exist yet.
+    pub fn home_dir(&self) -> Result<PathBuf> {
+        let home = match &self.home {
+            Some(home) => home.clone(),
+            None => {
+                let folders =
+                    etcetera::base_strategy::choose_native_strategy().map_err(|error| {
+                        let message = "the user has no home folder; name one for tether";
+                        Error::new(ErrorKind::Config, message)
+                            .with_source(error)
+                            .with_remedy(Remedy::NameHome)
+                    })?;
+                folders.data_dir().join("tether")
+            }
+        };
+        std::path::absolute(&home)
+            .map_err(|error| Error::io(format!("use {home:?} as home"), error))
+    }
+}
+
+/// The values of variables and settings may be credentials.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("claude", &self.claude)
+            .field("home", &self.home)
+            .field("working_dir", &self.working_dir)
+            .field("pass_env", &self.environment.passed)
+            .field("strict_version", &self.strict_version)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,91 @@
+//! From the service's refusals to typed errors.
+
+use std::time::SystemTime;
+
+use tether_core::{Allowance, AllowanceStatus, Error, ErrorKind, Remedy, clock};
+
+/// What is known about a request that failed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Failure<'a> {
+    /// The HTTP status, if the service answered.
+    pub status: Option<u64>,
+    /// The CLI's word for it, or the `type` of the API's error.
+    pub category: Option<&'a str>,
+    /// The CLI's or the service's message.
+    pub text: &'a str,
+    /// What the service last said about the account.
+    pub allowance: Option<&'a Allowance>,
+}
+
+impl<'a> Failure<'a> {
+    /// A failure of which no allowance is known.
+    pub fn new(status: Option<u64>, category: Option<&'a str>, text: &'a str) -> Self {
+        Self { status, category, text, allowance: None }
+    }
+
+    /// Adds what the service last said about the account.
+    #[must_use]
+    pub fn allowance(self, allowance: Option<&'a Allowance>) -> Self {
+        Self { allowance, ..self }
+    }
+
+    /// The error, with the remedy for `account`.
+    pub fn into_error(self, account: &str) -> Error {
+        let text: String = self.text.chars().filter(|c| !c.is_control()).take(600).collect();
+        let kind = self.kind(&text.to_lowercase());
+        let reset = self.allowance.and_then(|allowance| allowance.resets_at);
+        let reset = reset.filter(|_| kind == ErrorKind::UsageLimit);
+        let advice = match kind {
+            ErrorKind::SignedOut => {
+                format!("account {account:?} is not logged in; log in to Claude Code")
+            }
+            ErrorKind::UsageLimit => {
+                let when = reset.map(|reset| clock::in_words(reset, SystemTime::now()));
+                let when = when.unwrap_or_else(|| "later".to_owned());
+                format!("account {account:?} has used up its plan, which resets {when}")
+            }
+            ErrorKind::Overage => {
+                "the service would only take this request as extra usage; nothing was billed".into()
+            }
+            ErrorKind::ContextOverflow => {
+                "the history is too long for the model; shorten it".into()
+            }
+            ErrorKind::Overloaded => "the service is overloaded; try again shortly".into(),
+            ErrorKind::RateLimited => "requests came too fast; try again shortly".into(),
+            ErrorKind::InvalidRequest => "the service refused the request; correct it".into(),
+            _ => "the request failed; try again".into(),
+        };
+        let remedy = (kind == ErrorKind::SignedOut).then(|| Remedy::log_in(account));
+        Error::new(kind, format!("{advice} ({text})")).with_reset(reset).with_remedy(remedy)
+    }
+
+    fn kind(&self, text: &str) -> ErrorKind {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let is_used_up = self.allowance.is_some_and(|allowance| {
+            allowance.status == AllowanceStatus::Rejected && !allowance.using_overage
+        });
+        match (self.status, self.category.unwrap_or_default()) {
+            // Two processes collided over one login, and the other has renewed it.
+            _ if says(&["failed to refresh oauth token: another"]) => ErrorKind::Upstream,
+            (Some(429), _) | (None, "rate_limit") if is_used_up => ErrorKind::UsageLimit,
+            _ if says(&["extra usage"]) => ErrorKind::Overage,
+            (Some(429), _) | (_, "rate_limit" | "rate_limit_error") => ErrorKind::RateLimited,
+            (Some(402), _) | (_, "billing_error") => ErrorKind::UsageLimit,
+            (Some(401 | 403), _) | (_, "authentication_failed" | "oauth_org_not_allowed") => {
+                ErrorKind::SignedOut
+            }
+            (Some(413), _) => ErrorKind::ContextOverflow,
+            _ if says(&["prompt is too long", "exceed context limit"]) => {
+                ErrorKind::ContextOverflow
+            }
+            (Some(529), _) | (_, "overloaded" | "overloaded_error") => ErrorKind::Overloaded,
+            _ if says(&["overloaded"]) => ErrorKind::Overloaded,
+            (Some(408 | 409), _) => ErrorKind::Upstream,
+            (Some(400..500), _) | (_, "invalid_request" | "model_not_found") => {
+                ErrorKind::InvalidRequest
+            }
+            _ => ErrorKind::Upstream,
+        }
+    }
+}

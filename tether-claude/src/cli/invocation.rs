@@ -1,0 +1,231 @@
+//! Runs of the CLI that serve no call, such as `auth status`.
+
+use std::io;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use serde_json::json;
+use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result, private};
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::process::Child;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::cli::claude::unblock;
+use crate::lines::{self, Line, Lines};
+use crate::{Claude, child};
+
+/// How long an invocation may take that waits for no person.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the CLI gets to end by itself. Killed, it could lose a refresh of its login.
+const GRACE: Duration = Duration::from_secs(3);
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const MAX_STDERR_CHARS: usize = 400;
+
+/// A running command. Dropping it ends the process.
+///
+/// Only that process is signalled, not its group, which may hold the browser that it has opened.
+#[derive(Debug)]
+pub(crate) struct Invocation {
+    input: mpsc::Sender<String>,
+    output: mpsc::Receiver<io::Result<Printed>>,
+    last_stderr: String,
+}
+
+#[derive(Debug)]
+pub(crate) enum Printed {
+    Stdout(String),
+    Stderr(String),
+    Exit(ExitStatus),
+}
+
+impl Claude {
+    /// The CLI on the login of `account`, in a folder that holds no project's settings.
+    pub(crate) async fn subcommand(&self, account: &Account) -> Result<Command> {
+        let mut command = self.command(self.locate().await?.path, account);
+        self.config().environment.fix(&mut command, &[])?;
+        let home = self.config().home_dir()?;
+        command.current_dir(&home);
+        let folders: Vec<_> = [home].into_iter().chain(account.profile.clone()).collect();
+        let create = |folder: &std::path::PathBuf| {
+            private::create_dir(folder)
+                .map_err(|error| Error::io(format!("make {}", folder.display()), error))
+        };
+        unblock(move || folders.iter().try_for_each(create)).await?;
+        Ok(command)
+    }
+
+    /// Starts the CLI for one control request, which is to `purpose`. It is sent no message, so it
+    /// asks no model.
+    pub(crate) async fn inquire(
+        &self,
+        purpose: &str,
+        account: &Account,
+        model: Option<&str>,
+        request: serde_json::Value,
+    ) -> Result<Json> {
+        let mut command = self.subcommand(account).await?;
+        command
+            .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
+            .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
+            .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
+            .args(model.map(|model| format!("--model={model}")));
+        let mut invocation = Invocation::start(command)?;
+        let frame = json!({ "type": "control_request", "request_id": "1", "request": request });
+        invocation.send(&frame.to_string()).await;
+        let answer =
+            promptly(&format!("asking Claude Code to {purpose}"), invocation.answer(purpose)).await;
+        invocation.stop().await;
+        answer
+    }
+}
+
+impl Invocation {
+    pub(crate) fn start(command: Command) -> Result<Self> {
+        let (input, to_write) = mpsc::channel(4);
+        let (said, output) = mpsc::channel(16);
+        child::on_own_thread(async move || {
+            let exit = supervise(command, to_write, &said).await;
+            let _ = said.send(exit.map(Printed::Exit)).await;
+        })?;
+        Ok(Self { input, output, last_stderr: String::new() })
+    }
+
+    /// Writes a line. If the process has ended, [`Self::next`] says how.
+    pub(crate) async fn send(&self, line: &str) {
+        let _ = self.input.send(format!("{line}\n")).await;
+    }
+
+    /// The next line, or at last the exit. It is safe to use in `select!`.
+    pub(crate) async fn next(&mut self) -> Result<Printed> {
+        let said = self.output.recv().await.unwrap_or(Err(io::ErrorKind::BrokenPipe.into()));
+        let said = said.map_err(|error| Error::io("run Claude Code", error))?;
+        if let Printed::Stderr(line) = &said
+            && !line.trim().is_empty()
+        {
+            self.last_stderr = line.trim().to_owned();
+        }
+        Ok(said)
+    }
+
+    /// Waits for the exit, and gives it with the standard output.
+    pub(crate) async fn finish(&mut self) -> Result<(ExitStatus, String)> {
+        let mut output = String::new();
+        loop {
+            match self.next().await? {
+                Printed::Stdout(line) if output.len() < MAX_OUTPUT_BYTES => {
+                    output += &(line + "\n")
+                }
+                Printed::Exit(status) => return Ok((status, output)),
+                _ => {}
+            }
+        }
+    }
+
+    async fn answer(&mut self, purpose: &str) -> Result<Json> {
+        let fault = loop {
+            match self.next().await? {
+                Printed::Stdout(line) => {
+                    let frame = lines::parse(line.as_bytes()).unwrap_or_default();
+                    let Some(answer) = frame.get("response") else { continue };
+                    match answer.get("response") {
+                        Some(response) => return Ok(response.clone()),
+                        None => break format!("{:?}", answer.str("error").unwrap_or_default()),
+                    }
+                }
+                Printed::Exit(status) => break self.explain(status),
+                Printed::Stderr(_) => {}
+            }
+        };
+        let message = format!("Claude Code did not {purpose} ({fault}); check its installation");
+        Err(Error::new(ErrorKind::Protocol, message).with_remedy(Remedy::RunDoctor))
+    }
+
+    /// Ends the process, and waits until it is gone.
+    pub(crate) async fn stop(self) {
+        let Self { input, mut output, .. } = self;
+        drop(input);
+        while output.recv().await.is_some() {}
+    }
+
+    /// Keeps `secret` out of [`Self::explain`].
+    pub(crate) fn conceal(&mut self, secret: &str) {
+        self.last_stderr = self.last_stderr.replace(secret, "…");
+    }
+
+    /// An exit, with the last line of standard error.
+    pub(crate) fn explain(&self, status: ExitStatus) -> String {
+        let last_stderr: String = self.last_stderr.chars().take(MAX_STDERR_CHARS).collect();
+        if last_stderr.is_empty() {
+            status.to_string()
+        } else {
+            format!("{status}: {last_stderr:?}")
+        }
+    }
+}
+
+/// Gives up on `work`, which `what` names, if it takes far longer than it should.
+pub(crate) async fn promptly<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(PATIENCE, work).await.unwrap_or_else(|_| {
+        let message = format!("{what} took more than {PATIENCE:?}; check the network, and retry");
+        Err(Error::new(ErrorKind::Timeout, message))
+    })
+}
+
+async fn supervise(
+    mut command: Command,
+    mut input: mpsc::Receiver<String>,
+    said: &mpsc::Sender<io::Result<Printed>>,
+) -> io::Result<ExitStatus> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    child::die_with_this_thread(&mut command);
+    let mut process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+    let readers = [
+        process.stdout.take().map(|pipe| tokio::spawn(relay(pipe, Printed::Stdout, said.clone()))),
+        process.stderr.take().map(|pipe| tokio::spawn(relay(pipe, Printed::Stderr, said.clone()))),
+    ];
+    let stdin = process.stdin.take();
+    let feed = async move {
+        let Some(mut stdin) = stdin else { return };
+        while let Some(line) = input.recv().await {
+            let _ = stdin.write_all(line.as_bytes()).await;
+        }
+    };
+    let status = tokio::select! {
+        status = process.wait() => status,
+        () = feed => return end(&mut process).await,
+        () = said.closed() => return end(&mut process).await,
+    };
+    // A browser may have inherited the pipes, so their end is not certain to come.
+    let drained = async {
+        for reader in readers.into_iter().flatten() {
+            let _ = reader.await;
+        }
+    };
+    let _ = timeout(GRACE, drained).await;
+    status
+}
+
+async fn relay(
+    pipe: impl AsyncRead + Unpin,
+    wrap: fn(String) -> Printed,
+    said: mpsc::Sender<io::Result<Printed>>,
+) {
+    let mut lines = Lines::with_limit(pipe, MAX_OUTPUT_BYTES);
+    while let Ok(Some(line)) = lines.next().await {
+        if let Line::Whole(line) = line {
+            let _ = said.send(Ok(wrap(String::from_utf8_lossy(&line).into_owned()))).await;
+        }
+    }
+}
+
+async fn end(process: &mut Child) -> io::Result<ExitStatus> {
+    #[cfg(unix)]
+    if let Some(id) = process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
+        let _ = rustix::process::kill_process(id, rustix::process::Signal::TERM);
+    }
+    if timeout(GRACE, process.wait()).await.is_err() {
+        process.kill().await?;
+    }
+    process.wait().await
+}

@@ -1,0 +1,103 @@
+//! Claude Code settings that are not tether's to choose: an organisation's, and the user's proxy.
+//!
+//! A value may be a credential, so only names are looked at.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tether_core::{Account, Json, Result};
+
+use crate::Claude;
+use crate::cli::environment;
+
+const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+const MODEL_SETTINGS: [&str; 3] = ["availableModels", "fallbackModel", "modelOverrides"];
+const PROXIES: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"];
+
+/// What an organisation's managed settings do to a call. They outrank all that tether sets, and
+/// tether leaves them in force.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Policy {
+    findings: Vec<String>,
+    is_served: bool,
+}
+
+impl Policy {
+    /// Starts the CLI to ask. It makes no model request.
+    pub async fn of(claude: &Claude, account: &Account) -> Result<Self> {
+        let request = json!({ "subtype": "get_settings" });
+        Ok(Self::read(&claude.inquire("read its settings", account, None, request).await?))
+    }
+
+    /// Reads the CLI's answer to `get_settings`.
+    pub(crate) fn read(answer: &Json) -> Self {
+        let mut sources = answer.get("sources").and_then(Json::as_array).into_iter().flatten();
+        let source = sources.find(|source| source.str("source") == Some("policySettings"));
+        let Some(settings) = source.and_then(|source| source.get("settings")) else {
+            return Self::default();
+        };
+        let names =
+            |key| settings.get(key).into_iter().flat_map(Json::fields).map(|(name, _)| name);
+        let set = |keys: &[&'static str]| -> Vec<_> {
+            keys.iter().copied().filter(|key| settings.get(key).is_some()).collect()
+        };
+        let (mut keys, variables): (Vec<_>, Vec<_>) = names("env")
+            .filter(|name| environment::matters(name))
+            .partition(|it| KEYS.contains(it));
+        keys.extend(set(&["apiKeyHelper"]));
+        let findings = [
+            (keys, "supply a key, which then pays in place of the login"),
+            (variables, "set variables that can change what is sent, or how often"),
+            (names("hooks").collect(), "run hooks, whose output can reach the model"),
+            (set(&MODEL_SETTINGS), "can replace the model that a call names"),
+        ];
+        let findings = findings.into_iter().filter(|(names, _)| !names.is_empty());
+        let findings = findings.map(|(names, effect)| {
+            let names = names.join(", ");
+            format!("Your organisation's managed settings {effect} ({}).", names.escape_debug())
+        });
+        // An older CLI does not say where they come from.
+        let is_served = settings.fields().next().is_some()
+            && answer.str("served_settings_state").is_none_or(|state| state == "ok");
+        Self { findings: findings.collect(), is_served }
+    }
+
+    /// One sentence for each way in which it changes a call.
+    pub fn findings(&self) -> &[String] {
+        &self.findings
+    }
+
+    /// Whether it comes from the service. The CLI fetches it only while it has no base URL.
+    pub fn is_served(&self) -> bool {
+        self.is_served
+    }
+}
+
+/// A sentence on a proxy that only the account's own settings name, which no call reads. This blocks.
+pub(crate) fn bypassed_proxy(claude: &Claude, account: &Account) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Names {
+        env: BTreeMap<String, IgnoredAny>,
+    }
+    let config = claude.config();
+    let explicit = config.settings.as_ref().and_then(|settings| settings.get("env"));
+    let is_set = |name: &&str| {
+        config.environment.variable(name).is_some_and(|value| !value.is_empty())
+            || explicit.is_some_and(|env| env.get(name).is_some())
+    };
+    if PROXIES.iter().any(is_set) {
+        return None;
+    }
+    let path = claude.profile(account)?.join("settings.json");
+    let text = fs::read_to_string(&path).ok()?;
+    let Names { env } = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+    let name = PROXIES.iter().find(|name| env.contains_key(**name))?;
+    Some(format!(
+        "{name} is set only in {}, which calls do not load, so they bypass that proxy. Set it in \
+         the environment too.",
+        path.display(),
+    ))
+}

@@ -1,0 +1,129 @@
+//! Finding the CLI, and the versions that it may have.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use semver::Version;
+use serde::{Serialize, Serializer};
+use tether_core::{Error, ErrorKind, Remedy, Result};
+
+use crate::{Config, supported};
+
+/// The oldest CLI that tether runs.
+pub const FLOOR: Version = supported::version(supported::FLOOR);
+
+/// The newest CLI that tether was tested with, and the one that it installs.
+pub const CEILING: Version = supported::version(supported::CEILING);
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A Claude Code that was found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Cli {
+    /// The program.
+    pub path: PathBuf,
+    /// What it says its version is.
+    #[serde(serialize_with = "as_text")]
+    pub version: Version,
+    #[serde(skip)]
+    pub(crate) stamp: Stamp,
+    #[serde(skip)]
+    pub(crate) is_named: bool,
+}
+
+/// What changes when a binary is replaced.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    target: PathBuf,
+    modified: Option<SystemTime>,
+    bytes: u64,
+}
+
+/// The error for a CLI that cannot be used. An install of tether's own would outrank the one on
+/// `PATH`, but not one that the host has named.
+fn unusable(kind: ErrorKind, fault: &str, is_named: bool) -> Error {
+    let (advice, remedy) = match is_named {
+        true => ("name another, or none", Remedy::NameCli),
+        false => ("install a supported version", Remedy::InstallCli),
+    };
+    Error::new(kind, format!("{fault}; {advice}")).with_remedy(remedy)
+}
+
+/// Looks for the CLI. This blocks.
+pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
+    let search = |name: &Path| {
+        let here = std::env::current_dir().unwrap_or_default();
+        let path = which::which_in(name, config.environment.search_path(), here).ok()?;
+        let (target, file) = (path.canonicalize().ok()?, path.metadata().ok()?);
+        let stamp = Stamp { target, modified: file.modified().ok(), bytes: file.len() };
+        Some((std::path::absolute(path).ok()?, stamp))
+    };
+    let (found, fault) = match &config.claude {
+        Some(path) => (search(path), format!("there is no program at {}", path.display())),
+        None => {
+            let own = config.home_dir()?.join("cli/current/node_modules/.bin/claude");
+            (search(&own).or_else(|| search("claude".as_ref())), "`claude` is not on PATH".into())
+        }
+    };
+    found.ok_or_else(|| {
+        let fault = format!("Claude Code was not found: {fault}");
+        unusable(ErrorKind::NotInstalled, &fault, config.claude.is_some())
+    })
+}
+
+/// Runs `command --version`.
+pub(crate) async fn probe(mut command: Command, is_named: bool) -> Result<Version> {
+    let path = Path::new(command.get_program()).display().to_string();
+    let broken = |fault: String| {
+        unusable(ErrorKind::NotInstalled, &format!("`{path} --version` {fault}"), is_named)
+    };
+    command.arg("--version").stdin(Stdio::null());
+    let running = tokio::process::Command::from(command).kill_on_drop(true).output();
+    let output = tokio::time::timeout(PROBE_TIMEOUT, running)
+        .await
+        .map_err(|_| broken(format!("gave no answer in {PROBE_TIMEOUT:?}")))?
+        .map_err(|error| broken(format!("did not start ({error})")))?;
+    let answer = String::from_utf8_lossy(&output.stdout);
+    let version = answer.split_whitespace().find_map(|word| word.parse().ok());
+    version.ok_or_else(|| broken(format!("gave no version ({})", output.status)))
+}
+
+impl Cli {
+    /// Refuses a CLI older than `floor`, which a backend may set above [`FLOOR`].
+    pub fn require(&self, floor: &Version) -> Result<()> {
+        if self.version < *floor {
+            return Err(self.unsupported(&format!("older than {floor}, the oldest that works")));
+        }
+        Ok(())
+    }
+
+    /// Whether it is newer than [`CEILING`].
+    pub fn is_untested(&self) -> bool {
+        self.version > CEILING
+    }
+
+    pub(crate) fn check(&self, strict: bool) -> Result<()> {
+        if strict && self.is_untested() {
+            return Err(self.unsupported("newer than any that was tested, and strict mode is on"));
+        }
+        self.require(&FLOOR)
+    }
+
+    fn unsupported(&self, fault: &str) -> Error {
+        let fault = format!("Claude Code {self} is {fault}");
+        unusable(ErrorKind::UnsupportedVersion, &fault, self.is_named)
+    }
+}
+
+impl fmt::Display for Cli {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.version, self.path.display())
+    }
+}
+
+pub(crate) fn as_text<S: Serializer>(version: &Version, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(version)
+}

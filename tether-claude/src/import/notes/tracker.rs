@@ -1,0 +1,201 @@
+//! Following the notes of one process through its mirrored transcript.
+
+use tether_core::backend::{Assembler, Digest, History};
+use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
+
+use crate::notes::{Bookmark, Fact, Note, ReplyKey};
+use crate::request::generation::Generation;
+use crate::{FLOOR, Import};
+
+/// How many requests a process makes between two sweeps of the store.
+const SWEEP_EVERY: usize = 64;
+
+/// The notes of one process.
+///
+/// The mirror lags, at times past the next call. So a note is placed by the entries before it in
+/// the mirror, and never by the call in flight.
+#[derive(Debug)]
+pub struct NoteTracker {
+    notes: Vec<Note>,
+    /// The user message that the mirror has reached.
+    reached: Option<usize>,
+    /// The one that it reaches with its next user entry.
+    staged: usize,
+    requested: Option<Requested>,
+    /// What the archive holds for the history of the last request.
+    bookmark: Bookmark,
+    requests: usize,
+    /// How many of the notes have been looked through for stripped thinking.
+    examined: usize,
+}
+
+/// The last request.
+#[derive(Debug)]
+struct Requested {
+    end: Digest,
+    /// The index of its last message.
+    last: usize,
+    /// Its reply, and what the archive holds for a history with that.
+    reply: Option<(ReplyKey, Bookmark)>,
+}
+
+impl NoteTracker {
+    /// Starts with the notes that `import` replays.
+    pub fn new(import: &Import) -> Self {
+        let (notes, bookmark) = (import.notes.clone(), import.bookmark.clone());
+        let examined = notes.len();
+        Self { notes, reached: None, staged: 0, requested: None, bookmark, requests: 0, examined }
+    }
+
+    /// The process is being brought up to `history`.
+    pub fn stage(&mut self, history: &History) {
+        self.staged = history.messages().len().saturating_sub(1);
+        // An imported message is not mirrored.
+        self.reached.get_or_insert(self.staged);
+    }
+
+    /// The CLI has put `text` before the user's words in the staged message. Imports then put it
+    /// before all later words too, so that the store need not keep which messages had it.
+    pub fn preface(&mut self, text: &str) {
+        if !self.has_preface() {
+            self.notes.push(Fact::PrefaceOnward.note(self.staged, text));
+        }
+    }
+
+    /// Whether the user's words have a preface by now.
+    pub fn has_preface(&self) -> bool {
+        Fact::PrefaceOnward.latest(&self.notes, usize::MAX).is_some()
+    }
+
+    /// The staged request has this effort. The CLI marks each change in the prefix, if the model
+    /// takes that.
+    pub fn effort(&mut self, import: &Import, level: &str) {
+        if !Generation::of(&import.model).is_some_and(Generation::binds_thinking) {
+            return;
+        }
+        let staged = self.staged;
+        self.notes.retain(|note| note.after < staged || Fact::Effort.of(note).is_none());
+        match self.marked_effort() {
+            Some(earlier) if earlier == level => {}
+            Some(_) => self.notes.push(Fact::Effort.note(staged, level)),
+            // Replies whose effort is not known count as having this one.
+            None => self.notes.push(Fact::Effort.note(0, level)),
+        }
+    }
+
+    /// The effort of the reply before the staged message, if the prefix says.
+    pub(crate) fn marked_effort(&self) -> Option<&str> {
+        Fact::Effort.latest(&self.notes, self.staged.checked_sub(1)?)
+    }
+
+    /// The notice for the thinking that the service has left out, according to this stream event.
+    /// It does so on every later request too, and the host is told only once.
+    pub fn dropped_thinking(&mut self, import: &Import, event: &Json) -> Option<Notice> {
+        let changes = event.get("message")?.get("input_transformations")?.as_array()?;
+        let dropped = changes.iter().filter(|it| it.str("type") == Some("thinking_dropped"));
+        let paths: Vec<_> = dropped.filter_map(|change| change.str("path")).collect();
+        let digest = format!("{:.16}", Digest::of(paths.iter().map(|path| path.as_bytes())));
+        if paths.is_empty()
+            || Fact::DroppedThinking.latest(&self.notes, self.staged) == Some(&digest)
+        {
+            return None;
+        }
+        self.notes.push(Fact::DroppedThinking.note(self.staged, &digest));
+        let cause = if import.cli.version == FLOOR {
+            "the prompt, the tools, an earlier message or, on this old Claude Code, the date or \
+             the account"
+        } else {
+            "the prompt, the tools, an earlier message, the model, the account or tether's notes"
+        };
+        let message = format!(
+            "The service leaves out {} of the earlier thinking blocks, since what came before them \
+             has changed: {cause}.",
+            paths.len(),
+        );
+        Some(Notice::new(NoticeKind::ThinkingDropped, message))
+    }
+
+    /// Once a process that replays no notes has made up its first request, those it has are what a
+    /// conversation opens with.
+    pub fn keep_opening(&self, import: &Import) {
+        if import.notes.is_empty() && import.launch.cause != Cause::Probe {
+            let notes = self.notes.iter().filter(|note| !note.is_fact());
+            import.store.save_opening(&import.model, notes.cloned().collect());
+        }
+    }
+
+    /// The notes so far.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// Whether a note since the last asking says that the CLI keeps thinking from the model.
+    pub(crate) fn has_just_stripped_thinking(&mut self) -> bool {
+        let new = self.notes.iter().skip(std::mem::replace(&mut self.examined, self.notes.len()));
+        new.map(Note::kind).any(|kind| kind == "thinking_stripped")
+    }
+
+    /// The request for `history` is made. Its notes are saved, now and as more of them come.
+    pub fn request(&mut self, import: &Import, history: &History) {
+        let request = Requested { end: history.end().digest, last: self.staged, reply: None };
+        if let Some((_, bookmark)) = self.requested.replace(request).and_then(|last| last.reply) {
+            self.bookmark = bookmark;
+        }
+        self.requests += 1;
+        self.save(import);
+        if (self.requests - 1).is_multiple_of(SWEEP_EVERY) {
+            import.store.sweep();
+        }
+    }
+
+    /// Follows the `reply` to the last request, which has just taken `event`. Once it is whole, the
+    /// notes have to last; and once its thinking is, since a host may keep that of a broken reply.
+    pub fn follow(&mut self, import: &Import, event: &Event, reply: &Assembler) {
+        let (Some(request), Event::BlockStop { index: 0 } | Event::MessageStop) =
+            (&mut self.requested, event)
+        else {
+            return;
+        };
+        let message = reply.message();
+        if *event == Event::MessageStop || message.content.iter().all(Block::is_thinking) {
+            request.reply = Some((ReplyKey::new(request.end, &message), Bookmark::default()));
+            self.save(import);
+        }
+    }
+
+    /// Takes new entries, and returns whether a reply is among them: its notes come before it.
+    pub fn mirror(&mut self, import: &Import, entries: &[Json]) -> bool {
+        let (known, mut replied) = (self.notes.len(), false);
+        for entry in entries {
+            match (entry.str("type"), self.reached) {
+                (Some("user"), Some(_)) => self.reached = Some(self.staged),
+                (Some("assistant"), _) => replied = true,
+                (_, Some(after)) => {
+                    let note = Note::from_entry(after, entry);
+                    self.notes.extend(note.map(|note| note.made_on(&import.launch.account.name)));
+                }
+                (_, None) => {}
+            }
+        }
+        if self.notes.len() > known {
+            self.save(import);
+        }
+        replied
+    }
+
+    fn save(&mut self, import: &Import) {
+        let request = self.requested.as_mut().filter(|_| import.launch.cause != Cause::Probe);
+        let Some(Requested { end, last, reply }) = request else { return };
+        let notes: Vec<_> = self.notes.iter().filter(|note| note.after <= *last).cloned().collect();
+        match reply {
+            Some((key, bookmark)) => {
+                *bookmark = import.store.keep(&import.model, &self.bookmark, *key, notes);
+            }
+            // An import's request is saved in any case: its words have no preface.
+            None if self.requests == 1 || notes != self.bookmark.notes => {
+                import.store.save(&import.model, *end, notes);
+            }
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What a roster says of its accounts.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::login::{Login, Method, Payer};
+use crate::manage::settings::{Entry, Settings};
+use crate::manage::table::{self, cell};
+
+/// The accounts as they are stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Overview {
+    /// The account for calls that name none.
+    pub selected: String,
+    /// The stored default, which the host's own choice outranks.
+    pub default_account: String,
+    /// Whether a call at a limit moves to another account.
+    pub failover: bool,
+    /// The accounts that a call on the selected one can move to, in order.
+    pub fallbacks: Vec<String>,
+    /// All accounts.
+    pub accounts: Vec<Listed>,
+}
+
+/// One stored account.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The user's name for it.
+    pub name: String,
+    /// Whether it was logged in when Claude Code was last asked.
+    pub state: State,
+    /// Who paid then.
+    pub payer: Option<Payer>,
+    /// How it logs in.
+    pub method: Method,
+    /// Its profile, or `None` for the user's own login.
+    pub profile: Option<PathBuf>,
+}
+
+/// Whether an account is known to be logged in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// Claude Code has confirmed its login.
+    Ready,
+    /// It has not, so calls on it are refused.
+    Pending,
+    /// The user's own login, which calls try even though it is not confirmed.
+    Unconfirmed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Pending => "pending",
+            Self::Unconfirmed => "unconfirmed",
+        })
+    }
+}
+
+impl Overview {
+    pub(super) fn new(home: &Path, settings: &Settings, selected: &str) -> Self {
+        let listed = |entry: &Entry| Listed {
+            name: entry.name.clone(),
+            state: match entry.payer {
+                Some(_) => State::Ready,
+                None if entry.is_own_login() => State::Unconfirmed,
+                None => State::Pending,
+            },
+            payer: entry.payer,
+            method: entry.method.clone(),
+            profile: super::account(home, &entry.name).profile,
+        };
+        Self {
+            selected: selected.to_owned(),
+            default_account: settings.default_account.clone(),
+            failover: settings.failover,
+            fallbacks: settings.fallbacks(selected).map(|entry| entry.name.clone()).collect(),
+            accounts: settings.accounts.iter().map(listed).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Overview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { selected, default_account, failover, fallbacks, accounts } = self;
+        let row = |Listed { name, state, payer, profile, .. }: &Listed| {
+            let mark = if name == selected { "*" } else { "" };
+            let profile = profile.as_deref().unwrap_or(Path::new("Claude Code's own")).display();
+            [mark.into(), name.clone(), state.to_string(), cell(*payer), profile.to_string()]
+        };
+        table::write(f, ["", "ACCOUNT", "STATE", "PAYS", "PROFILE"], accounts.iter().map(row))?;
+        write!(f, "\n\nCalls use {selected:?}")?;
+        if accounts.iter().all(|account| account.name != *selected) {
+            f.write_str(", which does not exist")?;
+        }
+        if selected != default_account {
+            write!(f, ", in place of the stored default {default_account:?}")?;
+        }
+        match (failover, fallbacks.as_slice()) {
+            (false, _) => f.write_str(". Failover is off."),
+            (true, []) => f.write_str(". Failover is on, but no other subscription is ready."),
+            (true, names) => write!(f, ". At a limit they move to: {}.", names.join(", ")),
+        }
+    }
+}
+
+/// A new account, which is pending.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Added {
+    /// The user's name for it.
+    pub name: String,
+}
+
+impl fmt::Display for Added {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        write!(f, "Account {name:?} is added, and pending until it is logged in.")
+    }
+}
+
+/// What Claude Code has just said about an account.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The user's name for it.
+    pub name: String,
+    /// Its login, or `None` if it has none.
+    pub login: Option<Login>,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match &self.login {
+            Some(login) => write!(f, "Account {name:?} is logged in: {login}."),
+            None => write!(f, "Account {name:?} has no login."),
+        }
+    }
+}
+
+/// The [`Status`] of several accounts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Statuses {
+    /// One for each.
+    pub accounts: Vec<Status>,
+}
+
+impl From<Status> for Statuses {
+    fn from(status: Status) -> Self {
+        Self { accounts: vec![status] }
+    }
+}
+
+impl fmt::Display for Statuses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |Status { name, login }: &Status| match login {
+            Some(login) => [name.clone(), login.to_string()],
+            None => [name.clone(), "none".into()],
+        };
+        table::write(f, ["ACCOUNT", "LOGIN"], self.accounts.iter().map(row))
+    }
+}

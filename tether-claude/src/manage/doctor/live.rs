@@ -1,0 +1,115 @@
+//! Measures, on the user's own login, whether losing a process keeps the prompt cache.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tether_core::{Message, Reply, Request, Result, Route, Tether, Usage};
+use uuid::Uuid;
+
+use crate::Dialog;
+use crate::manage::dialog::require_consent;
+use crate::manage::table::{self, percent};
+
+/// Enough for about 6,000 tokens: the service caches no prefix under 4,096 on some models.
+const FILLER_LINES: usize = 500;
+
+/// Only a turn's few new words should be missing from the cache.
+const GOOD_SHARE: f64 = 0.9;
+
+/// How much of the same request the service read from its cache, on each route.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CacheReport {
+    /// The model that answered.
+    pub model: Arc<str>,
+    /// The turn on the process that held the conversation.
+    pub warm: Measured,
+    /// The same turn on a new process.
+    pub import: Measured,
+    /// Whether both read at least 90% of their input from the cache.
+    pub cache_kept: bool,
+}
+
+/// One request.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Measured {
+    /// The account that it ran on.
+    pub account: Arc<str>,
+    /// How it reached its process.
+    pub route: Route,
+    /// Its tokens, as the service counted them.
+    pub usage: Usage,
+    /// The share of its input that came from the cache, from 0 to 1.
+    pub cache_share: Option<f64>,
+}
+
+/// Asks the user, and then makes four small requests on the account that `tether` selects.
+pub async fn measure_cache(
+    tether: &Tether,
+    model: &str,
+    dialog: &dyn Dialog,
+) -> Result<CacheReport> {
+    let question = format!(
+        "This makes 4 requests to {model} on your login, with about 20,000 tokens of input in all. \
+         Go on?"
+    );
+    require_consent(dialog, &question).await?;
+
+    // The mark keeps an earlier run's cache out of the figures. The bulk follows the first turn,
+    // since that is where an inexact import would start to differ.
+    let mark = format!("This is connection test {}.", Uuid::new_v4());
+    let filler = (1..=FILLER_LINES)
+        .map(|line| format!("Line {line} only takes up room in the prompt cache.\n"));
+    let request = |history: &[Message]| {
+        Request::new(model, history).system("Answer every message with the one word OK.")
+    };
+    let mut history = Vec::new();
+    for text in [mark, filler.collect()] {
+        history.push(Message::user(text));
+        history.push(tether.complete(request(&history)).await?.message);
+    }
+    history.push(Message::user("That is all."));
+    let warm = tether.complete(request(&history)).await?;
+    // The process has moved past this history, so sending it again forces an import.
+    let import = tether.complete(request(&history).one_off()).await?;
+
+    let (model, warm, import) = (warm.model.clone(), Measured::of(warm), Measured::of(import));
+    let cache_kept = warm.is_good() && import.is_good();
+    Ok(CacheReport { model, warm, import, cache_kept })
+}
+
+impl Measured {
+    fn of(Reply { account, route, usage, .. }: Reply) -> Self {
+        Self { account, route, usage, cache_share: usage.cache_share() }
+    }
+
+    fn is_good(&self) -> bool {
+        self.cache_share.is_some_and(|share| share >= GOOD_SHARE)
+    }
+}
+
+impl fmt::Display for CacheReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { model, warm, import, cache_kept } = self;
+        let row = |(turn, measured): (&str, &Measured)| {
+            let Measured { account, route, usage, cache_share } = measured;
+            let (input, share) = (usage.total_input().to_string(), percent(*cache_share));
+            [turn.to_owned(), account.to_string(), route.to_string(), input, share]
+        };
+        let rows = [("warm turn", warm), ("forced import", import)].map(row);
+        table::write(f, ["", "ACCOUNT", "ROUTE", "INPUT TOKENS", "FROM CACHE"], rows)?;
+        let finding = if *cache_kept {
+            "a new process keeps the prompt cache."
+        } else if warm.account != import.account {
+            "the conversation moved to another account, which has its own cache. Run this again."
+        } else if warm.is_good() {
+            "a new process loses the prompt cache. Try the tested CLI."
+        } else {
+            "even a warm turn missed the prompt cache. Look for a gateway or a passed variable \
+             that turns it off."
+        };
+        write!(f, "\n\nOn {model}, {finding}")
+    }
+}

@@ -1,0 +1,224 @@
+//! Installs an npm package into a folder, such that the folder never holds half of it.
+//!
+//! [`OwnCli`] does that for Claude Code, with a trial before the swap and a way back. By hand:
+//!
+//! ```no_run
+//! use tether_claude::install::Package;
+//! use tether_claude::{CEILING, Config};
+//!
+//! # async fn install() -> tether_core::Result<()> {
+//! let folder = Config::new().home_dir()?.join("cli/current");
+//! let staged = Package::claude_code(CEILING).stage(folder).await?;
+//! // `staged.path()` can be tried out here. Dropping `staged` would change nothing.
+//! staged.commit().await
+//! # }
+//! ```
+
+mod own;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::{fmt, io};
+
+use semver::Version;
+use tether_core::{Error, ErrorKind, Result, private};
+use tokio::process::Command;
+
+pub use self::own::{CliStatus, OwnCli, parse_version};
+use crate::cli::claude::unblock;
+
+/// How much of npm's complaint an error repeats.
+const MAX_COMPLAINT_LINES: usize = 8;
+
+/// One version of a package on npm.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Package {
+    name: String,
+    version: Version,
+}
+
+impl Package {
+    /// The package of this name.
+    pub fn new(name: impl Into<String>, version: Version) -> Self {
+        Self { name: name.into(), version }
+    }
+
+    /// Claude Code. Its program will be `node_modules/.bin/claude`.
+    pub fn claude_code(version: Version) -> Self {
+        Self::new("@anthropic-ai/claude-code", version)
+    }
+
+    /// Downloads the package beside `folder`, with the `npm` on `PATH` and the user's registry
+    /// settings. It waits for any other install into `folder`. Dropping the future stops npm.
+    pub async fn stage(&self, folder: impl Into<PathBuf>) -> Result<Staged> {
+        let npm = which::which("npm").map_err(|_| {
+            let message = format!("installing {self} needs npm; get it from https://nodejs.org");
+            Error::new(ErrorKind::NotInstalled, message)
+        })?;
+        let folder = folder.into();
+        let staged =
+            unblock(move || Staged::prepare(&folder).map_err(cannot_install(&folder))).await?;
+        let output = Command::new(npm)
+            .args(["install", "--loglevel=error", "--no-audit", "--no-fund", "--global=false"])
+            // Claude Code's program is an optional dependency, which a script puts in place.
+            .args(["--include=optional", "--ignore-scripts=false", "--save-exact", "--prefix"])
+            .arg(staged.path())
+            .args(["--", &self.to_string()])
+            .current_dir(staged.path())
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output();
+        let output = output.await.map_err(|error| Error::io("run npm", error))?;
+        if output.status.success() {
+            return Ok(staged);
+        }
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let complaint: Vec<_> = complaint.lines().take(MAX_COMPLAINT_LINES).collect();
+        let message = format!(
+            "npm could not install {self} ({}); check the version and the network\n{}",
+            output.status,
+            complaint.join("\n")
+        );
+        Err(Error::new(ErrorKind::NotInstalled, message))
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.name, self.version)
+    }
+}
+
+/// A package that is downloaded and not yet in place. Dropping it discards the download.
+#[derive(Debug)]
+#[must_use = "nothing is installed until it is committed"]
+pub struct Staged {
+    folder: PathBuf,
+    scratch: PathBuf,
+    download: PathBuf,
+    _lock: File,
+}
+
+impl Staged {
+    fn prepare(folder: &Path) -> io::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        let lock = private::lock(&folder)?;
+        let scratch = folder.with_added_extension("staging");
+        // With the lock held, this can only be what a killed install has left.
+        if scratch.exists() {
+            fs::remove_dir_all(&scratch)?;
+        }
+        let download = scratch.join("new");
+        private::create_dir(&download)?;
+        Ok(Self { folder, scratch, download, _lock: lock })
+    }
+
+    /// The folder that holds the download's `node_modules`.
+    pub fn path(&self) -> &Path {
+        &self.download
+    }
+
+    /// Puts the package in place of whatever the folder held.
+    pub async fn commit(self) -> Result<()> {
+        let discarded = self.scratch.join("old");
+        self.commit_keeping(discarded).await
+    }
+
+    /// As [`Self::commit`], but what the folder held takes the place of `previous`.
+    async fn commit_keeping(self, previous: PathBuf) -> Result<()> {
+        unblock(move || self.swap(&previous).map_err(cannot_install(&self.folder))).await
+    }
+
+    fn swap(&self, previous: &Path) -> io::Result<()> {
+        let Self { folder, download, .. } = self;
+        if !folder.exists() {
+            return fs::rename(download, folder);
+        }
+        self.exchange(download, folder)?;
+        rename_all(&[(previous, &self.scratch.join("older")), (download, previous)])
+            .or_else(|error| self.exchange(download, folder).and(Err(error)))
+    }
+
+    /// Swaps two folders, in one step where the file system can: a call that found none in place
+    /// would run the Claude Code on `PATH`.
+    fn exchange(&self, one: &Path, other: &Path) -> io::Result<()> {
+        #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+        {
+            use rustix::fs::{CWD, RenameFlags, renameat_with};
+            if renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE).is_ok() {
+                return Ok(());
+            }
+        }
+        let aside = self.scratch.join("aside");
+        rename_all(&[(one, &aside), (other, one), (&aside, other)])
+    }
+}
+
+/// Renames each that exists, in order. If one fails, those before it are undone.
+fn rename_all(moves: &[(&Path, &Path)]) -> io::Result<()> {
+    match moves {
+        [] => Ok(()),
+        [(from, _), rest @ ..] if !from.exists() => rename_all(rest),
+        [(from, to), rest @ ..] => {
+            fs::rename(from, to)?;
+            rename_all(rest).or_else(|error| fs::rename(to, from).and(Err(error)))
+        }
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // The next install removes whatever stays.
+        fs::remove_dir_all(&self.scratch).ok();
+    }
+}
+
+fn cannot_install(folder: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::io(format!("install into {}", folder.display()), error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_commit_changes_the_folder() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = home.path().join("cli/current");
+        let stage = |version: &str| {
+            let staged = Staged::prepare(&folder).unwrap();
+            assert_eq!(fs::read_dir(staged.path()).unwrap().count(), 0);
+            fs::write(staged.path().join("version"), version).unwrap();
+            staged
+        };
+        let installed = || fs::read_to_string(folder.join("version")).ok();
+        let scratch = home.path().join("cli/current.staging");
+        fs::create_dir_all(scratch.join("new/left-by-a-killed-install")).unwrap();
+
+        let first = stage("1");
+        assert_eq!(installed(), None);
+        first.commit().await.unwrap();
+        drop(stage("2"));
+        assert_eq!(installed().as_deref(), Some("1"));
+        stage("3").commit().await.unwrap();
+        assert_eq!(installed().as_deref(), Some("3"));
+        assert!(!scratch.exists());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_folder_is_in_place_throughout_a_swap() {
+        let home = tempfile::tempdir().unwrap();
+        let (folder, previous) = (home.path().join("current"), home.path().join("previous"));
+        let install = || Staged::prepare(&folder).unwrap().swap(&previous).unwrap();
+        install();
+        std::thread::scope(|scope| {
+            let installs = scope.spawn(|| (0..300).for_each(|_| install()));
+            while !installs.is_finished() {
+                assert!(folder.exists());
+            }
+        });
+        assert!(previous.exists());
+    }
+}

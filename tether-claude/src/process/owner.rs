@@ -1,0 +1,119 @@
+//! A [`Process`] whose work is done by the thread that owns the child.
+
+use std::sync::Arc;
+
+use tether_core::backend::{History, Mark, Output, Process, Staged, async_trait};
+use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::{Effort, Error, ErrorKind, Result};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::child;
+
+/// Room for the largest reply. The CLI is never kept waiting: it would go on unwatched.
+const BUFFERED_OUTPUTS: usize = MAX_LINE_BYTES / 32;
+
+/// The owner's ends of its channels to core.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Channels {
+    /// Takes the outcome of the launch.
+    pub ready: oneshot::Sender<Result<()>>,
+    /// Dropping it tells core that the process is gone.
+    pub orders: mpsc::Receiver<Order>,
+    /// Takes the pieces of each reply.
+    pub outputs: mpsc::Sender<Result<Output>>,
+    /// Changes before an [`Order::Stage`] to the effort of that call.
+    pub effort: watch::Receiver<Option<Effort>>,
+    /// Cancelled once core has dropped the process, or its launch.
+    pub retired: CancellationToken,
+}
+
+/// The former name of [`Channels`].
+#[deprecated(note = "use `Channels`")]
+pub type Desk = Channels;
+
+/// What core asks of the owner.
+#[derive(Debug)]
+#[expect(clippy::exhaustive_enums, reason = "these are the required methods of `Process`")]
+pub enum Order {
+    /// [`Process::stage`].
+    Stage {
+        /// What the request is for.
+        history: Arc<History>,
+        /// How much of it the process holds.
+        held: Mark,
+        /// Takes the outcome.
+        done: oneshot::Sender<Result<Staged>>,
+    },
+    /// [`Process::request`].
+    Request {
+        /// Takes the outcome.
+        made: oneshot::Sender<Result<()>>,
+    },
+}
+
+/// Runs `owner` [on a thread of its own](child::on_own_thread), and waits until it is ready.
+pub async fn launch<F: Future<Output = ()>>(
+    owner: impl FnOnce(Channels) -> F + Send + 'static,
+) -> Result<Box<dyn Process>> {
+    let retired = CancellationToken::new();
+    let (orders, order_queue) = mpsc::channel(1);
+    let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
+    let (ready, readiness) = oneshot::channel();
+    let (effort, wanted_effort) = watch::channel(None);
+    let _retire = retired.clone().drop_guard();
+    let handle = Handle { orders, outputs: output_queue, effort, _retire };
+    let channels = Channels { ready, orders: order_queue, outputs, effort: wanted_effort, retired };
+    child::on_own_thread(move || owner(channels))?;
+    readiness.await.unwrap_or_else(|_| Err(gone()))?;
+    Ok(Box::new(handle))
+}
+
+struct Handle {
+    orders: mpsc::Sender<Order>,
+    outputs: mpsc::Receiver<Result<Output>>,
+    effort: watch::Sender<Option<Effort>>,
+    _retire: DropGuard,
+}
+
+impl Handle {
+    async fn ask<T>(&self, order: impl FnOnce(oneshot::Sender<Result<T>>) -> Order) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.orders.send(order(answer)).await.map_err(|_| gone())?;
+        answered.await.unwrap_or_else(|_| Err(gone()))
+    }
+}
+
+#[async_trait]
+impl Process for Handle {
+    fn set_effort(&mut self, effort: Option<Effort>) {
+        self.effort.send_replace(effort);
+    }
+
+    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
+        self.ask(|done| Order::Stage { history: history.clone(), held, done }).await
+    }
+
+    async fn request(&mut self) -> Result<()> {
+        self.ask(|made| Order::Request { made }).await
+    }
+
+    async fn next(&mut self) -> Result<Output> {
+        self.outputs.recv().await.unwrap_or_else(|| Err(gone()))
+    }
+
+    fn is_alive(&self) -> bool {
+        !self.orders.is_closed()
+    }
+}
+
+/// The error for a process that is no longer there.
+pub fn gone() -> Error {
+    Error::new(ErrorKind::Exited, "Claude Code has ended; send the call again")
+}
+
+/// The error for a process that is stopped for its `fault`, such as "went on by itself".
+pub fn protocol(fault: &str) -> Error {
+    Error::new(ErrorKind::Protocol, format!("Claude Code {fault}, and was stopped"))
+}

@@ -1,0 +1,67 @@
+//! How a process reaches core outside a reply.
+
+use std::fmt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::guard::{Guard, Policy};
+use crate::observer::{self, Observers, Record};
+use crate::{Account, Allowance, Observer, ProcessId, Usage};
+
+/// A process's line to the overage guard and the observers. It works also while the process is
+/// parked, and after it has been dropped.
+#[derive(Clone)]
+pub struct Reporter {
+    pub(crate) process: ProcessId,
+    pub(crate) account: Arc<str>,
+    pub(crate) guard: Arc<Guard>,
+    pub(crate) observers: Observers,
+    pub(crate) _holds_shutdown: TaskTrackerToken,
+}
+
+impl Reporter {
+    /// A reporter that belongs to no [`Tether`](crate::Tether) and only tells `observer`, for tests.
+    pub fn new(observer: impl Observer) -> Self {
+        let mut observers = Observers::default();
+        observers.add(observer);
+        Self {
+            process: ProcessId(0),
+            account: Account::DEFAULT_NAME.into(),
+            guard: Arc::new(Guard::new(Policy::default(), None)),
+            observers,
+            _holds_shutdown: TaskTracker::new().token(),
+        }
+    }
+
+    /// The process that this reporter belongs to.
+    pub fn process(&self) -> ProcessId {
+        self.process
+    }
+
+    /// The service has said how the account stands. When this returns, the guard has stored it.
+    pub async fn allowance(&self, allowance: Allowance) {
+        self.guard.record(&self.account, &allowance).await;
+        let (process, account) = (self.process, self.account.clone());
+        self.observers.emit(Record::Allowance(observer::Reported { process, account, allowance }));
+    }
+
+    /// The process's own account of a turn: its tokens, and its running cost at API prices.
+    pub fn totals(&self, usage: Usage, cost_usd: Option<f64>) {
+        let process = self.process;
+        self.observers.emit(Record::Totals(observer::Totals { process, usage, cost_usd }));
+    }
+
+    /// The process has ended.
+    pub fn exited(&self, status: Option<ExitStatus>) {
+        self.observers.emit(Record::Exit(observer::Exited { process: self.process, status }));
+    }
+}
+
+impl fmt::Debug for Reporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reporter").field("process", &self.process).finish_non_exhaustive()
+    }
+}

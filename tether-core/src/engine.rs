@@ -1,0 +1,49 @@
+//! What runs a call.
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`worker`] | Launches a process, and owns it until it is retired |
+//! | [`plan`] | Picks the process and the route for a call |
+//! | [`pool`] | Keeps the processes that wait between calls |
+//! | [`call`] | Takes one call from its request to its verdict, on an [`Engine`] |
+//! | [`warming`] | Makes calls of its own, to keep a prompt cache alive |
+
+pub(crate) mod call;
+pub mod plan;
+pub(crate) mod pool;
+pub mod warming;
+pub(crate) mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use self::pool::Pool;
+use self::worker::Launcher;
+use crate::Accounts;
+use crate::spend::failover::Moves;
+
+/// What all calls of one [`Tether`](crate::Tether) share.
+pub(crate) struct Engine {
+    pub(crate) launcher: Launcher,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) parking: Parking,
+    pub(crate) accounts: Arc<dyn Accounts>,
+    pub(crate) moves: Moves,
+    /// One permit for each call that may run.
+    pub(crate) running: Semaphore,
+    /// Cancelled at shutdown, and with it every call.
+    pub(crate) closing: CancellationToken,
+}
+
+/// The settings for processes between their calls; see [`Builder`](crate::Builder).
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Parking {
+    pub(crate) keep_alive: Option<Duration>,
+    pub(crate) handoff_wait: Duration,
+    pub(crate) spares: bool,
+}

@@ -1,0 +1,191 @@
+//! One host call, from its request to its verdict, across the accounts that it may use.
+
+mod attempt;
+mod parking;
+mod probe;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::attempt::Attempt;
+pub(crate) use self::probe::{Cached, Probe, probe};
+use crate::backend::Digest;
+use crate::backend::History;
+use crate::engine::Engine;
+use crate::engine::worker::Recipe;
+use crate::spend::failover;
+use crate::{
+    Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Request,
+    Result, Setup, clock,
+};
+
+/// A request that has been checked.
+pub(crate) struct Call<'a> {
+    engine: &'a Engine,
+    setup: Arc<Setup>,
+    pub(crate) history: Arc<History>,
+    conversation: Option<Arc<str>>,
+    account: Option<Arc<str>>,
+    pub(crate) one_off: bool,
+    started: Instant,
+}
+
+/// Where a call sends its events, and how the host cancels it.
+pub(crate) struct Outlet {
+    events: mpsc::Sender<Event>,
+    pub(crate) cancel: CancellationToken,
+    notices: Vec<Notice>,
+}
+
+impl Outlet {
+    pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
+        Self { events, cancel, notices: Vec::new() }
+    }
+
+    /// Waits while the host is behind, unless it has cancelled.
+    async fn send(&mut self, event: Event) {
+        if let Event::Notice(notice) = &event {
+            if self.notices.contains(notice) {
+                return;
+            }
+            tracing::info!(kind = %notice.kind, "{notice}");
+            self.notices.push(notice.clone());
+        }
+        self.cancel.run_until_cancelled(self.events.send(event)).await;
+    }
+
+    pub(crate) async fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        for notice in notices {
+            self.send(Event::Notice(notice)).await;
+        }
+    }
+}
+
+pub(crate) fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the call was cancelled")
+}
+
+pub(crate) async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = cancel.cancelled() => Err(cancelled()),
+        outcome = work => outcome,
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(engine: &'a Engine, request: Request) -> Result<Self> {
+        let started = Instant::now();
+        let Request { setup, messages, conversation, account, one_off, notices: _ } = request;
+        setup.check()?;
+        let (setup, history) = (Arc::new(setup), Arc::new(History::new(messages)?));
+        Ok(Self { engine, setup, history, conversation, account, one_off, started })
+    }
+
+    /// Makes the call. It also gives what the reply has left in the prompt cache, if that is worth
+    /// keeping warm.
+    pub(crate) async fn answer(&self, outlet: &mut Outlet) -> Result<(Reply, Option<Cached>)> {
+        let admission = async { Ok((self.engine.running.acquire().await, self.accounts().await?)) };
+        let (_permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+        let can_move = accounts.len() > 1;
+        let mut refusals: Vec<(Arc<str>, Error)> = Vec::new();
+        for account in accounts {
+            let name = account.name.clone();
+            let is_fallback = name != selected || !refusals.is_empty();
+            let outcome = async {
+                let recipe =
+                    unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;
+                outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
+                let mut attempt = Attempt::new(self, recipe);
+                let reply = attempt.run(outlet).await?;
+                let cached = attempt.into_cached(&reply);
+                Ok((reply, cached))
+            };
+            match outcome.await {
+                Err(error) if can_move && failover::is_limit(&error) => {
+                    refusals.push((name, error))
+                }
+                // A fallback that has lost its login should not hide the other accounts.
+                Err(error) if is_fallback && error.kind() == ErrorKind::SignedOut => {
+                    refusals.push((name, error));
+                }
+                outcome => {
+                    self.engine.moves.settle(self.identity(), &selected, &name);
+                    return outcome;
+                }
+            }
+        }
+        Err(failover::none_left(&refusals, SystemTime::now()))
+    }
+
+    /// Launches a spare for the call that will follow this one's history, and waits until it is ready.
+    pub(crate) async fn prewarm(&self) -> Result<()> {
+        let history = self.history.settled(None).ok_or_else(|| {
+            Error::invalid("a history that ends in calls cannot be prewarmed; add their results")
+        })?;
+        let (_, accounts) = self.accounts().await?;
+        let account = accounts.into_iter().next().unwrap_or_default();
+        let recipe = self.engine.launcher.recipe(self.setup.clone(), account).await?;
+        let Some(failure) = self.launch_spare(&recipe, history, Cause::Prewarm, None) else {
+            return Ok(());
+        };
+        self.within(Phase::Launch, async { failure.await.map_or(Ok(()), Err) }).await
+    }
+
+    /// What tells this conversation from others, as well as that can be known.
+    pub(crate) fn identity(&self) -> Digest {
+        let key = self.conversation.as_ref().map(|key| Digest::of([key.as_bytes()]));
+        key.or(self.history.opening()).unwrap_or(self.history.end().digest)
+    }
+
+    /// The name of the selected account, and the accounts to try.
+    async fn accounts(&self) -> Result<(Arc<str>, Vec<Account>)> {
+        let selection = self.engine.accounts.select(self.account.as_deref()).await?;
+        Ok((selection.account.name.clone(), self.engine.moves.order(self.identity(), selection)))
+    }
+
+    /// Asks the guard before any process is touched, so that a parked one survives a refusal.
+    async fn admit(&self, account: Account, can_move: bool) -> Result<Recipe> {
+        let (guard, name) = (&self.engine.launcher.guard, account.name.clone());
+        let recipe = self.engine.launcher.recipe(self.setup.clone(), account);
+        // Both read files on other threads, so they can share the wait.
+        let (standing, recipe) =
+            tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
+        let (standing, now) = (standing?, SystemTime::now());
+        guard.policy.admit(&name, &standing, now)?;
+        if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
+            let message = format!("the allowance resets {}", clock::in_words(reset, now));
+            return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
+        }
+        recipe
+    }
+
+    /// Applies the idle timeout to one wait.
+    async fn within<T>(&self, phase: Phase, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = self.engine.launcher.idle_timeout;
+        tokio::time::timeout(limit, wait).await.unwrap_or_else(|_| {
+            let message = format!(
+                "nothing happened for {limit:?} in the {phase} phase; \
+                 send the call again, or raise the idle timeout"
+            );
+            Err(Error::new(ErrorKind::Timeout, message)
+                .with_phase(phase)
+                .with_remedy(Remedy::RaiseIdleTimeout))
+        })
+    }
+}
+
+fn moved(from: &str, to: &str) -> Notice {
+    let message = format!(
+        "Account {from:?} has no allowance left or no login, so the conversation moves to {to:?}, \
+         which starts with an empty prompt cache."
+    );
+    Notice::new(NoticeKind::Failover, message)
+}

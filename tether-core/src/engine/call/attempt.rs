@@ -1,0 +1,271 @@
+//! A call on one account: find a process, make the one request, and relay the reply.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::{Cached, Call, Outlet, unless_cancelled};
+use crate::backend::{Output, Staged};
+use crate::engine::worker::{Recipe, Worker};
+use crate::message::assembler::Assembler;
+use crate::observer::{Record, Requested};
+use crate::plan::{CacheState, Plan};
+use crate::{
+    Cause, Error, ErrorKind, Event, Message, Notice, NoticeKind, Phase, Reply, Result, Route,
+};
+
+pub(super) struct Attempt<'a> {
+    call: &'a Call<'a>,
+    recipe: Recipe,
+    pub(super) plan: Plan,
+    /// When the request left, or may have.
+    pub(super) requested_at: Option<Instant>,
+    latency: Option<Duration>,
+    pub(super) reply: Assembler,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(call: &'a Call<'a>, recipe: Recipe) -> Self {
+        let (plan, reply) = (Plan::import(Cause::OneOff), Assembler::default());
+        Self { call, recipe, plan, requested_at: None, latency: None, reply }
+    }
+
+    pub(super) async fn run(&mut self, outlet: &mut Outlet) -> Result<Reply> {
+        let mut parked = None;
+        if !self.call.one_off {
+            (self.plan, parked) = self.call.engine.pool.claim(self.call.wanted(&self.recipe));
+        }
+        let is_fresh = parked.is_none();
+        let mut worker = parked.unwrap_or_else(|| self.launch());
+
+        let cancel = outlet.cancel.clone();
+        let outcome = unless_cancelled(&cancel, self.exchange(&mut worker, is_fresh, outlet)).await;
+        self.record(&worker, outcome.as_ref().map(|(reply, _)| reply));
+
+        match outcome {
+            Ok((mut reply, reusable)) => {
+                self.call.park(&self.recipe, worker, &reply, reusable, self.cache());
+                outlet.notify(self.remarks(&reply.message)).await;
+                reply.notices = std::mem::take(&mut outlet.notices);
+                Ok(reply)
+            }
+            Err(error) => {
+                self.call.give_up(&self.recipe, worker, &error, self.cache());
+                Err(error.with_partial(self.reply.head().map(|_| self.reply.message())))
+            }
+        }
+    }
+
+    /// What `reply` has left in the prompt cache, unless nothing will follow.
+    pub(super) fn into_cached(self, reply: &Reply) -> Option<Cached> {
+        Some(Cached {
+            cache: self.cache().filter(|_| !self.call.one_off)?,
+            recipe: self.recipe,
+            history: self.call.history.clone(),
+            reply: reply.message.clone(),
+            conversation: self.call.conversation.clone(),
+            account: self.call.account.clone(),
+        })
+    }
+
+    /// Gives the reply, and whether the process can be used again.
+    pub(super) async fn exchange(
+        &mut self,
+        worker: &mut Worker,
+        is_fresh: bool,
+        outlet: &mut Outlet,
+    ) -> Result<(Reply, bool)> {
+        self.start(worker, is_fresh, outlet).await?;
+        let reusable = self.relay(worker, outlet).await?;
+        Ok((self.finished()?, reusable))
+    }
+
+    pub(super) fn launch(&self) -> Worker {
+        let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
+        self.call.engine.launcher.launch(&self.recipe, self.call.history.clone(), cause).0
+    }
+
+    /// Makes the request. A process from the pool that cannot is replaced by an import, once.
+    async fn start(
+        &mut self,
+        worker: &mut Worker,
+        mut is_fresh: bool,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
+        loop {
+            outlet.notify(self.call.history.notices(self.plan.route == Route::Import)).await;
+            let (cause, error) = match self.stage(worker).await {
+                Ok(Staged::Exact) => match self.request(worker).await? {
+                    Ok(()) => return Ok(()),
+                    Err(error) => (Cause::Exited, error),
+                },
+                Ok(Staged::Inexact) => {
+                    let message = "the backend cannot send this history as it is";
+                    (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
+                }
+                Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
+                Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
+            };
+            if is_fresh {
+                return Err(error);
+            }
+            is_fresh = true;
+            self.plan = Plan { cache: self.plan.cache, ..Plan::import(cause) };
+            std::mem::replace(worker, self.launch()).retire(cause);
+        }
+    }
+
+    async fn stage(&self, worker: &mut Worker) -> Result<Staged> {
+        let held = worker.holds;
+        let process = self.call.within(Phase::Launch, worker.process()).await?;
+        process.set_effort(self.call.setup.effort);
+        self.call.within(Phase::Handoff, process.stage(&self.call.history, held)).await
+    }
+
+    /// The inner error is the process's promise that no request was made.
+    async fn request(&mut self, worker: &mut Worker) -> Result<Result<()>> {
+        // A process may only now have told of the overage of its last reply.
+        let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
+        guard.policy.admit(account, &guard.seen(account), SystemTime::now())?;
+
+        let process = worker.process().await?;
+        self.requested_at = Some(Instant::now());
+        let made = self.call.within(Phase::Response, async { Ok(process.request().await) }).await?;
+        self.requested_at.take_if(|_| made.is_err());
+        Ok(made)
+    }
+
+    /// Returns whether the process can be used again.
+    async fn relay(&mut self, worker: &mut Worker, outlet: &mut Outlet) -> Result<bool> {
+        let process = worker.process().await?;
+        loop {
+            let phase = if self.latency.is_some() { Phase::Stream } else { Phase::Response };
+            let mut event = match self.call.within(phase, process.next()).await? {
+                Output::Event(event) => event,
+                Output::Progress => continue,
+                Output::End { reusable } => return Ok(reusable),
+            };
+            self.reply.push(&event)?;
+            match &mut event {
+                Event::MessageStart { model, .. } => {
+                    self.latency = Some(self.call.started.elapsed());
+                    outlet.notify(substitution(&self.call.setup.model, model)).await;
+                }
+                Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),
+                _ => {}
+            }
+            outlet.send(event).await;
+        }
+    }
+
+    fn finished(&self) -> Result<Reply> {
+        let (Some((id, model)), Some(stop)) = (self.reply.head(), self.reply.stop()) else {
+            let message = "the reply broke off before its end; send the call again";
+            return Err(Error::new(ErrorKind::Upstream, message));
+        };
+        Ok(Reply {
+            message: self.reply.message(),
+            stop: stop.clone(),
+            usage: self.reply.usage(),
+            route: self.plan.route,
+            cause: self.plan.cause,
+            id: id.clone(),
+            model: model.clone(),
+            account: self.recipe.account.name.clone(),
+            latency: self.latency.unwrap_or_default(),
+            notices: Vec::new(),
+        })
+    }
+
+    /// What the prompt cache holds of this conversation now.
+    fn cache(&self) -> Option<CacheState> {
+        let Some(touched_at) = self.requested_at.filter(|_| self.reply.head().is_some()) else {
+            return self.plan.cache;
+        };
+        let usage = self.reply.usage();
+        let lifetime = usage.cache_lifetime(self.plan.cache.map(|cache| cache.lifetime));
+        let covers = self.call.history.end();
+        Some(CacheState { covers, tokens: usage.cached(), lifetime, touched_at })
+    }
+
+    fn remarks(&self, message: &Message) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
+
+        let usage = self.reply.usage();
+        if let Some(cache) = self.plan.cache.filter(|cache| !cache.is_read_by(usage)) {
+            let (tokens, read) = (cache.tokens, usage.cache_read);
+            let message =
+                format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
+            note(NoticeKind::CacheMiss, message);
+        }
+        for call in message.calls().filter(|call| call.is_malformed()) {
+            let message = format!("The arguments of call {:?} are not a JSON object.", call.id);
+            note(NoticeKind::MalformedArguments, message);
+        }
+        let account = &self.recipe.account.name;
+        if self.call.engine.launcher.guard.seen(account).overage_at(SystemTime::now()).is_some() {
+            let message = format!(
+                "Account {account:?} is past its plan: this reply is billed as extra usage."
+            );
+            note(NoticeKind::Overage, message);
+        }
+        notices
+    }
+
+    /// The model that answered, or else the one that was asked.
+    pub(super) fn model(&self) -> Arc<str> {
+        self.reply.head().map_or(&self.call.setup.model, |(_, model)| model).clone()
+    }
+
+    fn record(&self, worker: &Worker, outcome: Result<&Reply, &Error>) {
+        if self.requested_at.is_none() {
+            return;
+        }
+        self.call.engine.launcher.observers.emit(Record::Request(Requested {
+            process: worker.id,
+            account: self.recipe.account.name.clone(),
+            model: self.model(),
+            route: self.plan.route,
+            cause: self.plan.cause,
+            usage: self.reply.usage(),
+            latency: self.latency,
+            elapsed: self.call.started.elapsed(),
+            outcome: outcome.map(|reply| reply.stop.clone()).map_err(Error::kind),
+        }));
+    }
+}
+
+/// The notice for a reply of `answered`, unless `named` is its id or an alias that can mean it.
+fn substitution(named: &str, answered: &str) -> Option<Notice> {
+    let name = named.split('[').next().unwrap_or(named).to_ascii_lowercase();
+    let is_meant = match name.strip_suffix("-latest").or(name.strip_suffix("-0")).unwrap_or(&name) {
+        family @ ("haiku" | "sonnet" | "opus" | "fable") => answered.contains(family),
+        // The service may add a date, but `claude-opus-4-1` is not `claude-opus-4`.
+        id if id.starts_with("claude-") => [id, &name]
+            .iter()
+            .filter_map(|id| answered.strip_prefix(id))
+            .any(|rest| rest.is_empty() || rest.len() == "-YYYYMMDD".len()),
+        // Such as `default`, or a cloud provider's own name for a model.
+        _ => true,
+    };
+    let message = format!("The call named {named}, but {answered:?} has answered.");
+    (!is_meant && !answered.is_empty()).then(|| Notice::new(NoticeKind::ModelSubstituted, message))
+}
+
+#[test]
+fn only_another_model_is_a_substitute() {
+    for (named, answered, is_substitute) in [
+        ("claude-haiku-4-5", "claude-haiku-4-5-20251001", false),
+        ("claude-sonnet-4-0", "claude-sonnet-4-20250514", false),
+        ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", false),
+        ("Sonnet[1m]", "claude-sonnet-5-5", false),
+        ("default", "claude-opus-5-5", false),
+        ("claude-sonnet-5", "claude-sonnet-5-5", true),
+        ("claude-opus-4-0", "claude-opus-4-1-20250805", true),
+        ("opus", "claude-sonnet-5-5", true),
+    ] {
+        assert_eq!(substitution(named, answered).is_some(), is_substitute, "{named}");
+    }
+}

@@ -1,0 +1,116 @@
+//! A request that only refreshes the prompt cache, on a process of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::Attempt;
+use super::{Call, Outlet, unless_cancelled};
+use crate::backend::History;
+use crate::engine::Engine;
+use crate::engine::worker::Recipe;
+use crate::observer::Probed;
+use crate::plan::{CacheState, Plan};
+use crate::{Cause, Error, ErrorKind, Message, Result, Usage};
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// A conversation's last call, its reply, and what they have left in the prompt cache.
+pub(crate) struct Cached {
+    pub(crate) cache: CacheState,
+    pub(crate) recipe: Recipe,
+    pub(crate) history: Arc<History>,
+    pub(crate) reply: Message,
+    pub(crate) conversation: Option<Arc<str>>,
+    /// The account that the call named.
+    pub(crate) account: Option<Arc<str>>,
+}
+
+impl Cached {
+    /// The service refreshes the longest prefix that it finds. `number` keeps that from being an
+    /// earlier probe's, which no real call can read.
+    fn probe_history(&self, number: u32) -> Result<History> {
+        let pending = format!("Still running at cache refresh {number}.");
+        let results = Message::results(self.reply.calls().map(|call| call.result(&*pending)));
+        let line = format!("This is cache refresh {number}. Call no tool, and answer only: ok");
+        let added = [self.reply.clone(), results.with(line)];
+        History::new([self.history.messages(), &added].concat())
+    }
+}
+
+/// A probe that got as far as a launch.
+pub(crate) struct Probe {
+    pub(crate) record: Probed,
+    /// When its request left, or else when it began.
+    pub(crate) started: Instant,
+    /// Its tokens, if the service answered.
+    pub(crate) usage: Option<Usage>,
+    pub(crate) outcome: Result<()>,
+}
+
+/// Sends the probe with this `number`, which should read `cache`. An error means that nothing was launched.
+pub(crate) async fn probe(
+    engine: &Engine,
+    cached: &Cached,
+    number: u32,
+    cache: CacheState,
+    cancel: &CancellationToken,
+) -> Result<Probe> {
+    let call = Call {
+        engine,
+        setup: cached.recipe.setup.clone(),
+        history: Arc::new(cached.probe_history(number)?),
+        conversation: cached.conversation.clone(),
+        account: cached.account.clone(),
+        one_off: true,
+        started: Instant::now(),
+    };
+    let deadline = call.started + TIME_LIMIT;
+    let admission = async {
+        let (_, accounts) = call.accounts().await?;
+        call.admit(accounts.into_iter().next().unwrap_or_default(), true).await
+    };
+    let recipe = before(deadline, cancel, admission).await?;
+    if let Some(cause) = recipe.signature.difference(&cached.recipe.signature) {
+        let message = format!("no probe was sent: the next call cannot read this cache ({cause})");
+        return Err(Error::invalid(message));
+    }
+
+    let mut attempt = Attempt::new(&call, recipe);
+    attempt.plan = Plan::import(Cause::Probe);
+    let mut worker = attempt.launch();
+    // No host listens. The reply is still read to its end, since the allowance comes after it.
+    let mut outlet = Outlet::new(mpsc::channel(1).0, cancel.clone());
+    let outcome = before(deadline, cancel, attempt.exchange(&mut worker, true, &mut outlet)).await;
+
+    let usage = attempt.reply.usage();
+    let record = Probed {
+        process: worker.id,
+        account: cached.recipe.account.name.clone(),
+        model: attempt.model(),
+        usage,
+        hit: cache.is_read_by(usage),
+        elapsed: call.started.elapsed(),
+        error: outcome.as_ref().err().map(Error::kind),
+    };
+    worker.retire(Cause::Probe);
+    Ok(Probe {
+        record,
+        started: attempt.requested_at.unwrap_or(call.started),
+        usage: attempt.reply.head().map(|_| usage),
+        outcome: outcome.map(drop),
+    })
+}
+
+async fn before<T>(
+    deadline: Instant,
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    timeout_at(deadline, unless_cancelled(cancel, work)).await.unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::Timeout, format!("the probe took more than {TIME_LIMIT:?}")))
+    })
+}

@@ -1,0 +1,192 @@
+//! Which process serves a call. Everything here is pure: time is an argument.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::backend::Digest;
+use crate::history::{History, Mark};
+use crate::{Block, Cause, ProcessId, Route, Usage};
+
+pub use crate::history::signature::Signature;
+
+/// What the pool knows of a process, also for a while after it is gone.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Slot {
+    /// The process.
+    pub id: ProcessId,
+    /// What it is doing.
+    pub state: State,
+    /// What it was launched with.
+    pub signature: Signature,
+    /// The end of the history that it holds.
+    pub end: Mark,
+    /// The host's key for its conversation.
+    pub conversation: Option<Arc<str>>,
+    /// When it is retired. `None` is never.
+    pub expires_at: Option<Instant>,
+    pub(crate) opening: Option<Digest>,
+    pub(crate) cache: Option<CacheState>,
+}
+
+impl Slot {
+    /// A process that holds `history` and never expires.
+    pub fn new(id: ProcessId, state: State, signature: Signature, history: &History) -> Self {
+        let (end, opening) = (history.end(), history.opening());
+        Self {
+            id,
+            state,
+            signature,
+            end,
+            conversation: None,
+            expires_at: None,
+            opening,
+            cache: None,
+        }
+    }
+
+    /// The state, with the expiry applied.
+    pub fn state_at(&self, now: Instant) -> State {
+        match self.state {
+            state if self.expires_at.is_none_or(|expiry| now < expiry) => state,
+            State::Idle | State::Spare(_) => State::Gone(Cause::Expired),
+            State::AwaitingResults => State::Gone(Cause::HandoffExpired),
+            gone @ State::Gone(_) => gone,
+        }
+    }
+}
+
+/// What a process in the pool is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// It waits for a user message.
+    Idle,
+    /// It waits for tool results.
+    AwaitingResults,
+    /// It was launched ahead of its call, for this reason.
+    Spare(Cause),
+    /// It was retired, for this reason.
+    Gone(Cause),
+}
+
+/// What the last request of a conversation left in the prompt cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct CacheState {
+    /// The end of the history that the request sent.
+    pub(crate) covers: Mark,
+    pub(crate) tokens: u64,
+    pub(crate) lifetime: Duration,
+    pub(crate) touched_at: Instant,
+}
+
+impl CacheState {
+    pub(crate) fn expires_at(&self) -> Instant {
+        self.touched_at + self.lifetime
+    }
+
+    /// Not to the token: the service rounds, and Claude Code may set its marker a block early.
+    pub(crate) fn is_read_by(&self, usage: Usage) -> bool {
+        usage.cache_read >= self.tokens - self.tokens / 10
+    }
+}
+
+/// A call, as far as the planner cares.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Wanted<'a> {
+    /// What a process must have been launched with.
+    pub signature: &'a Signature,
+    /// What the model is to see.
+    pub history: &'a History,
+    /// The host's key for the conversation.
+    pub conversation: Option<&'a str>,
+}
+
+impl<'a> Wanted<'a> {
+    /// A call with no conversation key.
+    pub fn new(signature: &'a Signature, history: &'a History) -> Self {
+        Self { signature, history, conversation: None }
+    }
+
+    fn shares_key(&self, slot: &Slot) -> bool {
+        self.conversation.is_some() && slot.conversation.as_deref() == self.conversation
+    }
+
+    fn continues(&self, slot: &Slot) -> bool {
+        slot.signature == *self.signature && self.history.since(slot.end).is_some()
+    }
+
+    /// Why `slot` cannot serve this call, if it belongs to the same conversation.
+    fn mismatch(&self, slot: &Slot) -> Option<Cause> {
+        let unkeyed = self.conversation.is_none() && slot.conversation.is_none();
+        let same_opening = slot.opening.is_some() && slot.opening == self.history.opening();
+        let related =
+            self.shares_key(slot) || (unkeyed && same_opening && self.history.has_reply());
+        related.then(|| slot.signature.difference(self.signature).unwrap_or(Cause::HistoryChanged))
+    }
+}
+
+/// The planner's decision.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The route.
+    pub route: Route,
+    /// For an import, what differed.
+    pub cause: Option<Cause>,
+    /// The process to take. An import can have one too: a spare.
+    pub process: Option<ProcessId>,
+    /// The live processes that the conversation has left behind, each with the reason.
+    pub superseded: Vec<(ProcessId, Cause)>,
+    /// The cache that this call should find.
+    pub(crate) cache: Option<CacheState>,
+}
+
+impl Plan {
+    pub(crate) fn import(cause: Cause) -> Self {
+        let (route, cause) = (Route::Import, Some(cause));
+        Self { route, cause, process: None, superseded: Vec::new(), cache: None }
+    }
+}
+
+/// Decides how to serve a call. `slots` are ordered from the least recently used.
+pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
+    let is_live = |slot: &&Slot| !matches!(slot.state_at(now), State::Gone(_));
+    let latest_first = || slots.iter().rev();
+    let continued = || latest_first().filter(|slot| wanted.continues(slot));
+    // Every conversation continues an empty history, so the loss of such a spare explains none.
+    let lost = || continued().find(|slot| slot.end.blocks > 0);
+
+    let mut plan = match continued().find(is_live).or_else(lost) {
+        Some(slot) => continue_from(slot, wanted.history, now),
+        None => {
+            let unknown =
+                if wanted.history.has_reply() { Cause::NoProcess } else { Cause::NewConversation };
+            Plan::import(latest_first().find_map(|slot| wanted.mismatch(slot)).unwrap_or(unknown))
+        }
+    };
+    // A branch or a retry still shares the prefix of an earlier request.
+    plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
+        .filter_map(|slot| slot.cache)
+        .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
+    plan.superseded = (latest_first().filter(is_live))
+        .filter(|slot| wanted.shares_key(slot) && Some(slot.id) != plan.process)
+        .filter_map(|slot| Some((slot.id, wanted.mismatch(slot)?)))
+        .collect();
+    plan
+}
+
+fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
+    let process = Some(slot.id);
+    let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
+    let warm = |route| Plan { route, cause: None, process, superseded: Vec::new(), cache: None };
+    match slot.state_at(now) {
+        State::Gone(cause) => Plan::import(cause),
+        State::Spare(cause) => Plan { process, ..Plan::import(cause) },
+        State::Idle | State::AwaitingResults if has_results => warm(Route::Handoff),
+        State::Idle | State::AwaitingResults => warm(Route::Append),
+    }
+}

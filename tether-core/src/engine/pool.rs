@@ -1,0 +1,141 @@
+//! The processes that wait between calls: idle, parked on a tool, or spare.
+//!
+//! A process that serves a call is not in the pool, so a full pool never makes a call wait.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::engine::worker::Worker;
+use crate::plan::{CacheState, Plan, Signature, Slot, State, Wanted, plan};
+use crate::{Cause, ProcessId, lock};
+
+/// How many retired processes are remembered, to name the cause of a later import.
+const REMEMBERED: usize = 64;
+
+pub(crate) struct Pool(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    capacity: usize,
+    /// From the least recently used.
+    slots: Vec<Slot>,
+    parked: HashMap<ProcessId, Parked>,
+    /// Retired once the lock is released, since that runs the observers.
+    leaving: Vec<(Worker, Cause)>,
+    closed: bool,
+}
+
+struct Parked {
+    worker: Worker,
+    expiry: Option<AbortOnDropHandle<()>>,
+}
+
+impl Pool {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self(Mutex::new(Entries { capacity, ..Entries::default() }))
+    }
+
+    /// Plans a call, and takes its process out of the pool.
+    pub(crate) fn claim(&self, wanted: Wanted<'_>) -> (Plan, Option<Worker>) {
+        self.change(|entries| {
+            let plan = plan(&entries.slots, wanted, Instant::now());
+            plan.superseded.iter().for_each(|(id, cause)| entries.retire(*id, *cause));
+            entries.slots.retain(|slot| Some(slot.id) != plan.process);
+            let parked = plan.process.and_then(|id| entries.parked.remove(&id));
+            (plan, parked.map(|parked| parked.worker))
+        })
+    }
+
+    /// Whether a spare for this call is worth a launch: none waits for it, and there is room.
+    pub(crate) fn wants_spare(&self, wanted: Wanted<'_>, may_evict: bool) -> bool {
+        self.change(|entries| {
+            let room = entries.capacity > if may_evict { 0 } else { entries.parked.len() };
+            room && !entries.closed
+                && plan(&entries.slots, wanted, Instant::now()).process.is_none()
+        })
+    }
+
+    /// Keeps `worker` until a call claims it. If `slot` says that it is gone, only that is kept.
+    pub(crate) fn park(self: &Arc<Self>, slot: Slot, worker: Worker) {
+        let expiry = slot.expires_at.map(|at| self.tidy_at(at));
+        self.change(|entries| {
+            entries.parked.insert(slot.id, Parked { worker, expiry });
+            entries.slots.push(slot);
+        });
+    }
+
+    /// A probe has refreshed `cache`. The idle processes that rely on it may live as much longer.
+    pub(crate) fn refresh(self: &Arc<Self>, of: &Signature, cache: CacheState, extends_life: bool) {
+        let relies = |slot: &&mut Slot| {
+            slot.signature == *of && slot.cache.is_some_and(|own| own.covers == cache.covers)
+        };
+        self.change(|entries| {
+            for slot in entries.slots.iter_mut().filter(relies) {
+                slot.cache = Some(cache);
+                let is_extended = extends_life && slot.state != State::AwaitingResults;
+                if let Some(parked) = entries.parked.get_mut(&slot.id).filter(|_| is_extended) {
+                    slot.expires_at = Some(cache.expires_at());
+                    parked.expiry = Some(self.tidy_at(cache.expires_at()));
+                }
+            }
+        });
+    }
+
+    pub(crate) fn close(&self) {
+        self.change(|entries| entries.closed = true);
+    }
+
+    fn tidy_at(self: &Arc<Self>, at: Instant) -> AbortOnDropHandle<()> {
+        let pool = Arc::downgrade(self);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep_until(at).await;
+            pool.upgrade().inspect(|pool| pool.change(|_| ()));
+        }))
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
+        let mut entries = lock(&self.0);
+        entries.tidy();
+        let outcome = change(&mut entries);
+        entries.tidy();
+        let leaving = std::mem::take(&mut entries.leaving);
+        drop(entries);
+        leaving.into_iter().for_each(|(worker, cause)| worker.retire(cause));
+        outcome
+    }
+}
+
+impl Entries {
+    fn tidy(&mut self) {
+        let now = Instant::now();
+        let is_over = |slot: &Slot| match (slot.state_at(now), self.parked.get_mut(&slot.id)?) {
+            (State::Gone(cause), _) => Some((slot.id, cause)),
+            _ if self.closed => Some((slot.id, Cause::Shutdown)),
+            (_, parked) => Some((slot.id, parked.worker.lost()?)),
+        };
+        let over: Vec<_> = self.slots.iter().filter_map(is_over).collect();
+        over.into_iter().for_each(|(id, cause)| self.retire(id, cause));
+
+        let live = self.slots.iter().filter(|slot| self.parked.contains_key(&slot.id));
+        let excess = self.parked.len().saturating_sub(self.capacity);
+        let evicted: Vec<_> = live.take(excess).map(|slot| slot.id).collect();
+        evicted.into_iter().for_each(|id| self.retire(id, Cause::Evicted));
+
+        let mut forgotten = (self.slots.len() - self.parked.len()).saturating_sub(REMEMBERED);
+        self.slots.retain(|slot| {
+            let forget = forgotten > 0 && !self.parked.contains_key(&slot.id);
+            forgotten -= usize::from(forget);
+            !forget
+        });
+    }
+
+    fn retire(&mut self, id: ProcessId, cause: Cause) {
+        self.leaving.extend(self.parked.remove(&id).map(|parked| (parked.worker, cause)));
+        if let Some(slot) = self.slots.iter_mut().find(|slot| slot.id == id) {
+            slot.state = State::Gone(cause);
+        }
+    }
+}

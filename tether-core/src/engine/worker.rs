@@ -1,0 +1,159 @@
+//! A process from its launch to its retirement.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tracing::Instrument;
+
+use crate::backend::{History, Identity, Launch, Mark, Process, Reporter};
+use crate::guard::Guard;
+use crate::history::signature::Signature;
+use crate::observer::{Launched, Observers, Record, Retired};
+use crate::{Account, Backend, Cause, Error, ErrorKind, ProcessId, Result, Setup, Tool};
+
+/// Everything about a launch but its history.
+#[derive(Debug, Clone)]
+pub(crate) struct Recipe {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) account: Account,
+    pub(crate) identity: Identity,
+    pub(crate) signature: Signature,
+}
+
+/// Launches processes, and connects each to the guard and the observers.
+pub(crate) struct Launcher {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) guard: Arc<Guard>,
+    pub(crate) observers: Observers,
+    pub(crate) idle_timeout: Duration,
+    /// Shutdown waits for these, and for every process.
+    pub(crate) tasks: TaskTracker,
+    pub(crate) launches: AtomicU64,
+}
+
+/// Owns a process, also while it is launching. Dropping it retires the process.
+pub(crate) struct Worker {
+    pub(crate) id: ProcessId,
+    /// The end of the history that the process holds.
+    pub(crate) holds: Mark,
+    stage: Stage,
+    cause_of_retirement: Option<Cause>,
+    observers: Observers,
+}
+
+enum Stage {
+    Launching(AbortOnDropHandle<Result<Box<dyn Process>>>),
+    Live(Box<dyn Process>),
+    Failed,
+}
+
+/// Gives a copy of the launch's error, or closes once the launch has ended in any other way.
+pub(crate) type LaunchFailure = oneshot::Receiver<Error>;
+
+impl Launcher {
+    pub(crate) async fn recipe(&self, setup: Arc<Setup>, account: Account) -> Result<Recipe> {
+        let identity = self.backend.identity(&account).await?;
+        let mut signature = Signature::new(&setup, &account, &identity);
+        if self.backend.capabilities().effort {
+            signature.ignore(Cause::EffortChanged);
+        }
+        Ok(Recipe { setup, account, identity, signature })
+    }
+
+    pub(crate) fn launch(
+        &self,
+        recipe: &Recipe,
+        history: Arc<History>,
+        cause: Cause,
+    ) -> (Worker, LaunchFailure) {
+        let Recipe { setup, account, identity, .. } = recipe.clone();
+        let reporter = Reporter {
+            process: ProcessId(self.launches.fetch_add(1, Ordering::Relaxed) + 1),
+            account: account.name.clone(),
+            guard: self.guard.clone(),
+            observers: self.observers.clone(),
+            _holds_shutdown: self.tasks.token(),
+        };
+        let idle_timeout = self.idle_timeout;
+        let (id, holds) = (reporter.process, history.end());
+        let (backend, observers) = (self.backend.clone(), self.observers.clone());
+        let (failed, failure) = oneshot::channel();
+
+        let launching = async move {
+            let started = Instant::now();
+            let (name, messages) = (account.name.clone(), history.messages().len());
+            let launch =
+                Launch { setup: setup.clone(), account, history, cause, reporter, idle_timeout };
+            let process = backend.launch(launch).await;
+            observers.emit(Record::Launch(Launched {
+                process: id,
+                cause,
+                backend: identity.backend,
+                version: identity.version,
+                account: name,
+                model: setup.model.clone(),
+                messages,
+                prompt_bytes: setup.system.len(),
+                schema_bytes: setup.tools.iter().map(size_of_tool).sum(),
+                elapsed: started.elapsed(),
+                error: process.as_ref().err().map(Error::kind),
+            }));
+            if let Err(error) = &process {
+                let copy = Error::new(error.kind(), error.to_string());
+                let _ = failed.send(copy.with_remedy(error.remedy().cloned()));
+            }
+            process
+        };
+        let span = tracing::info_span!("launch", process = id.0, %cause);
+        let stage =
+            Stage::Launching(AbortOnDropHandle::new(self.tasks.spawn(launching.instrument(span))));
+        let observers = self.observers.clone();
+        (Worker { id, holds, stage, cause_of_retirement: None, observers }, failure)
+    }
+}
+
+impl Worker {
+    /// The process, once it has launched.
+    pub(crate) async fn process(&mut self) -> Result<&mut dyn Process> {
+        if let Stage::Launching(task) = &mut self.stage {
+            let launched = task.await.map_err(|error| {
+                Error::new(ErrorKind::Protocol, format!("the backend's launch broke: {error}"))
+            });
+            self.stage = Stage::Failed;
+            self.stage = Stage::Live(launched??);
+        }
+        match &mut self.stage {
+            Stage::Live(process) => Ok(&mut **process),
+            _ => Err(Error::new(ErrorKind::Exited, "the launch failed; send the call again")),
+        }
+    }
+
+    /// Why the process is gone, if that is known without waiting.
+    pub(crate) fn lost(&mut self) -> Option<Cause> {
+        match self.process().now_or_never()? {
+            Ok(process) => (!process.is_alive()).then_some(Cause::Exited),
+            Err(_) => Some(Cause::Failed),
+        }
+    }
+
+    pub(crate) fn retire(mut self, cause: Cause) {
+        self.cause_of_retirement = Some(cause);
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let unplanned = if std::thread::panicking() { Cause::Failed } else { Cause::Shutdown };
+        let (process, cause) = (self.id, self.cause_of_retirement.unwrap_or(unplanned));
+        self.observers.emit(Record::Retire(Retired { process, cause }));
+    }
+}
+
+fn size_of_tool(tool: &Tool) -> usize {
+    tool.name.len() + tool.description.len() + tool.input_schema.to_string().len()
+}

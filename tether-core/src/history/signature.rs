@@ -1,0 +1,54 @@
+//! What a process must have been launched with to serve a call.
+
+use crate::backend::Identity;
+use crate::history::prefix::{Digest, PrefixHasher};
+use crate::{Account, Cause, Setup, Tool};
+
+/// A digest for each input of a launch, beside the cause that its change gives an import.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Signature([(Cause, Digest); 8]);
+
+impl Signature {
+    /// The inputs are destructured, so that a new field cannot be forgotten here.
+    pub fn new(setup: &Setup, account: &Account, identity: &Identity) -> Self {
+        let Setup { model, system, tools, thinking, thinking_display, effort, max_tokens } = setup;
+        let Account { name, profile } = account;
+        let Identity { backend, version, configuration } = identity;
+        let text = |text: &str| Digest::of([text.as_bytes()]);
+        Self([
+            (Cause::AccountChanged, text(&format!("{name:?} {profile:?}"))),
+            (Cause::BackendChanged, text(&format!("{backend:?} {version:?} {configuration}"))),
+            (Cause::ModelChanged, text(model)),
+            (Cause::ToolsChanged, digest_of(tools)),
+            (Cause::SystemChanged, text(system)),
+            (Cause::ThinkingChanged, text(&format!("{thinking:?} {thinking_display:?}"))),
+            (Cause::EffortChanged, text(&format!("{effort:?}"))),
+            (Cause::MaxTokensChanged, text(&format!("{max_tokens:?}"))),
+        ])
+    }
+
+    /// Leaves out the input whose change is `cause`, since a live process can be told of it.
+    pub(crate) fn ignore(&mut self, cause: Cause) {
+        for (_, digest) in self.0.iter_mut().filter(|(input, _)| *input == cause) {
+            *digest = Digest::of([]);
+        }
+    }
+
+    /// The first input that differs, if any does.
+    pub fn difference(&self, other: &Self) -> Option<Cause> {
+        self.0.iter().zip(&other.0).find(|(own, other)| own != other).map(|((cause, _), _)| *cause)
+    }
+}
+
+/// Claude Code sorts the tools by name, so their order is not content.
+fn digest_of(tools: &[Tool]) -> Digest {
+    let mut sorted: Vec<_> = tools.iter().collect();
+    sorted.sort_by_key(|tool| &tool.name);
+    let mut hasher = PrefixHasher::default();
+    for Tool { name, description, input_schema } in sorted {
+        hasher.bytes(name.as_bytes());
+        hasher.bytes(description.as_bytes());
+        hasher.json(input_schema);
+    }
+    hasher.digest()
+}

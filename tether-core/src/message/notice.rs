@@ -1,0 +1,67 @@
+//! What a host should know about a call that did not fail for it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::Remedy;
+
+named! {
+    /// What a [`Notice`] is about.
+    pub enum NoticeKind {
+        /// An option of the request has no effect.
+        OptionIgnored = "option_ignored",
+        /// The model gets something in another form than the host sent it.
+        InputAdjusted = "input_adjusted",
+        /// The model wrote arguments that are not a JSON object.
+        MalformedArguments = "malformed_arguments",
+        /// Inherited environment variables were kept from Claude Code.
+        EnvironmentWithheld = "environment_withheld",
+        /// Claude Code is newer than any version that tether was tested with.
+        UntestedVersion = "untested_version",
+        /// A request that should have read the prompt cache did not.
+        CacheMiss = "cache_miss",
+        /// The reply was billed beyond the plan.
+        Overage = "overage",
+        /// The call moved to another account.
+        Failover = "failover",
+        /// Another model has answered than the one that was named.
+        ModelSubstituted = "model_substituted",
+        /// The model did not get some earlier thinking, since what came before it has changed.
+        ThinkingDropped = "thinking_dropped",
+        /// An organisation's policy changes the call, or a setting of the user's does not reach it.
+        ClaudeSettings = "claude_settings",
+    }
+}
+
+/// A remark for the host's user or log. It never reaches the model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// What it is about.
+    pub kind: NoticeKind,
+    /// One or two sentences, without any text of the conversation.
+    pub message: String,
+    /// What the user can do about it, if that takes a setting or a command of the host's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
+}
+
+impl Notice {
+    /// A notice of this kind.
+    pub fn new(kind: NoticeKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), remedy: None }
+    }
+
+    /// Adds what the user can do about it.
+    #[must_use]
+    pub fn with_remedy(self, remedy: Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,60 @@
+//! How the calls of a session went.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+
+use tether_core::{Cause, Reply, Route, Usage};
+
+use crate::call::Purpose;
+use crate::status::{percent, words};
+
+const RECENT_IMPORTS: usize = 5;
+
+#[derive(Debug, Default)]
+pub(crate) struct Activity {
+    /// The last turn's account, model, route and cache share.
+    last: Option<String>,
+    routes: BTreeMap<Route, u64>,
+    asides: u64,
+    input: Usage,
+    /// The latest first.
+    causes: VecDeque<Cause>,
+}
+
+impl Activity {
+    pub(crate) fn note(&mut self, reply: &Reply, purpose: Purpose) {
+        if purpose == Purpose::Aside {
+            self.asides += 1;
+            return;
+        }
+        let Reply { route, cause, usage, model, account, latency, .. } = reply;
+        let (latency, share) = (latency.as_millis(), share(usage));
+        self.last = Some(format!("{route} · {latency} ms · {share} · {model} on {account:?}"));
+        *self.routes.entry(*route).or_default() += 1;
+        self.input.input = self.input.input.saturating_add(usage.input);
+        self.input.cache_read = self.input.cache_read.saturating_add(usage.cache_read);
+        self.input.cache_write = self.input.cache_write.saturating_add(usage.cache_write);
+        if let Some(cause) = cause {
+            self.causes.truncate(RECENT_IMPORTS - 1);
+            self.causes.push_front(*cause);
+        }
+    }
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(last) = &self.last else { return f.write_str("Last turn none yet") };
+        let routes = self.routes.iter().map(|(route, count)| format!("{count} {route}"));
+        let asides = (self.asides > 0).then(|| format!("{} one-off", self.asides));
+        let calls: Vec<_> = routes.chain(asides).collect();
+        let causes: Vec<_> = self.causes.iter().map(|cause| words(cause.as_str())).collect();
+        writeln!(f, "Last turn {last}")?;
+        writeln!(f, "All calls {} · {}", calls.join(", "), share(&self.input))?;
+        write!(f, "Imports   {} (latest first)", causes.join(", "))
+    }
+}
+
+fn share(usage: &Usage) -> String {
+    let share = percent(usage.cache_share().unwrap_or_default());
+    format!("{share} of {} tokens from cache", usage.total_input())
+}
