@@ -1,8 +1,9 @@
 //! Whether a request of the UI is the one that the host has asked for.
 
 use tether_claude::fidelity::is_same_when_rounded;
-use tether_claude::lines;
-use tether_core::backend::History;
+use tether_claude::tools::{split_results, survives_live};
+use tether_claude::{Bookkeeper, lines};
+use tether_core::backend::{History, Mark};
 use tether_core::{Block, Json, Message, Role, Setup};
 
 const REMINDER: &str = "<system-reminder>";
@@ -24,8 +25,8 @@ impl Sent {
         lines::parse(body).ok().map(Self)
     }
 
-    /// Whether it is a turn on the host's prompt. The UI also has errands of its own, such as a
-    /// request for one token that only reads the allowance.
+    /// Whether it is a turn on the host's prompt. The UI also has requests of its own, such as
+    /// one for a single token that only reads the allowance.
     pub(crate) fn is_turn(&self, setup: &Setup) -> bool {
         let mut prompts = self.list("system").iter().filter_map(|block| block.str("text"));
         self.0.get("stream").and_then(Json::as_bool) == Some(true)
@@ -129,6 +130,32 @@ fn is_same_output(hosts: &[Block], got: &[Block], notes: &mut Vec<String>) -> bo
     });
     notes.extend(added.into_iter().map(str::to_owned));
     is_kept
+}
+
+/// Whether a live UI can be expected to make the request that an import would make.
+pub(crate) fn can_take(books: &Bookkeeper, history: &History, held: Mark) -> bool {
+    let Some(new) = history.since(held) else { return false };
+    let (results, words) = split_results(new);
+    // The UI would copy the text of a failed call into a log in the user's cache folder.
+    let has_failed = |block: &Block| matches!(block, Block::ToolResult(result) if result.is_error);
+    // An MCP prompt carries nothing else unaltered.
+    let is_plain = |block: &Block| matches!(block, Block::Text(text) if text.extra.is_null());
+    let mut before = history.unanswered().iter().rev().skip(new.len());
+    let opens_the_words = before.all(|block| matches!(block, Block::ToolResult(_)));
+
+    // Words that have gone out in an import are cached without the preface that they would get now.
+    let (import, last) = (&books.import, history.messages().len().saturating_sub(1));
+    let inside_words = history.marks().take(words.len());
+    let mut requested =
+        inside_words.filter_map(|mark| import.store.at(&import.model, history, mark));
+    let keeps_the_cache = books.tracker.has_preface()
+        || requested.next().is_none_or(|notes| {
+            notes.iter().any(|note| note.after == last && note.as_preface().is_some())
+        });
+    results.iter().all(|block| survives_live(block) && !has_failed(block))
+        && words.iter().all(is_plain)
+        && opens_the_words
+        && keeps_the_cache
 }
 
 #[cfg(test)]

@@ -22,16 +22,16 @@
 mod allowance;
 mod command;
 mod endpoint;
+mod fetch;
 mod hold;
 mod inspect;
-mod journal;
-mod link;
+mod io;
+mod machine;
+mod mcp;
 mod policy;
-mod relay;
 mod screen;
-mod session;
-mod start;
 mod terminal;
+mod transcript;
 mod upstream;
 
 use std::path::Path;
@@ -105,7 +105,7 @@ impl Backend for TuiBackend {
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         let cli = self.locate().await?;
         let policy = self.policies.of(&self.claude, &launch.account).await?;
-        let start = start::Start { backend: self.clone(), cli, launch, policy };
-        owner::launch(|channels| session::run(start, channels)).await
+        let launching = io::Launching { backend: self.clone(), cli, launch, policy };
+        owner::launch(|channels| launching.run(channels)).await
     }
 }

@@ -6,7 +6,7 @@ use tether_core::{Account, Error, ErrorKind, Remedy};
 const MAX_EXCERPT_CHARS: usize = 500;
 
 /// The rows of the terminal.
-#[derive(Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Screen(pub(crate) Vec<String>);
 
 /// A question at which the UI has stopped.

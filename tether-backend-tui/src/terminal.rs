@@ -1,8 +1,7 @@
 //! The UI's process and its pseudo-terminal.
 
 use std::io;
-use std::process::{Command, ExitStatus};
-use std::time::Duration;
+use std::process::Command;
 
 use pty_process::{OwnedReadPty, OwnedWritePty, Size};
 use tether_claude::child::{self, Child};
@@ -14,12 +13,10 @@ use crate::screen::Screen;
 
 const ROWS: u16 = 40;
 const COLUMNS: u16 = 120;
-/// How long the UI may take to end by itself.
-const GRACE: Duration = Duration::from_secs(2);
 
 /// Dropping it kills the process group.
 pub(crate) struct Terminal {
-    child: Child,
+    pub(crate) child: Child,
     keyboard: OwnedWritePty,
     display: watch::Receiver<vt100::Parser>,
 }
@@ -56,20 +53,6 @@ impl Terminal {
     /// Waits until the process has ended. It is safe to use in `select!`.
     pub(crate) async fn closed(&mut self) {
         while self.display.changed().await.is_ok() {}
-    }
-
-    pub(crate) async fn explain_exit(&mut self) -> Error {
-        self.child.explain_exit().await
-    }
-
-    pub(crate) fn kill(&mut self) {
-        self.child.kill();
-    }
-
-    pub(crate) async fn close(&mut self) -> Option<ExitStatus> {
-        self.child.terminate();
-        let _ = tokio::time::timeout(GRACE, self.closed()).await;
-        self.child.reap().await
     }
 }
 

@@ -34,7 +34,7 @@ pub use import::{Import, notes, transcript};
 #[cfg(feature = "manage")]
 pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
 pub use notes::NoteTracker;
-pub use process::bookkeeper::Disclosures;
+pub use process::bookkeeper::Bookkeeper;
 pub use process::{child, lines, mcp, owner};
 pub use request::{fidelity, options, tools};
 pub use semver::Version;

@@ -1,5 +1,7 @@
 //! A process that speaks Claude Code's stream-json, be it the CLI itself or a bridge to it.
 //!
+//! `wire` has the frames, `machine` the protocol, and `io` the loop that connects the two to a process.
+//!
 //! # One call, one request
 //!
 //! With `--max-turns 1` the CLI takes tool results and then stops, and an empty user message makes
@@ -14,23 +16,22 @@
 //! is left out where it could show nothing new: the import replays notes, and the same CLI has
 //! already held its brake and taken the same tools.
 
-mod frame;
-mod handshake;
-mod link;
-mod session;
+mod io;
+mod machine;
+pub(crate) mod wire;
 
 use std::process::Command;
 
 use tether_core::Result;
 use tether_core::backend::{Launch, Process};
 
-use crate::owner::{self, Channels};
-use crate::{Claude, Import};
+use self::machine::{BRAKE_OFF, BRAKE_ON};
+use crate::{Claude, Import, owner};
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
 pub fn environment(import: &Import) -> [(&'static str, &'static str); 2] {
-    let brake = if import.needs_rehearsal { link::BRAKE_ON } else { link::BRAKE_OFF };
-    [(link::BRAKE, brake), ("CLAUDE_CODE_EAGER_FLUSH", "1")]
+    let brake = if import.needs_rehearsal { BRAKE_ON } else { BRAKE_OFF };
+    [("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", brake), ("CLAUDE_CODE_EAGER_FLUSH", "1")]
 }
 
 /// Launches the process that `command` describes. That closure runs on the process's own thread,
@@ -43,10 +44,6 @@ pub async fn launch(
 ) -> Result<Box<dyn Process>> {
     let cli = claude.locate().await?;
     claude.pending_notes().wait().await;
-    let claude = claude.clone();
-    owner::launch(move |Channels { ready, orders, outputs, effort, retired }| {
-        let start = handshake::Start { claude, backend, cli, launch, retired };
-        start.run(command, ready, orders, outputs, effort)
-    })
-    .await
+    let launching = io::Launching { claude: claude.clone(), backend, cli, launch, command };
+    owner::launch(move |channels| launching.run(channels)).await
 }

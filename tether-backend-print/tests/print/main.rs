@@ -6,6 +6,7 @@ mod faults;
 mod notes;
 mod options;
 mod probe;
+mod record;
 
 use tether_backend_print::{Config, PrintBackend};
 use tether_core::{Message, Request, Tether};

@@ -16,7 +16,7 @@ async fn trust_is_only_granted_when_asked_for() {
     let fixture = Fixture::new().await;
     let config = fixture.config().working_dir(fixture.sandbox.tmp());
     let message = fixture.refusal(config.clone(), ErrorKind::NeedsTrust).await;
-    assert!(message.contains("--trust-working-dir"), "{message}");
+    assert!(message.contains("let tether accept"), "{message}");
 
     let tether = Tether::new(TuiBackend::with_config(config).trust_working_dir(true));
     tether.complete(hello()).await.unwrap();

@@ -4,7 +4,6 @@ use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use serde_json::json;
 use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result, private};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::process::Child;
@@ -13,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::cli::claude::unblock;
 use crate::lines::{self, Line, Lines};
+use crate::stream::wire::{Control, Frame, Outgoing, Response};
 use crate::{Claude, child};
 
 /// How long an invocation may take that waits for no person.
@@ -62,7 +62,7 @@ impl Claude {
         purpose: &str,
         account: &Account,
         model: Option<&str>,
-        request: serde_json::Value,
+        request: Control,
     ) -> Result<Json> {
         let mut command = self.subcommand(account).await?;
         command
@@ -71,8 +71,8 @@ impl Claude {
             .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
             .args(model.map(|model| format!("--model={model}")));
         let mut invocation = Invocation::start(command)?;
-        let frame = json!({ "type": "control_request", "request_id": "1", "request": request });
-        invocation.send(&frame.to_string()).await;
+        let frame = Outgoing::ControlRequest { request_id: "1".into(), request };
+        invocation.send(&serde_json::json!(frame).to_string()).await;
         let answer =
             promptly(&format!("asking Claude Code to {purpose}"), invocation.answer(purpose)).await;
         invocation.stop().await;
@@ -126,11 +126,17 @@ impl Invocation {
         let fault = loop {
             match self.next().await? {
                 Printed::Stdout(line) => {
-                    let frame = lines::parse(line.as_bytes()).unwrap_or_default();
-                    let Some(answer) = frame.get("response") else { continue };
-                    match answer.get("response") {
-                        Some(response) => return Ok(response.clone()),
-                        None => break format!("{:?}", answer.str("error").unwrap_or_default()),
+                    let Ok(Frame::ControlResponse { response }) = lines::parse_as(line.as_bytes())
+                    else {
+                        continue;
+                    };
+                    match response {
+                        Response::Success { response, .. } => {
+                            return Ok(response.unwrap_or_default());
+                        }
+                        Response::Error { error, .. } => {
+                            break format!("{:?}", error.unwrap_or_default());
+                        }
                     }
                 }
                 Printed::Exit(status) => break self.explain(status),

@@ -7,11 +7,11 @@ use std::fs;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
 use tether_core::{Account, Json, Result};
 
 use crate::Claude;
 use crate::cli::environment;
+use crate::stream::wire::{Control, Settings, SettingsSource};
 
 const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 const MODEL_SETTINGS: [&str; 3] = ["availableModels", "fallbackModel", "modelOverrides"];
@@ -28,17 +28,15 @@ pub struct Policy {
 impl Policy {
     /// Starts the CLI to ask. It makes no model request.
     pub async fn of(claude: &Claude, account: &Account) -> Result<Self> {
-        let request = json!({ "subtype": "get_settings" });
-        Ok(Self::read(&claude.inquire("read its settings", account, None, request).await?))
+        let answer =
+            claude.inquire("read its settings", account, None, Control::GetSettings).await?;
+        Ok(Self::read(&answer.decode().unwrap_or_default()))
     }
 
-    /// Reads the CLI's answer to `get_settings`.
-    pub(crate) fn read(answer: &Json) -> Self {
-        let mut sources = answer.get("sources").and_then(Json::as_array).into_iter().flatten();
-        let source = sources.find(|source| source.str("source") == Some("policySettings"));
-        let Some(settings) = source.and_then(|source| source.get("settings")) else {
-            return Self::default();
-        };
+    pub(crate) fn read(answer: &Settings) -> Self {
+        let managed =
+            answer.sources.iter().find(|it| it.source.as_deref() == Some("policySettings"));
+        let Some(SettingsSource { settings, .. }) = managed else { return Self::default() };
         let names =
             |key| settings.get(key).into_iter().flat_map(Json::fields).map(|(name, _)| name);
         let set = |keys: &[&'static str]| -> Vec<_> {
@@ -59,9 +57,8 @@ impl Policy {
             let names = names.join(", ");
             format!("Your organisation's managed settings {effect} ({}).", names.escape_debug())
         });
-        // An older CLI does not say where they come from.
         let is_served = settings.fields().next().is_some()
-            && answer.str("served_settings_state").is_none_or(|state| state == "ok");
+            && answer.served_settings_state.as_deref().is_none_or(|state| state == "ok");
         Self { findings: findings.collect(), is_served }
     }
 

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::json;
 use tether_core::{Account, Json, Result};
 
 use crate::Claude;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
+use crate::stream::wire::Control;
 
 const PURPOSE: &str = "list its models";
 
@@ -52,7 +52,7 @@ pub struct Model {
 /// Lists the models. This starts the CLI once for each, and makes no model request.
 pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     let greeting =
-        claude.inquire(PURPOSE, account, None, json!({ "subtype": "initialize" })).await?;
+        claude.inquire(PURPOSE, account, None, Control::Initialize { host: None }).await?;
     let offered = greeting.get("models").and_then(Json::as_array).unwrap_or_default();
     let mut models: Vec<_> = offered.iter().filter_map(Model::offered).collect();
 
@@ -62,7 +62,7 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     for model in &mut models {
         let id = model.id.as_ref().unwrap_or(&model.name);
         if !windows.contains_key(id) {
-            let request = json!({ "subtype": "get_context_usage", "detail": "summary" });
+            let request = Control::GetContextUsage { detail: "summary" };
             let usage =
                 claude.inquire(PURPOSE, account, Some(id), request).await.unwrap_or_default();
             windows.insert(id.clone(), usage.get("rawMaxTokens").and_then(Json::as_u64));

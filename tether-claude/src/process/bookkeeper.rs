@@ -1,57 +1,106 @@
-//! What the host has yet to be told about the requests of one process.
+//! What each request of a process leaves to do: its notes to keep, and its notices to give.
 
-use tether_core::backend::History;
-use tether_core::{Effort, Notice, NoticeKind};
+use tether_core::backend::{Assembler, History};
+use tether_core::{Effort, Event, Json, Notice, NoticeKind, Result};
 
-use crate::options::effort_notice;
+use crate::options::{effort_notice, unwanted_thinking};
 use crate::tools::Toolset;
-use crate::{Claude, Import, Policy, fidelity};
+use crate::{Import, Mode, NoteTracker, Policy, fidelity};
 
-/// The notices of one process. Each goes out with the first request that it is true of.
+/// The records of one process. A notice goes out with the first request that it is true of.
 #[derive(Debug)]
-pub struct Disclosures {
-    claude: Claude,
+#[non_exhaustive]
+pub struct Bookkeeper {
+    /// Its notes.
+    pub tracker: NoteTracker,
+    tools: Toolset,
     pending: Vec<Notice>,
-    /// Those that a host needs only once, whatever the process.
-    of_the_host: Vec<Notice>,
-    /// How many messages have been looked through.
+    /// What an organisation's policy changes. A host needs that only once, whatever the process.
+    policy: Vec<String>,
+    /// How many messages have been looked through for what the CLI alters.
     examined: usize,
     about_effort: Option<Notice>,
+    /// What it was started from.
+    pub import: Import,
 }
 
-impl Disclosures {
-    /// Starts with what holds for every request of `import`.
-    pub fn new(import: &Import, tools: &Toolset, policy: &Policy) -> Self {
-        let mut pending = import.tuning.notices.clone();
-        pending.extend(tools.notices());
-        let settings = policy.findings().iter().chain(&import.bypassed_proxy);
-        let of_the_host = settings.map(|it| Notice::new(NoticeKind::ClaudeSettings, it)).collect();
-        let claude = import.claude.clone();
-        Self { claude, pending, of_the_host, examined: 0, about_effort: None }
+impl Bookkeeper {
+    /// Fails if the tools cannot be offered in this `mode`.
+    pub fn new(import: Import, mode: Mode) -> Result<Self> {
+        let (tracker, tools) =
+            (NoteTracker::new(&import), Toolset::new(&import.launch.setup.tools, mode)?);
+        let (pending, policy) = Default::default();
+        Ok(Self { tracker, tools, pending, policy, examined: 0, about_effort: None, import })
     }
 
-    /// Adds one for the next request.
-    pub fn push(&mut self, notice: Notice) {
+    /// The host's tools.
+    pub fn tools(&self) -> &Toolset {
+        &self.tools
+    }
+
+    /// Whether the process has made a request.
+    pub fn has_requested(&self) -> bool {
+        self.examined > 0
+    }
+
+    /// Adds a notice for the next request.
+    pub fn disclose(&mut self, notice: Notice) {
         self.pending.push(notice);
     }
 
-    /// The next request was to have the effort `wanted`, and has `level`.
-    pub fn effort(&mut self, import: &Import, wanted: Option<Effort>, level: Option<&str>) {
-        let notice = effort_notice(wanted, level, &import.model);
-        if notice != self.about_effort {
-            self.pending.extend(notice.clone());
-            self.about_effort = notice;
-        }
+    /// Adds the policy that the process runs under.
+    pub fn disclose_policy(&mut self, policy: &Policy) {
+        self.policy = policy.findings().to_vec();
     }
 
-    /// The notices for the request of `history`.
-    pub fn take(&mut self, import: &Import, history: &History) -> Vec<Notice> {
-        let mut notices = self.claude.first_notices(&import.cli);
-        notices.extend(self.of_the_host.drain(..).filter(|notice| self.claude.is_news(notice)));
+    /// The request for `history` is made. It was to have the effort `wanted`, and has `level`.
+    /// Returns its notices.
+    pub fn request(
+        &mut self,
+        history: &History,
+        wanted: Option<Effort>,
+        level: Option<&str>,
+    ) -> Vec<Notice> {
+        let import = &self.import;
+        if let Some(level) = level {
+            self.tracker.effort(import, level);
+        }
+        self.tracker.request(import, history);
+
+        let mut notices = import.claude.first_notices(&import.cli);
+        if !self.has_requested() {
+            let settings = self.policy.iter().chain(&import.bypassed_proxy);
+            let settings = settings.map(|finding| Notice::new(NoticeKind::ClaudeSettings, finding));
+            notices.extend(settings.filter(|notice| import.claude.is_news(notice)));
+            notices.extend(import.tuning.notices.iter().cloned().chain(self.tools.notices()));
+        }
         notices.append(&mut self.pending);
+        let about_effort = effort_notice(wanted, level, &import.model);
+        if about_effort != self.about_effort {
+            notices.extend(about_effort.clone());
+            self.about_effort = about_effort;
+        }
         let examined = std::mem::replace(&mut self.examined, history.messages().len());
         let new = history.messages().get(examined..).unwrap_or_default();
         notices.extend(fidelity::notices(new, &import.cli));
         notices
+    }
+
+    /// What the host gets for an `event`, which was read from `json` and has just been added to
+    /// `reply`: any notices, and then the event under the host's tool names.
+    pub fn relay(
+        &mut self,
+        mut event: Event,
+        json: &Json,
+        reply: &Assembler,
+    ) -> impl Iterator<Item = Event> + use<> {
+        let import = &self.import;
+        let notices = [
+            self.tracker.dropped_thinking(import, json),
+            unwanted_thinking(&event, &import.launch.setup, &import.model),
+        ];
+        self.tracker.follow(import, &event, reply);
+        self.tools.restore_name(&mut event);
+        notices.into_iter().flatten().map(Event::Notice).chain([event])
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use serde::de::DeserializeOwned;
 use tether_core::Json;
 use tether_core::limits::MAX_LINE_BYTES;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -62,6 +63,11 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 /// Parses a line. JavaScript writes half of a surrogate pair where it has cut a string; that
 /// becomes U+FFFD.
 pub fn parse(line: &[u8]) -> serde_json::Result<Json> {
+    parse_as(line)
+}
+
+/// [`parse`], to any type.
+pub fn parse_as<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_lone_surrogates(line)))
 }
 

@@ -1,13 +1,19 @@
 //! A [`Process`] whose work is done by the thread that owns the child.
 
-use std::sync::Arc;
+mod responder;
 
-use tether_core::backend::{History, Mark, Output, Process, Staged, async_trait};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tether_core::backend::{History, Launch, Mark, Output, Process, Staged, async_trait};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Effort, Error, ErrorKind, Result};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::responder::{Answer, Demand, Owed, Responder};
 use crate::child;
 
 /// Room for the largest reply. The CLI is never kept waiting: it would go on unwatched.
@@ -106,6 +112,39 @@ impl Process for Handle {
     fn is_alive(&self) -> bool {
         !self.orders.is_closed()
     }
+}
+
+/// The timer for a state machine's deadline, which is cheap to move.
+#[derive(Debug)]
+pub struct Alarm(Pin<Box<Sleep>>);
+
+impl Alarm {
+    /// Call it on a runtime.
+    #[expect(clippy::new_without_default, reason = "it needs a runtime")]
+    pub fn new() -> Self {
+        Self(Box::pin(tokio::time::sleep(Duration::ZERO)))
+    }
+
+    /// Waits until `deadline`, or for good.
+    pub async fn at(&mut self, deadline: Option<Instant>) {
+        let Some(deadline) = deadline else { return std::future::pending().await };
+        self.0.as_mut().reset(deadline.into());
+        self.0.as_mut().await;
+    }
+}
+
+/// How long the CLI may be silent. Core gives up a moment sooner, and can then name the phase.
+pub fn patience(launch: &Launch) -> Duration {
+    const A_YEAR: Duration = Duration::from_hours(365 * 24);
+    launch.idle_timeout.min(A_YEAR) + Duration::from_secs(5)
+}
+
+/// The error for a process that has been silent for this long.
+pub fn stalled(time: Duration) -> Error {
+    Error::new(
+        ErrorKind::Timeout,
+        format!("Claude Code did nothing for {time:?}; send the call again"),
+    )
 }
 
 /// The error for a process that is no longer there.

@@ -60,7 +60,7 @@ pub(crate) fn check_descriptions(tools: &[Tool], version: &Version) -> Result<()
 }
 
 /// The tools of one process.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Toolset {
     tools: Vec<Tool>,
     mode: Mode,

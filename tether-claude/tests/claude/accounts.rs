@@ -214,7 +214,7 @@ async fn the_doctor_finds_twins_and_left_over_profiles() {
     let warnings = report.checks.iter().filter(|check| check.verdict == Verdict::Warning);
     let warnings: Vec<_> = warnings.map(|check| check.message.as_str()).collect();
     let [no_login, twins, left_over] = warnings[..] else { panic!("{report}") };
-    assert!(report.is_healthy() && no_login.contains("login default"), "{report}");
+    assert!(report.is_healthy() && no_login.contains("\"default\" has no login"), "{report}");
     assert!(
         twins.contains(r#""work" and "twin""#) && left_over.contains("--purge gone"),
         "{report}"

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tether_claude::{CEILING, Claude, Config, FLOOR};
+use tether_core::Remedy;
 use tether_core::{ErrorKind, NoticeKind};
 
 /// Installs a program that only answers `--version`, and logs that it was asked.
@@ -63,13 +64,12 @@ async fn the_gate_has_a_floor_and_in_strict_mode_a_ceiling() {
 async fn the_remedy_is_one_that_changes_which_cli_runs() {
     let dir = TempDir::new().unwrap();
     let own = dir.path().join("home/cli/current/node_modules/.bin");
-    let refusal = async |config| Claude::new(config).locate().await.unwrap_err().to_string();
+    let refusal = async |config| Claude::new(config).locate().await.unwrap_err().remedy().cloned();
     for answer in [None, Some("2.0.0"), Some("broken")] {
         let path = answer.map_or(own.join("claude"), |answer| install(&own, answer));
         let (found, named) =
             (refusal(config(&dir)).await, refusal(config(&dir).claude(path)).await);
-        assert!(found.contains("; run `tether cli install`") && !found.contains("npm"), "{found}");
-        assert!(named.contains("leave it out and run `tether cli install`"), "{named}");
+        assert_eq!((found, named), (Some(Remedy::InstallCli), Some(Remedy::NameCli)));
     }
 }
 

@@ -69,7 +69,7 @@ impl NoteTracker {
 
     /// The staged request has this effort. The CLI marks each change in the prefix, if the model
     /// takes that.
-    pub fn effort(&mut self, import: &Import, level: &str) {
+    pub(crate) fn effort(&mut self, import: &Import, level: &str) {
         if !Generation::of(&import.model).is_some_and(Generation::binds_thinking) {
             return;
         }
@@ -90,7 +90,7 @@ impl NoteTracker {
 
     /// The notice for the thinking that the service has left out, according to this stream event.
     /// It does so on every later request too, and the host is told only once.
-    pub fn dropped_thinking(&mut self, import: &Import, event: &Json) -> Option<Notice> {
+    pub(crate) fn dropped_thinking(&mut self, import: &Import, event: &Json) -> Option<Notice> {
         let changes = event.get("message")?.get("input_transformations")?.as_array()?;
         let dropped = changes.iter().filter(|it| it.str("type") == Some("thinking_dropped"));
         let paths: Vec<_> = dropped.filter_map(|change| change.str("path")).collect();
@@ -150,7 +150,7 @@ impl NoteTracker {
 
     /// Follows the `reply` to the last request, which has just taken `event`. Once it is whole, the
     /// notes have to last; and once its thinking is, since a host may keep that of a broken reply.
-    pub fn follow(&mut self, import: &Import, event: &Event, reply: &Assembler) {
+    pub(crate) fn follow(&mut self, import: &Import, event: &Event, reply: &Assembler) {
         let (Some(request), Event::BlockStop { index: 0 } | Event::MessageStop) =
             (&mut self.requested, event)
         else {

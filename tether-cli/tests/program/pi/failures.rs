@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tether_core::{Error, ErrorKind, clock};
-use tether_pi::{Failure, Extension};
+use tether_pi::{Extension, Failure};
 use tether_testkit::upstream::{Gate, Response};
 
 use super::driver::{NEWEST, Pi};

@@ -8,12 +8,12 @@ use tether_claude::lines;
 use tether_core::Json;
 use tether_core::limits::MAX_LINE_BYTES;
 
-pub(crate) struct Journal {
+pub(crate) struct Tail {
     file: File,
     unfinished: Vec<u8>,
 }
 
-impl Journal {
+impl Tail {
     /// Starts after what the transcript holds now.
     pub(crate) fn open(transcript: &Path) -> io::Result<Self> {
         let mut file = File::open(transcript)?;

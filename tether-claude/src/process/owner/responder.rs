@@ -1,0 +1,175 @@
+//! The owner's side of its exchange with core, in the terms of a state machine.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use tether_core::backend::{History, Mark, Output, Reporter, Staged};
+use tether_core::{Allowance, Effort, Error, Event, Result};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Channels, Order, gone};
+
+/// An [`Order`], without the channel for its answer.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Demand {
+    /// Bring the process up to `history`, and give [`Answer::Staged`].
+    Stage {
+        /// What the request is for.
+        history: Arc<History>,
+        /// How much of it the process holds.
+        held: Mark,
+    },
+    /// Make the request. Give [`Answer::Requested`] and, unless that fails, [`Answer::Ended`].
+    Request,
+    /// End the process.
+    Retire,
+}
+
+/// The outcome of a step.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Answer {
+    /// Of the launch.
+    Launched(Result<()>),
+    /// Of staging.
+    Staged(Result<Staged>),
+    /// Of making the request. An error promises that none was made.
+    Requested(Result<()>),
+    /// Of the reply: whether the process can be used again.
+    Ended(Result<bool>),
+}
+
+/// The [`Answer`] that core is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Owed {
+    /// [`Answer::Launched`].
+    Launch,
+    /// [`Answer::Staged`].
+    Stage,
+    /// [`Answer::Requested`].
+    Request,
+    /// [`Answer::Ended`].
+    Reply,
+}
+
+impl Owed {
+    /// That answer, as a failure.
+    pub fn fail(self, error: Error) -> Answer {
+        match self {
+            Self::Launch => Answer::Launched(Err(error)),
+            Self::Stage => Answer::Staged(Err(error)),
+            Self::Request => Answer::Requested(Err(error)),
+            Self::Reply => Answer::Ended(Err(error)),
+        }
+    }
+}
+
+/// Takes core's orders, and routes each answer to the one that waits for it.
+#[derive(Debug)]
+pub struct Responder {
+    orders: mpsc::Receiver<Order>,
+    outputs: mpsc::Sender<Result<Output>>,
+    effort: watch::Receiver<Option<Effort>>,
+    retired: CancellationToken,
+    launched: Option<oneshot::Sender<Result<()>>>,
+    staged: Option<oneshot::Sender<Result<Staged>>>,
+    requested: Option<oneshot::Sender<Result<()>>>,
+    reporter: Reporter,
+    /// The last report of an allowance, which follows all earlier ones.
+    reporting: Option<JoinHandle<()>>,
+}
+
+impl Responder {
+    /// A responder that owes [`Answer::Launched`].
+    pub fn new(channels: Channels, reporter: Reporter) -> Self {
+        let Channels { ready, orders, outputs, effort, retired } = channels;
+        let (launched, (staged, requested, reporting)) = (Some(ready), Default::default());
+        Self { orders, outputs, effort, retired, launched, staged, requested, reporter, reporting }
+    }
+
+    /// What core wants next. It is safe to use in `select!`.
+    pub async fn next(&mut self) -> Demand {
+        match self.orders.recv().await {
+            Some(Order::Stage { history, held, done }) => {
+                self.staged = Some(done);
+                Demand::Stage { history, held }
+            }
+            Some(Order::Request { made }) => {
+                self.requested = Some(made);
+                Demand::Request
+            }
+            None => Demand::Retire,
+        }
+    }
+
+    /// Cancelled once core has dropped the process.
+    pub fn retired(&self) -> CancellationToken {
+        self.retired.clone()
+    }
+
+    /// The effort of the call that was last staged.
+    pub fn effort(&self) -> Option<Effort> {
+        *self.effort.borrow()
+    }
+
+    /// Gives an answer. Unless a request is just under way, the guard first gets every report so far.
+    pub async fn answer(&mut self, answer: Answer) {
+        if !matches!(answer, Answer::Requested(Ok(()))) {
+            self.reported().await;
+        }
+        match answer {
+            Answer::Launched(outcome) => drop(self.launched.take().map(|to| to.send(outcome))),
+            Answer::Staged(outcome) => drop(self.staged.take().map(|to| to.send(outcome))),
+            Answer::Requested(outcome) => drop(self.requested.take().map(|to| to.send(outcome))),
+            Answer::Ended(outcome) => {
+                drop(self.outputs.try_send(outcome.map(|reusable| Output::End { reusable })));
+            }
+        }
+    }
+
+    /// Passes events on. It fails once core has stopped taking them.
+    pub fn emit(&self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        let mut outputs = events.into_iter().map(|event| Ok(Output::Event(event)));
+        outputs.try_for_each(|output| self.outputs.try_send(output).map_err(|_| gone()))
+    }
+
+    /// Says that the model is at work, unless core has more to read anyway.
+    pub fn progress(&self) {
+        if self.outputs.capacity() == self.outputs.max_capacity() {
+            let _ = self.outputs.try_send(Ok(Output::Progress));
+        }
+    }
+
+    /// Tells the guard, in order, but beside the reading, which must not pause.
+    pub fn report(&mut self, allowance: Allowance) {
+        let (earlier, reporter) = (self.reporting.take(), self.reporter.clone());
+        self.reporting = Some(tokio::spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            reporter.allowance(allowance).await;
+        }));
+    }
+
+    /// Tells core that the process takes no more orders. Answers can still be given.
+    pub fn hang_up(&mut self) {
+        self.orders.close();
+        while self.orders.try_recv().is_ok() {}
+    }
+
+    /// Reports the end of the process.
+    pub async fn exited(mut self, status: Option<ExitStatus>) {
+        self.reported().await;
+        self.reporter.exited(status);
+    }
+
+    async fn reported(&mut self) {
+        if let Some(reporting) = self.reporting.take() {
+            let _ = reporting.await;
+        }
+    }
+}

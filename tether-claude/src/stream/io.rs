@@ -1,0 +1,377 @@
+//! The one loop that reads, writes and sleeps for a process. The [`Machine`] decides.
+
+use std::collections::VecDeque;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tether_core::backend::{History, Launch, Mark, Staged};
+use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::{Allowance, Block, Error, Event, Json, Notice, NoticeKind, Result, Usage};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, watch};
+
+use super::machine::{self, Action, Fault, Input, Machine, Order};
+use super::wire::{Frame, Outgoing};
+use crate::child::Child;
+use crate::lines::{self, Line, Lines};
+use crate::owner::{self, Answer, Channels, Demand, Responder, protocol};
+use crate::tools::{split_results, survives_live};
+use crate::{Bookkeeper, Claude, Cli, FLOOR, Failure, Import, Mode, Policy, fidelity};
+
+const MAX_UNREAD_LINES: usize = 4096;
+
+/// What a process is launched from.
+pub(super) struct Launching<F> {
+    pub(super) claude: Claude,
+    pub(super) backend: &'static str,
+    pub(super) cli: Cli,
+    pub(super) launch: Launch,
+    pub(super) command: F,
+}
+
+impl<F: Fn(&Import) -> Result<Command>> Launching<F> {
+    /// The life of the thread that owns the process.
+    ///
+    /// Only a running CLI can say what an alias means and which notes it opens with. While the store
+    /// knows neither, an import can take a second start.
+    pub(super) async fn run(self, channels: Channels) {
+        let mut core = Responder::new(channels, self.launch.reporter.clone());
+        let mut model = None;
+        loop {
+            let mut io = match self.spawn(model.take(), &mut core) {
+                Ok(io) => io,
+                Err(error) => return core.answer(Answer::Launched(Err(error))).await,
+            };
+            io.run().await;
+            let status = io.child.reap().await;
+            model = (io.start == Start::ToRepeat).then(|| io.books.import.model.clone());
+            // Shutdown waits for the last reporter, and so for the files to be gone.
+            drop(io);
+            if model.is_none() || core.retired().is_cancelled() {
+                return core.exited(status).await;
+            }
+        }
+    }
+
+    fn spawn<'a>(&self, model: Option<String>, core: &'a mut Responder) -> Result<Io<'a>> {
+        let start = if model.is_none() { Start::First } else { Start::Last };
+        let (cli, launch) = (self.cli.clone(), self.launch.clone());
+        let import = Import::write(&self.claude, self.backend, Mode::Print, cli, launch, model)?;
+        let command = (self.command)(&import)?;
+        let books = Bookkeeper::new(import, Mode::Print)?;
+        let (child, pipe, stdout) = Child::spawn(command)?;
+        let (stdin, queue) = mpsc::channel(MAX_UNREAD_LINES);
+        tokio::spawn(feed(pipe, queue));
+        let setup = machine::Start {
+            tools: books.tools().clone(),
+            system: self.launch.setup.system.clone(),
+            effort: books.import.tuning.effort,
+            needs_rehearsal: books.import.needs_rehearsal,
+            patience: owner::patience(&self.launch),
+        };
+        let (machine, actions) = Machine::start(setup, Instant::now());
+        Ok(Io {
+            machine,
+            actions: actions.into(),
+            child,
+            stdin,
+            stdout: Lines::new(stdout),
+            start,
+            staged: None,
+            allowance: None,
+            service_error: None,
+            has_pending_notes: self.claude.pending_notes().register(core.retired()),
+            core,
+            books,
+        })
+    }
+}
+
+struct Io<'a> {
+    machine: Machine,
+    actions: VecDeque<Action>,
+    core: &'a mut Responder,
+    child: Child,
+    stdin: mpsc::Sender<Vec<u8>>,
+    stdout: Lines<ChildStdout>,
+    start: Start,
+    staged: Option<Arc<History>>,
+    /// What the service last said about the account.
+    allowance: Option<Allowance>,
+    /// The service's own words for the last failure, which the CLI only puts in its transcript.
+    service_error: Option<String>,
+    has_pending_notes: watch::Sender<bool>,
+    /// Last, so that its folder outlives the child.
+    books: Bookkeeper,
+}
+
+/// Which start of a launch this is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Start {
+    First,
+    /// The first, which has shown that the transcript must be written again.
+    ToRepeat,
+    Last,
+}
+
+impl Io<'_> {
+    async fn run(&mut self) {
+        let (retired, mut alarm) = (self.core.retired(), owner::Alarm::new());
+        loop {
+            while let Some(action) = self.actions.pop_front() {
+                if let Some(input) = self.perform(action).await {
+                    self.handle(input);
+                }
+            }
+            if self.machine.is_closed() {
+                return;
+            }
+            let takes_orders = !self.machine.is_ending();
+            let input = tokio::select! {
+                biased;
+                () = retired.cancelled(), if takes_orders => Input::Order(Order::Retire),
+                () = alarm.at(self.machine.deadline()) => Input::Deadline,
+                // Before any order, since the CLI may have ended.
+                line = self.stdout.next(), if self.machine.is_listening() => self.read(line.ok().flatten()).await,
+                wish = self.core.next(), if takes_orders => Input::Order(match wish {
+                    Demand::Stage { history, held } => self.stage(history, held).await,
+                    Demand::Request => Order::Request,
+                    Demand::Retire => Order::Retire,
+                }),
+            };
+            self.handle(input);
+        }
+    }
+
+    fn handle(&mut self, input: Input) {
+        self.actions.extend(self.machine.handle(input, Instant::now()));
+    }
+
+    /// Also takes from a frame what is no part of the protocol: notes, the allowance and totals.
+    async fn read(&mut self, line: Option<Line>) -> Input {
+        let frame = match line {
+            Some(Line::Whole(line)) => lines::parse_as(&line).unwrap_or(Frame::Unknown),
+            Some(Line::TooLong) => {
+                return Input::Lost(protocol(&format!(
+                    "wrote a line of over {} MiB",
+                    MAX_LINE_BYTES >> 20
+                )));
+            }
+            None => return Input::Lost(self.child.explain_exit().await),
+        };
+        match &frame {
+            Frame::TranscriptMirror { entries } => {
+                self.service_error =
+                    entries.iter().find_map(service_error).or(self.service_error.take());
+                if self.books.tracker.mirror(&self.books.import, entries) {
+                    self.has_pending_notes.send_replace(false);
+                }
+            }
+            Frame::RateLimitEvent { rate_limit_info } => {
+                if let Some(allowance) = rate_limit_info.allowance() {
+                    self.core.report(self.allowance.insert(allowance).clone());
+                }
+            }
+            Frame::Result(result) => {
+                if let Some(usage) = result.usage.filter(|usage| *usage != Usage::default()) {
+                    self.books.import.launch.reporter.totals(usage, *result.total_cost_usd);
+                }
+            }
+            _ => {}
+        }
+        Input::Frame(frame)
+    }
+
+    async fn stage(&mut self, history: Arc<History>, held: Mark) -> Order {
+        let import = &self.books.import;
+        let Some(input) = live_input(import, &history, held).map(<[_]>::to_vec) else {
+            self.core.answer(Answer::Staged(Ok(Staged::Inexact))).await;
+            return Order::Retire;
+        };
+        let effort = import.tuning.fit_effort(self.core.effort(), &import.model);
+        self.books.tracker.stage(&history);
+        self.staged = Some(history);
+        Order::Stage { input, effort }
+    }
+
+    /// Returns what the machine has to hear of it.
+    async fn perform(&mut self, action: Action) -> Option<Input> {
+        match action {
+            Action::Send(line) => return self.send(&line).err().map(Input::Lost),
+            Action::Started => return self.started().await.map(Input::Order),
+            Action::Surveyed => {
+                self.books.tracker.keep_opening(&self.books.import);
+                let has_notes = !self.books.tracker.notes().is_empty();
+                return self
+                    .launched(has_notes || self.start == Start::ToRepeat)
+                    .await
+                    .map(Input::Order);
+            }
+            Action::Rehearsed => {
+                let import = &self.books.import;
+                self.books.tracker.keep_opening(import);
+                import.claude.rehearsals().pass(&import.cli, &import.launch);
+            }
+            Action::Event(event, json) => {
+                let events = self.books.relay(event, &json, self.machine.reply());
+                return self.core.emit(events).err().map(Input::Lost);
+            }
+            Action::Progress => self.core.progress(),
+            Action::Resent => self.notify([resent("what it had refused, such as an image")]),
+            Action::Answer(answer @ Answer::Requested(Ok(()))) => {
+                // The brake is late if it waits for the file work below.
+                tokio::task::yield_now().await;
+                self.requested();
+                self.core.answer(answer).await;
+            }
+            Action::Answer(answer) => {
+                if matches!(answer, Answer::Ended(_))
+                    && self.books.tracker.has_just_stripped_thinking()
+                {
+                    self.notify([resent("the thinking of earlier replies")]);
+                }
+                self.core.answer(answer).await;
+            }
+            Action::Fail(owed, fault) => {
+                self.start = Start::Last;
+                self.core.hang_up();
+                self.core.answer(owed.fail(self.explain(fault))).await;
+            }
+            Action::Terminate | Action::Kill => {
+                if matches!(action, Action::Kill) {
+                    self.child.kill()
+                } else {
+                    self.child.terminate()
+                }
+                if self.start != Start::ToRepeat {
+                    self.core.hang_up();
+                }
+            }
+        }
+        None
+    }
+
+    /// A closed pipe is no error here: reading will find out why it closed.
+    fn send(&mut self, line: &Outgoing) -> Result<()> {
+        let mut line =
+            serde_json::to_vec(line).map_err(|error| Error::io("encode", error.into()))?;
+        line.push(b'\n');
+        match self.stdin.try_send(line) {
+            Err(mpsc::error::TrySendError::Full(_)) => {
+                Err(protocol("has stopped reading its input"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn started(&mut self) -> Option<Order> {
+        let import = &mut self.books.import;
+        let model = self.machine.settings().and_then(|settings| settings.applied.model.as_deref());
+        // Without a suffix such as `[1m]`.
+        let is_right =
+            model.and_then(|model| model.split('[').next()).is_none_or(|it| import.confirm(it));
+        if self.start == Start::First && !is_right {
+            self.start = Start::ToRepeat;
+        }
+        // No call waits for a survey's reply, so the brake has to be one that is known to hold.
+        if self.start != Start::Last && import.lacks_opening() && !import.cli.is_untested() {
+            self.books.tracker.stage(&import.launch.history);
+            return Some(Order::Survey);
+        }
+        self.launched(self.start == Start::ToRepeat).await
+    }
+
+    async fn launched(&mut self, must_repeat: bool) -> Option<Order> {
+        if must_repeat {
+            self.start = Start::ToRepeat;
+            return Some(Order::Retire);
+        }
+        let settings = self.machine.settings()?;
+        self.books.disclose_policy(&Policy::read(settings));
+        let given = self.books.import.settings.iter().flat_map(Json::fields);
+        let refused =
+            given.filter(|(key, value)| !value.is_null() && settings.effective.get(key).is_none());
+        let refused: Vec<_> = refused.map(|(key, _)| key).collect();
+        if !refused.is_empty() {
+            let message =
+                format!("Claude Code did not take the settings {refused:?}; check their values.");
+            self.books.disclose(Notice::new(NoticeKind::OptionIgnored, message));
+        }
+        self.core.answer(Answer::Launched(Ok(()))).await;
+        None
+    }
+
+    fn requested(&mut self) {
+        let Some(history) = self.staged.take() else { return };
+        // The CLI marks a change of effort only after the user's words, and not within a tool loop.
+        let keeps_effort = self.books.import.cli.version > FLOOR
+            && split_results(history.unanswered()).1.is_empty();
+        let marked = self.books.tracker.marked_effort().filter(|_| keeps_effort);
+        let applied =
+            self.machine.settings().and_then(|settings| settings.applied.effort.as_deref());
+        let level = marked.or(applied).map(str::to_owned);
+        self.has_pending_notes.send_replace(true);
+        let notices = self.books.request(&history, self.core.effort(), level.as_deref());
+        self.notify(notices);
+    }
+
+    fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        let _ = self.core.emit(notices.into_iter().map(Event::Notice));
+    }
+
+    fn explain(&self, fault: Fault) -> Error {
+        let (result, category) = match fault {
+            Fault::Turn(result, category) => (result, category),
+            Fault::Other(error) => return error,
+        };
+        // The CLI's words for this leave out the service's token figures.
+        let is_too_long = result.terminal_reason.as_deref() == Some("prompt_too_long");
+        let text =
+            self.service_error.clone().filter(|_| is_too_long).unwrap_or_else(|| result.text());
+        let failure = Failure::new(*result.api_error_status, category.as_deref(), &text);
+        failure
+            .allowance(self.allowance.as_ref())
+            .into_error(&self.books.import.launch.account.name)
+    }
+}
+
+/// What a process that holds `history` up to `held` lacks, if it can be expected to take that as it is.
+fn live_input<'a>(import: &Import, history: &'a History, held: Mark) -> Option<&'a [Block]> {
+    let input = history.since(held).filter(|input| input.iter().all(survives_live))?;
+    // Where the CLI joins two user messages, it adds a line break to the text of the first.
+    let before = history.unanswered().iter().rev().nth(input.len());
+    let follows_text = !input.is_empty() && before.is_some_and(|block| block.as_text().is_some());
+    let has_too_much_media = input.iter().any(|block| matches!(block, Block::Document(_)))
+        && fidelity::check_media(
+            history.messages(),
+            &import.launch.setup.model,
+            &import.model,
+            &import.cli,
+        )
+        .is_err();
+    (!follows_text && !has_too_much_media).then_some(input)
+}
+
+/// The service's message, if this transcript entry records a failed request.
+fn service_error(entry: &Json) -> Option<String> {
+    let details = entry.str("errorDetails")?;
+    let body: Json = details[details.find('{')?..].parse().ok()?;
+    body.get("error")?.str("message").map(str::to_owned)
+}
+
+/// The CLI repairs some refused requests by itself, and has no setting against that.
+fn resent(left_out: &str) -> Notice {
+    let message = format!(
+        "The service refused a request of this conversation, so Claude Code sent it again \
+         without {left_out}."
+    );
+    Notice::new(NoticeKind::InputAdjusted, message)
+}
+
+async fn feed(mut pipe: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
+    while let Some(line) = lines.recv().await
+        && pipe.write_all(&line).await.is_ok()
+    {}
+}

@@ -1,0 +1,342 @@
+//! Replays what the oldest and the newest CLI have written, in order and in any disorder.
+//!
+//! `record_frames`, among the print backend's tests, makes the recordings.
+
+use std::collections::VecDeque;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::json;
+use tether_core::{Tool, ToolResult};
+
+use super::*;
+use crate::Mode;
+use crate::lines::parse_as;
+
+const PATIENCE: Duration = Duration::from_secs(300);
+const RECORDINGS: [&str; 6] = [
+    "floor-tool_loop",
+    "floor-cut",
+    "floor-overloaded",
+    "ceiling-tool_loop",
+    "ceiling-cut",
+    "ceiling-overloaded",
+];
+
+fn recording(name: &str) -> Vec<Frame> {
+    let path = format!("{}/tests/fixtures/stream/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let text = std::fs::read_to_string(path).unwrap();
+    text.lines().map(|line| parse_as(line.as_bytes()).unwrap_or(Frame::Unknown)).collect()
+}
+
+/// Plays core to a machine, and checks its promises from its actions alone.
+struct Harness {
+    machine: Machine,
+    now: Instant,
+    orders: VecDeque<Order>,
+    owed: Option<Owed>,
+    /// The id of the last control request, if that has set the brake; and whether the brake holds.
+    brake: (Option<String>, bool),
+    /// Whether the CLI may announce a request.
+    is_invited: bool,
+    /// How many more turns may start with the brake off.
+    turns_left: usize,
+    has_reply: bool,
+    is_signalled: bool,
+    log: Vec<String>,
+}
+
+impl Harness {
+    fn new(name: &str) -> Self {
+        let stage =
+            |block: Block, effort| Order::Stage { input: vec![block], effort: Some(effort) };
+        let mut orders = VecDeque::from([
+            Order::Stage { input: Vec::new(), effort: Some(Effort::Low) },
+            Order::Request,
+        ]);
+        if name.ends_with("tool_loop") {
+            orders.extend([
+                stage(ToolResult::new("toolu_a", ["alpha"]).into(), Effort::Low),
+                Order::Request,
+            ]);
+            orders.extend([stage("Thanks.".into(), Effort::High), Order::Request]);
+        }
+        let tools =
+            Toolset::new(&[Tool::new("read", "", json!({ "type": "object" }))], Mode::Print)
+                .unwrap();
+        let start = Start {
+            tools,
+            system: "".into(),
+            effort: Some(Effort::Low),
+            needs_rehearsal: true,
+            patience: PATIENCE,
+        };
+        let now = Instant::now();
+        let (machine, actions) = Machine::start(start, now);
+        let (is_invited, turns_left, has_reply, is_signalled, log) = Default::default();
+        let (owed, brake) = (Some(Owed::Launch), (None, true));
+        let mut this = Self {
+            machine,
+            now,
+            orders,
+            owed,
+            brake,
+            is_invited,
+            turns_left,
+            has_reply,
+            is_signalled,
+            log,
+        };
+        actions.into_iter().for_each(|action| this.observe(action));
+        this
+    }
+
+    fn frame(&mut self, frame: Frame) {
+        if !self.machine.is_listening() || self.machine.is_closed() {
+            return;
+        }
+        let mut is_stray = false;
+        match &frame {
+            Frame::System(System::Status { status: Status::Requesting }) => {
+                is_stray = !take(&mut self.is_invited) && !self.brake.1;
+            }
+            Frame::ControlResponse { response: Response::Success { request_id, .. } } => {
+                self.brake.1 |= request_id.as_str() == self.brake.0.as_deref();
+            }
+            // A turn that the brake has ended before any reply has made no request.
+            Frame::Result(result)
+                if result.is_braked() && self.owed == Some(Owed::Reply) && !self.has_reply =>
+            {
+                self.turns_left = 1;
+            }
+            _ => {}
+        }
+        let logged = self.log.len();
+        self.give(Input::Frame(frame));
+        assert!(
+            !is_stray || self.log.get(logged).is_some_and(|it| it == "Kill"),
+            "a stray request: {:#?}",
+            self.log
+        );
+    }
+
+    fn give(&mut self, input: Input) {
+        for action in self.machine.handle(input, self.now) {
+            self.observe(action);
+        }
+        let waits = self.owed.is_some() || (self.is_signalled && !self.machine.is_closed());
+        assert!(
+            !waits || self.machine.deadline().is_some(),
+            "a wait with no deadline: {:#?}",
+            self.log
+        );
+    }
+
+    /// Gives every order that core would give by now.
+    fn order(&mut self) {
+        while self.owed.is_none()
+            && !self.is_signalled
+            && let Some(order) = self.orders.pop_front()
+        {
+            let is_request = matches!(order, Order::Request);
+            self.owed = Some(if is_request { Owed::Request } else { Owed::Stage });
+            (self.turns_left, self.has_reply) = (usize::from(is_request), false);
+            self.log.push(format!("> {:?}", self.owed.unwrap()));
+            self.give(Input::Order(order));
+        }
+    }
+
+    fn time_out(&mut self) {
+        self.now = self.machine.deadline().unwrap_or(self.now);
+        self.give(Input::Deadline);
+    }
+
+    fn observe(&mut self, action: Action) {
+        let (answered, line) = match &action {
+            Action::Send(Outgoing::User { message, .. }) => {
+                self.is_invited = true;
+                if !self.brake.1 {
+                    assert!(take(&mut self.turns_left) == 1, "a second request: {:#?}", self.log);
+                }
+                (None, format!("say {:?}", message.text()))
+            }
+            Action::Send(Outgoing::ControlRequest { request_id, request }) => {
+                if let Control::ApplyFlagSettings { settings: FlagSettings::Env { brake } } =
+                    request
+                {
+                    let is_on = *brake == BRAKE_ON;
+                    self.brake = (is_on.then(|| request_id.clone()), is_on && self.brake.1);
+                }
+                (
+                    None,
+                    format!(
+                        "ask {}",
+                        json!(request)["settings"]
+                            .as_object()
+                            .map_or(json!(request)["subtype"].clone(), |it| json!(it))
+                    ),
+                )
+            }
+            Action::Send(Outgoing::ControlResponse { .. }) => (None, "answer MCP".into()),
+            Action::Event(event, _) => {
+                assert_eq!(self.owed, Some(Owed::Reply), "an event outside a reply");
+                self.has_reply = true;
+                let Some(text) = event.text() else { return };
+                (None, format!("text {text:?}"))
+            }
+            Action::Started => (Some(Owed::Launch), "Started".into()),
+            Action::Answer(answer @ Answer::Staged(_)) => {
+                (Some(Owed::Stage), format!("{answer:?}"))
+            }
+            Action::Answer(answer @ Answer::Requested(_)) => {
+                (Some(Owed::Request), format!("{answer:?}"))
+            }
+            Action::Answer(answer) => (Some(Owed::Reply), format!("{answer:?}")),
+            Action::Fail(owed, Fault::Turn(result, _)) => {
+                (Some(*owed), format!("Fail({:?})", *result.api_error_status))
+            }
+            Action::Fail(owed, Fault::Other(error)) => {
+                (Some(*owed), format!("Fail({})", error.kind()))
+            }
+            action => (None, format!("{action:?}")),
+        };
+        self.log.push(line);
+        self.is_signalled |= matches!(action, Action::Terminate | Action::Kill);
+        if answered.is_some() {
+            assert_eq!(self.owed, answered, "a verdict that nothing waits for: {:#?}", self.log);
+            self.owed =
+                matches!(action, Action::Answer(Answer::Requested(Ok(())))).then_some(Owed::Reply);
+        }
+    }
+
+    /// Plays the recording up to the frame at which `stops`, and returns the rest.
+    fn play(&mut self, name: &str, stops: impl Fn(&Machine) -> bool) -> Vec<Frame> {
+        let mut frames = recording(name).into_iter();
+        while !stops(&self.machine)
+            && let Some(frame) = frames.next()
+        {
+            self.frame(frame);
+            self.order();
+        }
+        frames.collect()
+    }
+
+    fn ends_with(&self, last: &[&str]) -> bool {
+        self.log.iter().rev().zip(last.iter().rev()).all(|(line, expected)| line == expected)
+    }
+}
+
+#[test]
+fn the_recordings_lead_to_their_verdicts() {
+    for name in RECORDINGS {
+        let mut harness = Harness::new(name);
+        harness.play(name, |_| false);
+        assert!(harness.orders.is_empty() && harness.owed.is_none(), "{name}: {:#?}", harness.log);
+        insta::assert_snapshot!(name, harness.log.join("\n"));
+    }
+}
+
+#[test]
+fn a_whole_reply_is_delivered_though_the_cli_then_stalls_or_dies() {
+    for dies in [false, true] {
+        let mut harness = Harness::new("ceiling-tool_loop");
+        harness
+            .play("ceiling-tool_loop", |machine| matches!(machine.state, State::Settling { .. }));
+        assert_eq!(harness.machine.deadline(), Some(harness.now + SETTLE_TIME));
+        if dies {
+            harness.give(Input::Lost(gone()))
+        } else {
+            harness.time_out()
+        }
+        assert!(harness.ends_with(&["Ended(Ok(false))"]), "{:#?}", harness.log);
+    }
+}
+
+#[test]
+fn a_request_that_comes_before_the_brake_holds_is_killed() {
+    let mut harness = Harness::new("ceiling-cut");
+    harness.play("ceiling-cut", |machine| matches!(machine.state, State::Streaming { .. }));
+    harness.frame(Frame::System(System::Status { status: Status::Requesting }));
+    assert!(harness.ends_with(&["Kill", "Fail(protocol)"]), "{:#?}", harness.log);
+}
+
+#[test]
+fn an_altered_result_is_never_sent() {
+    let mut harness = Harness::new("ceiling-tool_loop");
+    harness.play("ceiling-tool_loop", |machine| matches!(machine.state, State::HandingOver { .. }));
+    harness.frame(Frame::User { message: Message::user(ToolResult::new("toolu_a", ["alph"])) });
+    assert!(harness.ends_with(&["Terminate", "Staged(Ok(Inexact))"]), "{:#?}", harness.log);
+}
+
+#[derive(Debug, Clone)]
+enum Mishap {
+    Swap(Index, Index),
+    Drop(Index),
+    Repeat(Index, Index),
+    Deadline(Index),
+    Retire(Index),
+    Exit(Index),
+}
+
+fn mishap() -> impl Strategy<Value = Mishap> {
+    let at = any::<Index>;
+    prop_oneof![
+        4 => (at(), at()).prop_map(|(a, b)| Mishap::Swap(a, b)),
+        4 => at().prop_map(Mishap::Drop),
+        8 => (at(), at()).prop_map(|(from, to)| Mishap::Repeat(from, to)),
+        1 => at().prop_map(Mishap::Deadline),
+        1 => at().prop_map(Mishap::Retire),
+        1 => at().prop_map(Mishap::Exit),
+    ]
+}
+
+#[derive(Clone)]
+enum Step {
+    Frame(Frame),
+    Deadline,
+    Retire,
+    Exit,
+}
+
+#[test]
+fn no_disorder_breaks_a_promise() {
+    let recordings = RECORDINGS.map(|name| (name, recording(name)));
+    let config = Config {
+        cases: 10_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    proptest!(config, |(which in any::<Index>(), mishaps in prop::collection::vec(mishap(), 1..5))| {
+        let (name, frames) = which.get(&recordings);
+        let mut steps: Vec<_> = frames.iter().cloned().map(Step::Frame).collect();
+        for mishap in mishaps {
+            let count = steps.len();
+            match mishap {
+                Mishap::Swap(a, b) => steps.swap(a.index(count), b.index(count)),
+                Mishap::Drop(at) => drop(steps.remove(at.index(count))),
+                Mishap::Repeat(from, to) => steps.insert(to.index(count), from.get(&steps).clone()),
+                Mishap::Deadline(at) => steps.insert(at.index(count), Step::Deadline),
+                Mishap::Retire(at) => steps.insert(at.index(count), Step::Retire),
+                Mishap::Exit(at) => steps.insert(at.index(count), Step::Exit),
+            }
+        }
+        let mut harness = Harness::new(name);
+        for step in steps {
+            match step {
+                Step::Frame(frame) => harness.frame(frame),
+                Step::Deadline => harness.time_out(),
+                Step::Retire => harness.give(Input::Order(Order::Retire)),
+                Step::Exit => harness.give(Input::Lost(gone())),
+            }
+            harness.order();
+        }
+        // From here on the CLI says nothing, and deadlines alone have to end every wait.
+        harness.time_out();
+        prop_assert_eq!(harness.owed, None, "no verdict: {:#?}", harness.log);
+        harness.give(Input::Order(Order::Retire));
+        harness.time_out();
+        prop_assert!(harness.machine.is_closed() && harness.is_signalled);
+    });
+}

@@ -1,0 +1,272 @@
+//! Every frame of stream-json that tether sends or reads.
+//!
+//! Newer CLIs add frames and fields freely. So an unknown frame is [`Frame::Unknown`], an unknown
+//! field is passed over, and a [`Lenient`] field of another type counts as missing.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
+
+/// A line that tether writes.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Outgoing {
+    /// Starts a turn. With no content the CLI makes its request from what it holds.
+    User {
+        message: Message,
+        parent_tool_use_id: (),
+        /// Keeps `/clear` and `@file` text.
+        client_composed: bool,
+    },
+    ControlRequest {
+        request_id: String,
+        request: Control,
+    },
+    ControlResponse {
+        response: Response<McpResponse>,
+    },
+}
+
+/// What tether asks of the CLI. None of it makes a model request.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "subtype", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub(crate) enum Control {
+    Initialize {
+        #[serde(flatten)]
+        host: Option<Host>,
+    },
+    GetSettings,
+    ApplyFlagSettings {
+        settings: FlagSettings,
+    },
+    #[cfg(feature = "manage")]
+    GetContextUsage {
+        detail: &'static str,
+    },
+}
+
+/// The host's prompt, and the server of its tools.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Host {
+    pub(crate) sdk_mcp_servers: [&'static str; 1],
+    pub(crate) system_prompt: [Arc<str>; 1],
+    pub(crate) system_prompt_snapshot: bool,
+}
+
+/// A setting that a live CLI takes.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum FlagSettings {
+    /// `None` goes back to the model's default.
+    EffortLevel(Option<Effort>),
+    Env {
+        #[serde(rename = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE")]
+        brake: &'static str,
+    },
+}
+
+/// The answer to a control request, in either direction.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(crate) enum Response<T> {
+    Success { request_id: Json, response: Option<T> },
+    Error { request_id: Json, error: Option<String> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct McpResponse {
+    pub(crate) mcp_response: Json,
+}
+
+/// A line that the CLI writes.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Frame {
+    System(System),
+    /// An event of the Messages API.
+    StreamEvent {
+        event: Json,
+    },
+    /// The CLI's own copy of blocks of the reply, or its word for why the turn is failing.
+    Assistant {
+        message: Message,
+        error: Lenient<String>,
+    },
+    /// User content as the model will get it.
+    User {
+        message: Message,
+    },
+    Result(Box<TurnResult>),
+    RateLimitEvent {
+        rate_limit_info: Box<RateLimit>,
+    },
+    /// New entries of the transcript.
+    TranscriptMirror {
+        entries: Vec<Json>,
+    },
+    ControlRequest {
+        request_id: Json,
+        request: CliRequest,
+    },
+    ControlResponse {
+        response: Response<Json>,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(crate) enum System {
+    /// A turn begins, with these tools.
+    Init {
+        tools: Vec<String>,
+    },
+    Status {
+        status: Status,
+    },
+    ThinkingTokens,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    /// The CLI is about to make a request, unless the brake stops it.
+    Requesting,
+    #[serde(other)]
+    Unknown,
+}
+
+/// What the CLI asks of tether.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(crate) enum CliRequest {
+    McpMessage {
+        message: Json,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+/// The end of a turn.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct TurnResult {
+    pub(crate) subtype: Lenient<String>,
+    pub(crate) terminal_reason: Lenient<String>,
+    pub(crate) is_error: Lenient<bool>,
+    pub(crate) api_error_status: Lenient<u64>,
+    result: Lenient<String>,
+    errors: Option<Json>,
+    pub(crate) usage: Lenient<Usage>,
+    pub(crate) total_cost_usd: Lenient<f64>,
+}
+
+impl TurnResult {
+    /// Whether the brake has ended the turn, so that no request was made.
+    pub(crate) fn is_braked(&self) -> bool {
+        self.terminal_reason.as_deref() == Some("blocking_limit")
+    }
+
+    /// The CLI's words for what went wrong.
+    pub(crate) fn text(&self) -> String {
+        let errors = || self.errors.as_ref().map(Json::to_string);
+        self.result.0.clone().or_else(errors).unwrap_or_default()
+    }
+}
+
+/// How the account stands, as the CLI has read it from the service's headers.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RateLimit {
+    status: Lenient<AllowanceStatus>,
+    rate_limit_type: Lenient<String>,
+    utilization: Lenient<f64>,
+    resets_at: Lenient<u64>,
+    is_using_overage: Lenient<bool>,
+    overage_in_use: Lenient<bool>,
+    /// A [`RateWindow`] under each window's name.
+    #[serde(default)]
+    unified_windows: Json,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RateWindow {
+    utilization: Lenient<f64>,
+    resets_at: Lenient<u64>,
+}
+
+impl RateLimit {
+    /// `None` if the service said nothing: the CLI then makes a status up from the HTTP status.
+    pub(crate) fn allowance(&self) -> Option<Allowance> {
+        let window = |(name, window): (&str, &Json)| {
+            let RateWindow { utilization, resets_at } = window.decode().ok()?;
+            Some(Window::new(name, *utilization, resets_at.and_then(clock::from_unix)))
+        };
+        let mut allowance = Allowance::new(self.status.unwrap_or(AllowanceStatus::Warning));
+        allowance.window = self.rate_limit_type.0.clone();
+        allowance.resets_at = self.resets_at.and_then(clock::from_unix);
+        allowance.using_overage =
+            [*self.is_using_overage, *self.overage_in_use].contains(&Some(true));
+        allowance.windows = self.unified_windows.fields().filter_map(window).collect();
+        let deciding =
+            allowance.windows.iter().find(|w| Some(&w.name) == allowance.window.as_ref());
+        allowance.utilization = self.utilization.or(deciding.and_then(|window| window.utilization));
+
+        let is_known = allowance.window.is_some() || allowance.resets_at.is_some();
+        (is_known || allowance.using_overage || !allowance.windows.is_empty()).then_some(allowance)
+    }
+}
+
+/// The answer to [`Control::GetSettings`].
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub(crate) applied: Applied,
+    /// All settings that the CLI has taken.
+    pub(crate) effective: Json,
+    pub(crate) sources: Vec<SettingsSource>,
+    /// Whether a policy has come from the service. An older CLI does not say.
+    pub(crate) served_settings_state: Lenient<String>,
+}
+
+/// What the next request would have.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(crate) struct Applied {
+    pub(crate) model: Lenient<String>,
+    pub(crate) effort: Lenient<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct SettingsSource {
+    pub(crate) source: Lenient<String>,
+    #[serde(default)]
+    pub(crate) settings: Json,
+}
+
+/// A field that is `None` unless it holds a `T`.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Lenient<T>(Option<T>);
+
+impl<T> Deref for Lenient<T> {
+    type Target = Option<T>;
+
+    fn deref(&self) -> &Option<T> {
+        &self.0
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<Json>::deserialize(from)?.and_then(|json| json.decode().ok())))
+    }
+}
+
+#[cfg(test)]
+mod tests;
