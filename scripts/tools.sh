@@ -51,6 +51,23 @@ node_for_pi() {
   fi
 }
 
+# checker NAME VERSION [CRATE]: prints the path of a program that checks the code, and gets it first
+# if need be: from conda-forge where micromamba is at hand, or else by building CRATE.
+checker() {
+  local root=$PWD/.tools/$1-$2
+  if [[ ! -x $root/bin/$1 ]]; then
+    say "installing $1 $2 into $root"
+    if ! { command -v micromamba && micromamba create --quiet --yes --prefix "$root" \
+      --override-channels --channel conda-forge "$1=$2"; } >/dev/null 2>&1; then
+      [[ -n ${3:-} ]] || { say "that takes micromamba (https://mamba.readthedocs.io); or put $1 on PATH"; return 1; }
+      # Unoptimised, it builds in a fraction of the time and still runs in seconds.
+      CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off \
+        cargo install --quiet --locked --root "$root" "$3@$2" >&2 || return
+    fi
+  fi
+  echo "$root/bin/$1"
+}
+
 # Sets `offline` to a command prefix that leaves loopback as the only network, if there is one.
 find_offline_prefix() {
   local flags=-rn

@@ -140,3 +140,24 @@ fn every_subcommand_has_examples_of_itself() {
         assert!(examples.contains(&format!("tether {}", command.get_name())), "{command}");
     }
 }
+
+#[test]
+fn the_manual_lists_every_command_option_and_choice() {
+    let (program, manual) = (Program::command(), include_str!("../../docs/cli.md"));
+    let row = |start: String| {
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{start}")));
+        row.unwrap_or_else(|| panic!("docs/cli.md has no row for {start}"))
+    };
+    program.get_subcommands().for_each(|command| _ = row(format!("tether {}", command.get_name())));
+    let options: Vec<_> = program.find_subcommand("stdio").unwrap().get_arguments().collect();
+    for option in &options {
+        let row = row(format!("--{}", option.get_long().unwrap()));
+        assert!(row.contains(&format!("`{}`", option.get_env().unwrap().display())), "{row}");
+        for choice in option.get_possible_values().iter().filter(|it| !it.is_hide_set()) {
+            assert!(row.contains(&format!("`{}`", choice.get_name())), "{row} lacks {choice:?}");
+        }
+    }
+    let table =
+        manual.split("## Options").nth(1).and_then(|rest| rest.split("\n## ").next()).unwrap();
+    assert_eq!(table.lines().filter(|line| line.starts_with("| `--")).count(), options.len());
+}

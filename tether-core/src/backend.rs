@@ -29,6 +29,39 @@ use crate::{Account, Cause, Effort, Event, Request, Result, Setup};
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A way to launch model processes.
+///
+/// ```
+/// use tether_core::Result;
+/// use tether_core::backend::{Identity, Launch, Process, async_trait};
+/// use tether_core::{Account, Backend, Error, Tether};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// /// Another backend, but only for small models.
+/// #[derive(Debug)]
+/// struct Thrifty(MemoryBackend);
+///
+/// #[async_trait]
+/// impl Backend for Thrifty {
+///     async fn identity(&self, account: &Account) -> Result<Identity> {
+///         self.0.identity(account).await
+///     }
+///
+///     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
+///         if !launch.setup.model.contains("haiku") {
+///             return Err(Error::invalid("use Haiku"));
+///         }
+///         self.0.launch(launch).await
+///     }
+/// }
+///
+/// let tether = Tether::new(Thrifty(MemoryBackend::new()));
+/// assert_eq!(tether.complete(request).await.unwrap_err().to_string(), "use Haiku");
+/// # Ok(())
+/// # }
+/// ```
 #[async_trait]
 pub trait Backend: Debug + Send + Sync + 'static {
     /// What its processes can do.
@@ -70,6 +103,24 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 }
 
 /// A live process. Dropping it, at any point, ends it and must cause no request.
+///
+/// ```
+/// use tether_core::backend::{Launch, Output, Process};
+/// use tether_core::Event;
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let launch = Launch::new(request)?;
+/// let history = launch.history.clone();
+/// let mut process: Box<dyn Process> = MemoryBackend::new().launch(launch).await?;
+/// process.stage(&history, history.end()).await?;
+/// process.request().await?;
+/// assert!(matches!(process.next().await?, Output::Event(Event::MessageStart { .. })));
+/// # Ok(())
+/// # }
+/// ```
 #[async_trait]
 pub trait Process: Send {
     /// Gives the effort of the call that is about to be staged. Only a backend that declares
@@ -95,6 +146,21 @@ pub trait Process: Send {
 }
 
 /// Whether a process can take new input.
+///
+/// ```
+/// use tether_core::backend::{Launch, Staged};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let (backend, launch) = (MemoryBackend::new(), Launch::new(request)?);
+/// let history = launch.history.clone();
+/// let mut process = backend.launch(launch).await?;
+/// assert_eq!(process.stage(&history, history.end()).await?, Staged::Exact);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Staged {
@@ -105,6 +171,16 @@ pub enum Staged {
 }
 
 /// A piece of a reply.
+///
+/// ```
+/// use tether_core::backend::{Assembler, Output};
+/// use tether_core::{Stop, Usage};
+///
+/// // What a backend that does not stream gives for one reply.
+/// let events = Assembler::events("sonnet", &["Hi.".into()], Stop::EndTurn, Usage::default());
+/// let outputs = events.into_iter().map(Output::Event).chain([Output::End { reusable: false }]);
+/// assert_eq!(outputs.count(), 7);
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Output {
@@ -121,6 +197,22 @@ pub enum Output {
 }
 
 /// What a backend's processes can do. They also select the behaviour tests that apply.
+///
+/// ```
+/// use tether_core::backend::Capabilities;
+/// use tether_core::Tether;
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let backend = MemoryBackend::new();
+/// backend.set_capabilities(Capabilities::default());
+/// Tether::new(backend.clone()).complete(request).await?;
+/// assert_eq!(backend.alive(), 0, "a process that can take nothing more is not kept");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -146,6 +238,13 @@ impl Capabilities {
 }
 
 /// The backend's part of a launch signature: a process serves only calls with an equal one.
+///
+/// ```
+/// use tether_core::backend::{Digest, Identity};
+///
+/// let identity = Identity::new("print", "1");
+/// assert_ne!(identity.clone().configured(Digest::of(["another binary".as_bytes()])), identity);
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Identity {
@@ -171,6 +270,22 @@ impl Identity {
 }
 
 /// What a process is launched with.
+///
+/// ```
+/// use tether_core::backend::Launch;
+/// use tether_core::Account;
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let mut launch = Launch::new(request)?;
+/// launch.account = Account::new("work", "/profiles/work");
+/// let process = MemoryBackend::new().launch(launch).await?;
+/// assert!(process.is_alive());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Launch {

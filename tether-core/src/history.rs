@@ -19,6 +19,17 @@ const MARKED_MESSAGES: usize = 48;
 /// A place in a history, and the digest of everything before it.
 ///
 /// Thinking counts for neither, so a host that drops it stays warm.
+///
+/// ```
+/// use tether_core::backend::{History, Mark};
+/// use tether_core::{Block, Message};
+///
+/// let mut messages = vec![Message::user("Hi."), Message::assistant("Hello.")];
+/// let held: Mark = History::new(messages.clone())?.end();
+/// messages.push(Message::user("Go on."));
+/// assert_eq!(History::new(messages)?.since(held), Some(&[Block::text("Go on.")][..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mark {
@@ -32,6 +43,16 @@ pub struct Mark {
 /// first in their message, in the order of their calls.
 ///
 /// Histories that differ only in spelling have the same marks.
+///
+/// ```
+/// use tether_core::backend::History;
+/// use tether_core::Message;
+///
+/// let joined = History::new(vec![Message::user("One.").with("Two.")])?;
+/// let split = History::new(vec![Message::user("One."), Message::user("Two.")])?;
+/// assert_eq!(joined.end(), split.end());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct History {
     messages: Vec<Message>,

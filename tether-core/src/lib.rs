@@ -4,39 +4,59 @@
 //! its tools and its history. A [`Tether`] runs the call on a [`Backend`], such as `PrintBackend`
 //! from `tether-backend-print`, and keeps the process warm for the next one.
 //!
+//! The examples here run on `MemoryBackend` from `tether-testkit`, which needs no CLI.
+//!
 //! # Ask a question
 //!
 //! ```
 //! use tether_core::{Message, Request, Tether};
+//! use tether_testkit::MemoryBackend;
 //!
-//! async fn ask(tether: &Tether) -> tether_core::Result<String> {
-//!     let request = Request::new("sonnet", [Message::user("Name a knot.")]).system("Be brief.");
-//!     Ok(tether.complete(request).await?.message.text())
-//! }
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> tether_core::Result<()> {
+//! let tether = Tether::new(MemoryBackend::new());
+//! let request = Request::new("sonnet", [Message::user("Name a knot.")]).system("Be brief.");
+//! println!("{}", tether.complete(request).await?.message.text());
+//! # Ok(())
+//! # }
 //! ```
 //!
 //! # Run tools, and stream
 //!
 //! ```
-//! use tether_core::{Message, Request, Stop, Tether, Tool};
+//! use serde_json::json;
+//! use tether_core::{Message, Request, Stop, Tool};
 //!
-//! async fn agent(tether: &Tether, tools: &[Tool]) -> tether_core::Result<()> {
-//!     let mut history = vec![Message::user("Why does the build fail?")];
-//!     loop {
-//!         let mut turn = tether.stream(Request::new("sonnet", &history).tools(tools));
-//!         while let Some(event) = turn.next().await {
-//!             print!("{}", event.text().unwrap_or_default()); // dropping `turn` would cancel
-//!         }
-//!         let reply = turn.finish().await?;
-//!         history.push(reply.message.clone());
-//!         if reply.stop != Stop::ToolUse {
-//!             return Ok(());
-//!         }
-//!         // Meanwhile the process is parked.
-//!         history.push(Message::results(reply.message.calls().map(|call| call.result("done"))));
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> tether_core::Result<()> {
+//! # let backend = tether_testkit::MemoryBackend::new();
+//! # backend.script([tether_testkit::Answer::call("toolu_1", "clock", json!({}))]);
+//! # let tether = tether_core::Tether::new(backend);
+//! let tools = [Tool::new("clock", "Tells the time.", json!({"type": "object"}))];
+//! let mut history = vec![Message::user("Is it late?")];
+//! loop {
+//!     let mut turn = tether.stream(Request::new("sonnet", &history).tools(&tools));
+//!     while let Some(event) = turn.next().await {
+//!         print!("{}", event.text().unwrap_or_default()); // dropping `turn` would cancel
 //!     }
+//!     let reply = turn.finish().await?;
+//!     history.push(reply.message.clone());
+//!     if reply.stop != Stop::ToolUse {
+//!         break;
+//!     }
+//!     // Meanwhile the process is parked.
+//!     history.push(Message::results(reply.message.calls().map(|call| call.result("23:00"))));
 //! }
+//! assert_eq!(history.len(), 4);
+//! # Ok(())
+//! # }
 //! ```
+//!
+//! # Handle a failure
+//!
+//! An [`Error`] has a [kind](ErrorKind), says whether it [is retryable](Error::is_retryable), and keeps
+//! the [partial reply](Error::partial). Its message names the cause, and a [`Remedy`] lets a host add
+//! its own flag or command. What does not fail a call, but should be known, is a [`Notice`].
 //!
 //! # Edit, branch, retry or steer
 //!
@@ -51,9 +71,15 @@
 //! plan, [`Tether::allowance`] says how much of it is left, and an [`Observer`] sees every request
 //! as metadata. Only [`warming`], which is off by default, makes requests of its own.
 //!
+//! # Use several logins
+//!
+//! Give the [`Builder`] some [`Accounts`], and name one in a [`Request`]. A [`Selection`] with
+//! fallbacks moves a conversation on when its account has no allowance left.
+//!
 //! # Write a backend
 //!
-//! See [`backend`]. The [`plan`] module shows how a call finds its process.
+//! See [`backend`]. [`Launch::new`](backend::Launch::new) lets a backend be tested with no [`Tether`].
+//! The [`plan`] module shows how a call finds its process.
 
 #[macro_use]
 mod support;

@@ -22,6 +22,21 @@ use crate::{Allowance, Backend, Builder, Event, Reply, Request, Result, Turn, lo
 ///
 /// Clones share one pool. Dropping the last one ends every process; [`Tether::shutdown`] also waits
 /// for that. Calls need a Tokio runtime with its timer.
+///
+/// ```
+/// use tether_core::{Message, Request, Tether};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// let tether = Tether::new(MemoryBackend::new());
+/// let ask = |words| tether.complete(Request::new("sonnet", [Message::user(words)]));
+/// let (knot, sail) = tokio::try_join!(ask("Name a knot."), ask("Name a sail."))?;
+/// assert_ne!(knot.id, sail.id);
+/// tether.shutdown().await;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Tether(Arc<Inner>);
 

@@ -18,6 +18,22 @@ const BUFFERED_EVENTS: usize = 64;
 
 /// The events of one call, and then its verdict. Nothing happens until it is first polled, and
 /// dropping it cancels the call.
+///
+/// ```
+/// use tether_core::Turn;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let (mut turn, mut shown): (Turn, _) = (tether.stream(request), String::new());
+/// while let Some(event) = turn.next().await {
+///     shown += event.text().unwrap_or_default();
+/// }
+/// assert_eq!(turn.finish().await?.message.text(), shown);
+/// # Ok(())
+/// # }
+/// ```
 #[must_use = "a turn does nothing unless it is polled"]
 pub struct Turn {
     tether: Tether,
@@ -92,6 +108,24 @@ impl fmt::Debug for Turn {
 /// succeeded. If the call fails, its error comes in their place.
 ///
 /// This suits clients of the Messages API, which stop reading at the end of a reply.
+///
+/// ```
+/// use tether_core::{Confirmed, Error, ErrorKind, Event, Tether};
+/// use tether_testkit::{Answer, MemoryBackend};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let backend = MemoryBackend::new();
+/// backend.script([Answer::text("Half").then_fail(Error::new(ErrorKind::Upstream, "it broke off"))]);
+/// let mut turn: Confirmed = Tether::new(backend).stream(request).confirmed();
+/// while let Some(Ok(event)) = turn.next().await {
+///     assert_ne!(event, Event::MessageStop);
+/// }
+/// assert!(turn.reply().is_none());
+/// # Ok(())
+/// # }
+/// ```
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "a turn does nothing unless it is polled"]

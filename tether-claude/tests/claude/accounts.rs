@@ -216,7 +216,7 @@ async fn the_doctor_finds_twins_and_left_over_profiles() {
     let [no_login, twins, left_over] = warnings[..] else { panic!("{report}") };
     assert!(report.is_healthy() && no_login.contains("\"default\" has no login"), "{report}");
     assert!(
-        twins.contains(r#""work" and "twin""#) && left_over.contains("--purge gone"),
+        twins.contains(r#""work" and "twin""#) && left_over.contains("gone belongs to no account"),
         "{report}"
     );
 }

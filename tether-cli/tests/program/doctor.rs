@@ -63,7 +63,12 @@ async fn every_fault_is_listed_and_then_nothing_is_spent() {
     fs::write(machine.home().join("settings.json"), "{").unwrap();
     let arguments = ["doctor", "--live", "--yes", "--claude", "./nonesuch"];
     let report = finish(&mut machine.tether(&arguments), "").await;
-    assert!(line(&report.stdout, "cli").contains("tether cli install"), "{}", report.stdout);
+    assert!(
+        line(&report.stdout, "cli").contains("nonesuch")
+            && report.stdout.contains("tether cli install"),
+        "{}",
+        report.stdout
+    );
     assert!(line(&report.stdout, "settings").contains("settings.json"));
     assert_eq!((report.code, machine.upstream.count()), (Some(1), 0));
 }

@@ -26,6 +26,13 @@ pub(crate) use self::leases::Leases;
 
 named! {
     /// Which conversations are probed by themselves.
+    ///
+    /// ```
+    /// use tether_core::warming::WarmingMode;
+    ///
+    /// assert_eq!("tools".parse::<WarmingMode>()?, WarmingMode::Tools);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub enum WarmingMode {
         /// Those that wait for the user.
         Idle = "idle",
@@ -37,6 +44,17 @@ named! {
 }
 
 /// When probes are made without being asked for.
+///
+/// ```
+/// use std::time::Duration;
+/// use tether_core::warming::{Warming, WarmingMode};
+/// use tether_core::Tether;
+/// use tether_testkit::MemoryBackend;
+///
+/// let warming = Warming::new(WarmingMode::Both).interval(Duration::from_mins(3));
+/// let tether = Tether::builder(MemoryBackend::new()).warming(warming).build();
+/// assert!(tether.leases().is_empty());
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Warming {
@@ -58,6 +76,21 @@ impl Warming {
 
 named! {
     /// Why a [`Lease`] has no next probe.
+    ///
+    /// ```
+    /// use tether_core::warming::Stopped;
+    /// use tether_core::Tether;
+    /// use tether_testkit::MemoryBackend;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> tether_core::Result<()> {
+    /// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+    /// let tether = Tether::new(MemoryBackend::new());
+    /// tether.complete(request.conversation("main")).await?;
+    /// assert_eq!(tether.leases()[0].next_probe, Err(Stopped::Off));
+    /// # Ok(())
+    /// # }
+    /// ```
     pub enum Stopped {
         /// Warming is off, or its mode leaves this conversation out.
         Off = "off",
@@ -79,6 +112,22 @@ named! {
 }
 
 /// How the warming of one conversation stands.
+///
+/// ```
+/// use tether_core::warming::Lease;
+/// use tether_core::Tether;
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let tether = Tether::new(MemoryBackend::new());
+/// tether.complete(request.conversation("main")).await?;
+/// let Lease { conversation, in_tool, .. } = tether.leases().remove(0);
+/// assert_eq!((conversation.as_deref(), in_tool), (Some("main"), false));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lease {

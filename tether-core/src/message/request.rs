@@ -11,6 +11,14 @@ use super::tool;
 use crate::{Error, Json, Message, Notice, Result, Tool};
 
 /// How the model reasons before it answers.
+///
+/// ```
+/// use tether_core::ThinkingMode;
+///
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let thoughtful = request.thinking(ThinkingMode::Budget(4000)).max_tokens(8000);
+/// assert_eq!(thoughtful.setup().thinking, Some(ThinkingMode::Budget(4000)));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ThinkingMode {
@@ -24,6 +32,15 @@ pub enum ThinkingMode {
 
 named! {
     /// How much of its reasoning a reply shows.
+    ///
+    /// ```
+    /// use tether_core::ThinkingDisplay;
+    ///
+    /// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+    /// let shown = request.thinking_display(ThinkingDisplay::Summarized);
+    /// assert_eq!(shown.setup().thinking_display, Some("summarized".parse()?));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub enum ThinkingDisplay {
         /// A summary.
         Summarized = "summarized",
@@ -34,6 +51,14 @@ named! {
 
 named! {
     /// How hard the model works on a reply.
+    ///
+    /// ```
+    /// use tether_core::Effort;
+    ///
+    /// assert_eq!("xhigh".parse::<Effort>()?, Effort::ExtraHigh);
+    /// assert!(Effort::Low < Effort::Max);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub enum Effort {
         /// The least.
         Low = "low",
@@ -49,6 +74,14 @@ named! {
 }
 
 /// Everything in a request but its history. `None` is the model's default.
+///
+/// ```
+/// use tether_core::Setup;
+///
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let Setup { model, max_tokens, .. } = request.max_tokens(500).setup().clone();
+/// assert_eq!((&*model, max_tokens), ("sonnet", Some(500)));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Setup {
@@ -93,6 +126,18 @@ impl Setup {
 /// It also deserialises from a Messages API body, in which `max_tokens` is optional. A field that
 /// would change the reply's form, such as a forced `tool_choice`, is an error there. Any other
 /// that is not sent, such as `temperature`, gives a [`Notice`].
+///
+/// ```
+/// use serde_json::json;
+/// use tether_core::{Message, Request};
+///
+/// let built = Request::new("sonnet", [Message::user("Hi.")]).system("Be brief.");
+/// let messages = json!([{"role": "user", "content": "Hi."}]);
+/// let read: Request =
+///     serde_json::from_value(json!({"model": "sonnet", "system": "Be brief.", "messages": messages}))?;
+/// assert_eq!((built.setup(), built.messages()), (read.setup(), read.messages()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "Json")]
 #[must_use]

@@ -9,6 +9,16 @@ use crate::limits::{MAX_JSON_DEPTH, MAX_TOOLS};
 use crate::{Error, Json, Result};
 
 /// A tool that the model may call and the host runs.
+///
+/// ```
+/// use serde_json::json;
+/// use tether_core::Tool;
+///
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+/// let with_tools = request.tools([Tool::new("read", "Reads a file.", schema)]);
+/// assert_eq!(&*with_tools.setup().tools[0].name, "read");
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]

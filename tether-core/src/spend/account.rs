@@ -9,6 +9,13 @@ use async_trait::async_trait;
 use crate::{Error, ErrorKind, Result};
 
 /// One of the user's logins. Its credentials stay in a profile that Claude Code owns.
+///
+/// ```
+/// use tether_core::Account;
+///
+/// assert_eq!(Account::default().profile, None);
+/// assert!(Account::new("work", "/profiles/work").profile.is_some());
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Account {
@@ -35,6 +42,20 @@ impl Default for Account {
 }
 
 /// The accounts that one call may use.
+///
+/// ```
+/// use tether_core::{Account, Selection, Tether};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// let accounts = Selection::new(Account::new("work", "/profiles/work"), [Account::default()]);
+/// let tether = Tether::builder(MemoryBackend::new()).accounts(accounts).build();
+/// assert_eq!(&*tether.complete(request).await?.account, "work");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Selection {
@@ -52,6 +73,31 @@ impl Selection {
 }
 
 /// Where accounts come from. A [`Selection`] is one that never changes.
+///
+/// ```
+/// use tether_core::backend::async_trait;
+/// use tether_core::{Account, Accounts, Selection, Tether};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
+/// #[derive(Debug)]
+/// struct ByFolder;
+///
+/// #[async_trait]
+/// impl Accounts for ByFolder {
+///     async fn select(&self, requested: Option<&str>) -> tether_core::Result<Selection> {
+///         let account = requested.map(|name| Account::new(name, format!("/profiles/{name}")));
+///         Ok(Selection::new(account.unwrap_or_default(), []))
+///     }
+/// }
+///
+/// let tether = Tether::builder(MemoryBackend::new()).accounts(ByFolder).build();
+/// assert_eq!(&*tether.complete(request.account("work")).await?.account, "work");
+/// # Ok(())
+/// # }
+/// ```
 #[async_trait]
 pub trait Accounts: Debug + Send + Sync + 'static {
     /// The accounts for a call that names `requested`, or none. This is asked on every call, so a

@@ -19,6 +19,18 @@ pub use self::store::{FileStore, GuardStore};
 use crate::{Allowance, AllowanceStatus, Error, ErrorKind, Remedy, Result, clock, lock};
 
 /// What the guard keeps about one account.
+///
+/// ```
+/// use tether_core::guard::Standing;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
+/// let standing: Standing = tether.standing(None).await?;
+/// assert_eq!(standing.overage_at(std::time::SystemTime::now()), None);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Standing {

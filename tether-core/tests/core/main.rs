@@ -10,6 +10,7 @@ mod bad_input;
 mod cache_miss;
 mod cancel;
 mod content;
+mod examples;
 mod failover;
 mod guard;
 mod hasher;

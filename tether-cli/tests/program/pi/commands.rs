@@ -49,8 +49,7 @@ async fn with_warming_on_pis_refresh_is_a_probe() {
     let variables = [("TETHER_WARM", "both"), ("TETHER_THINKING_DISPLAY", "omitted")];
     let mut pi = Pi::start(machine.pi(NEWEST, &[]).envs(variables));
     pi.ask("One").await;
-    // Claude Code has a word of its own for `omitted`.
-    assert_eq!(machine.upstream.last().unwrap().body["thinking"]["display"], "updates");
+    assert_eq!(machine.upstream.last().unwrap().body["thinking"]["display"], "omitted");
 
     let refresh = pi.call(json!({"maxTokens": 1})).await;
     machine.assert_cache_kept_since(0);

@@ -133,7 +133,10 @@ async fn models_and_thinking_levels_can_change(version: &str) {
     pi.ask("One").await;
     let body = &upstream.last().unwrap().body;
     assert_eq!(body["output_config"]["effort"], "xhigh");
-    assert_eq!(body["thinking"], json!({"type": "adaptive", "display": "summarized"}));
+    assert_eq!(
+        [&body["thinking"]["type"], &body["thinking"]["display"]],
+        ["adaptive", "summarized"]
+    );
 
     pi.set_model("other", "other").await;
     upstream.push(Response::text("From elsewhere"));

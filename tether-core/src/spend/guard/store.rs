@@ -13,6 +13,35 @@ use crate::private;
 const FORMAT: u32 = 1;
 
 /// Keeps each account's [`Standing`]. Its methods may block: they never run on the async runtime.
+///
+/// ```
+/// use std::collections::HashMap;
+/// use std::io;
+/// use std::sync::Mutex;
+/// use tether_core::guard::{GuardStore, Standing};
+/// use tether_core::Tether;
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> tether_core::Result<()> {
+/// #[derive(Debug, Default)]
+/// struct InMemory(Mutex<HashMap<String, Standing>>);
+///
+/// impl GuardStore for InMemory {
+///     fn load(&self, account: &str) -> io::Result<Standing> {
+///         Ok(self.0.lock().unwrap().get(account).cloned().unwrap_or_default())
+///     }
+///
+///     fn update(&self, account: &str, change: &dyn Fn(&mut Standing)) -> io::Result<()> {
+///         Ok(change(self.0.lock().unwrap().entry(account.into()).or_default()))
+///     }
+/// }
+///
+/// let tether = Tether::builder(MemoryBackend::new()).guard_store(InMemory::default()).build();
+/// assert_eq!(tether.allowance(None).await?, None);
+/// # Ok(())
+/// # }
+/// ```
 pub trait GuardStore: Debug + Send + Sync + 'static {
     /// What is stored, or the default. An error refuses the call, since a latch may be hidden.
     fn load(&self, account: &str) -> io::Result<Standing>;
@@ -22,6 +51,17 @@ pub trait GuardStore: Debug + Send + Sync + 'static {
 }
 
 /// A private JSON file that any number of processes can share.
+///
+/// ```
+/// use tether_core::guard::FileStore;
+/// use tether_core::{Allowance, AllowanceStatus};
+///
+/// let folder = tempfile::tempdir()?;
+/// let store = FileStore::new(folder.path().join(FileStore::FILE_NAME));
+/// store.update("work", &|it| it.allowance = Some(Allowance::new(AllowanceStatus::Allowed)))?;
+/// assert!(store.load("work")?.allowance.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct FileStore {
     path: PathBuf,

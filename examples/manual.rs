@@ -1,0 +1,18 @@
+//! Compiles the Rust in the README and the manual.
+
+#![cfg(doctest)]
+
+#[doc = include_str!("../README.md")]
+mod readme {}
+#[doc = include_str!("../docs/accounts.md")]
+mod accounts {}
+#[doc = include_str!("../docs/backend-sdk.md")]
+mod backend_sdk {}
+#[doc = include_str!("../docs/embedding.md")]
+mod embedding {}
+#[doc = include_str!("../docs/ledger.md")]
+mod ledger {}
+#[doc = include_str!("../docs/testing.md")]
+mod testing {}
+#[doc = include_str!("../docs/warming.md")]
+mod warming {}
