@@ -106,7 +106,7 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 ///
 /// ```
 /// use tether_core::backend::{Launch, Output, Process};
-/// use tether_core::Event;
+/// use tether_core::{Backend, Event};
 /// use tether_testkit::MemoryBackend;
 ///
 /// # #[tokio::main(flavor = "current_thread")]
@@ -139,6 +139,11 @@ pub trait Process: Send {
     /// The next piece of the reply. An error ends the call and the process.
     async fn next(&mut self) -> Result<Output>;
 
+    /// Whether its model is known to run only on usage credits.
+    fn needs_credits(&self) -> bool {
+        false
+    }
+
     /// Whether the process is still there, as far as is known without waiting.
     fn is_alive(&self) -> bool {
         true
@@ -149,6 +154,7 @@ pub trait Process: Send {
 ///
 /// ```
 /// use tether_core::backend::{Launch, Staged};
+/// use tether_core::Backend;
 /// use tether_testkit::MemoryBackend;
 ///
 /// # #[tokio::main(flavor = "current_thread")]
@@ -168,6 +174,8 @@ pub enum Staged {
     Exact,
     /// It would alter the input.
     Inexact,
+    /// It could not be kept from making that request already. Core takes its reply as the call's.
+    Requested,
 }
 
 /// A piece of a reply.
@@ -273,7 +281,7 @@ impl Identity {
 ///
 /// ```
 /// use tether_core::backend::Launch;
-/// use tether_core::Account;
+/// use tether_core::{Account, Backend};
 /// use tether_testkit::MemoryBackend;
 ///
 /// # #[tokio::main(flavor = "current_thread")]

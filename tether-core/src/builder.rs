@@ -80,7 +80,7 @@ impl Builder {
     }
 
     /// How many calls run at once, at least 1; further ones wait their turn. A conversation that
-    /// waits for a tool does not count. The default is 16.
+    /// waits for a tool does not count, nor a call whose events have not been read for a second. The default is 16.
     pub fn max_running(mut self, calls: usize) -> Self {
         self.max_running = calls.clamp(1, Semaphore::MAX_PERMITS);
         self
@@ -165,7 +165,7 @@ impl Builder {
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
-            running: Semaphore::new(self.max_running),
+            running: Arc::new(Semaphore::new(self.max_running)),
             closing: Default::default(),
         };
         Tether::on(engine, self.warming)

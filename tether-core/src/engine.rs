@@ -35,7 +35,7 @@ pub(crate) struct Engine {
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
     /// One permit for each call that may run.
-    pub(crate) running: Semaphore,
+    pub(crate) running: Arc<Semaphore>,
     /// Cancelled at shutdown, and with it every call.
     pub(crate) closing: CancellationToken,
 }

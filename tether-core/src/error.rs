@@ -1,7 +1,7 @@
 //! The one error type.
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::{Message, Remedy};
 
@@ -33,6 +33,8 @@ named! {
         UnsupportedVersion = "unsupported_version",
         /// The account is not logged in.
         SignedOut = "signed_out",
+        /// The account is logged in, but lacks a permission or is in a blocked region.
+        Forbidden = "forbidden",
         /// Claude Code waits for the user to trust the working directory.
         NeedsTrust = "needs_trust",
         /// The service is overloaded.
@@ -57,6 +59,8 @@ named! {
         Protocol = "protocol",
         /// A file or a pipe failed.
         Io = "io",
+        /// tether has a bug.
+        Internal = "internal",
     }
 }
 
@@ -119,6 +123,7 @@ struct Details {
     message: String,
     remedy: Option<Remedy>,
     resets_at: Option<SystemTime>,
+    retry_after: Option<Duration>,
     phase: Option<Phase>,
     partial: Option<Message>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
@@ -127,9 +132,18 @@ struct Details {
 impl Error {
     /// An error of this kind. The message should name the cause and the remedy.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (message, (remedy, resets_at, phase, partial, source)) =
+        let (message, (remedy, resets_at, retry_after, phase, partial, source)) =
             (message.into(), Default::default());
-        Self(Box::new(Details { kind, message, remedy, resets_at, phase, partial, source }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            remedy,
+            resets_at,
+            retry_after,
+            phase,
+            partial,
+            source,
+        }))
     }
 
     /// An error of kind [`ErrorKind::InvalidRequest`].
@@ -163,6 +177,13 @@ impl Error {
         self
     }
 
+    /// Adds how long the service has asked to wait.
+    #[must_use]
+    pub fn with_retry_after(mut self, time: impl Into<Option<Duration>>) -> Self {
+        self.0.retry_after = time.into();
+        self
+    }
+
     pub(crate) fn with_phase(mut self, phase: Phase) -> Self {
         self.0.phase = Some(phase);
         self
@@ -192,6 +213,11 @@ impl Error {
     /// When the limit that caused this error lifts, if that is known.
     pub fn resets_at(&self) -> Option<SystemTime> {
         self.0.resets_at
+    }
+
+    /// How long to wait before a retry, if the service has said so and the backend can tell.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
     }
 
     /// What a timeout was waiting for.

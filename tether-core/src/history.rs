@@ -61,12 +61,15 @@ pub struct History {
     marks: Vec<Mark>,
     end: Mark,
     opening: Option<Digest>,
+    /// Whether the host's last message was the user's, before blank ones were dropped.
+    ended_with_user: bool,
     hasher: PrefixHasher,
 }
 
 impl History {
     /// Checks and hashes messages. They may be none, or end with a reply.
     pub fn new(messages: Vec<Message>) -> Result<Self> {
+        let ended_with_user = messages.last().is_some_and(|last| last.role == Role::User);
         let Normalizer { messages, repairs, .. } = Normalizer::run(messages)?;
         let mut hasher = PrefixHasher::default();
         let (mut marks, mut blocks) = (Vec::new(), 0);
@@ -84,7 +87,7 @@ impl History {
             }
         }
         let end = Mark { blocks, digest: hasher.digest() };
-        Ok(Self { messages, repairs, marks, end, opening, hasher })
+        Ok(Self { messages, repairs, marks, end, opening, ended_with_user, hasher })
     }
 
     /// The messages.
@@ -171,6 +174,9 @@ impl History {
     pub(crate) fn check_answerable(&self) -> Result<()> {
         match self.messages.last() {
             Some(last) if last.role == Role::User => Ok(()),
+            Some(_) if self.ended_with_user => {
+                Err(Error::invalid("the last message is empty or blank; give it some text"))
+            }
             Some(_) => Err(Error::invalid(
                 "the history ends with a reply; add a user message, or the results of its calls",
             )),

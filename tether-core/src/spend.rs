@@ -4,4 +4,5 @@
 pub(crate) mod account;
 pub(crate) mod allowance;
 pub(crate) mod failover;
+mod family;
 pub mod guard;

@@ -113,6 +113,13 @@ impl Tether {
         self.0.engine.launcher.guard.standing(&selection.account.name).await
     }
 
+    /// Forgets an account's last report and its latches, for a user who knows that the plan has room
+    /// again. It applies to every process that shares the guard's store.
+    pub async fn reset_allowance(&self, account: Option<&str>) -> Result<()> {
+        let selection = self.0.engine.accounts.select(account).await?;
+        self.0.engine.launcher.guard.reset(&selection.account.name).await
+    }
+
     /// Each report from now on, with its account's name. A slow reader misses old ones.
     pub fn watch_allowance(
         &self,
@@ -134,7 +141,10 @@ impl Tether {
     pub async fn shutdown(&self) {
         self.0.close();
         self.0.engine.launcher.tasks.wait().await;
-        self.0.engine.launcher.observers.flush().await;
+        tokio::join!(
+            self.0.engine.launcher.guard.flush(),
+            self.0.engine.launcher.observers.flush()
+        );
     }
 
     /// Starts the task that answers `request`.

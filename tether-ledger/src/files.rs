@@ -43,8 +43,11 @@ fn rotate(path: &Path) -> io::Result<()> {
 /// The files as they are at one moment, oldest first. Later rows and rotations do not show in them.
 pub(crate) fn snapshot(path: &Path) -> io::Result<Vec<Take<File>>> {
     // Unlike `private::lock` this creates nothing, so a read-only copy opens too.
-    let lock = if_present(File::open(path.with_added_extension("lock")))?;
-    lock.as_ref().map(File::lock_shared).transpose()?;
+    let lock_path = path.with_added_extension("lock");
+    let lock = if_present(File::open(&lock_path))?;
+    if let Some(lock) = &lock {
+        private::wait_for_lock(&lock_path, private::LOCK_TIME, || lock.try_lock_shared())?;
+    }
     let open = |age| {
         let file = File::open(generation(path, age))?;
         let length = file.metadata()?.len();

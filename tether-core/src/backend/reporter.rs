@@ -51,7 +51,8 @@ impl Reporter {
         self.process
     }
 
-    /// The service has said how the account stands. When this returns, the guard has stored it.
+    /// The service has said how the account stands. The guard knows it once this is first polled, and
+    /// has tried to store it when this returns.
     pub async fn allowance(&self, allowance: Allowance) {
         self.guard.record(&self.account, &allowance).await;
         let (process, account) = (self.process, self.account.clone());

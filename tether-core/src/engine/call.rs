@@ -4,10 +4,12 @@ mod attempt;
 mod parking;
 mod probe;
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +24,9 @@ use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Request,
     Result, Setup, clock,
 };
+
+/// A call whose host reads nothing for this long no longer keeps another from running.
+const READER_TIME: Duration = Duration::from_secs(1);
 
 /// A request that has been checked.
 pub(crate) struct Call<'a> {
@@ -39,11 +44,13 @@ pub(crate) struct Outlet {
     events: mpsc::Sender<Event>,
     pub(crate) cancel: CancellationToken,
     notices: Vec<Notice>,
+    /// The call's place among those that run.
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Outlet {
     pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
-        Self { events, cancel, notices: Vec::new() }
+        Self { events, cancel, notices: Vec::new(), permit: None }
     }
 
     /// Waits while the host is behind, unless it has cancelled.
@@ -55,7 +62,12 @@ impl Outlet {
             tracing::info!(kind = %notice.kind, "{notice}");
             self.notices.push(notice.clone());
         }
-        self.cancel.run_until_cancelled(self.events.send(event)).await;
+        let Err(TrySendError::Full(event)) = self.events.try_send(event) else { return };
+        let mut sent = pin!(self.cancel.run_until_cancelled(self.events.send(event)));
+        if tokio::time::timeout(READER_TIME, &mut sent).await.is_err() {
+            self.permit = None;
+            sent.await;
+        }
     }
 
     pub(crate) async fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
@@ -92,13 +104,23 @@ impl<'a> Call<'a> {
     /// Makes the call. It also gives what the reply has left in the prompt cache, if that is worth
     /// keeping warm.
     pub(crate) async fn answer(&self, outlet: &mut Outlet) -> Result<(Reply, Option<Cached>)> {
-        let admission = async { Ok((self.engine.running.acquire().await, self.accounts().await?)) };
-        let (_permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+        let admission = async {
+            Ok((self.engine.running.clone().acquire_owned().await.ok(), self.accounts().await?))
+        };
+        let (permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+        outlet.permit = permit;
         let can_move = accounts.len() > 1;
         let mut refusals: Vec<(Arc<str>, Error)> = Vec::new();
         for account in accounts {
             let name = account.name.clone();
             let is_fallback = name != selected || !refusals.is_empty();
+            if !refusals.is_empty() && name != selected {
+                let confirmed = async { Ok(self.engine.accounts.confirm_fallback(&account).await) };
+                if let Err(error) = unless_cancelled(&outlet.cancel, confirmed).await? {
+                    refusals.push((name, error));
+                    continue;
+                }
+            }
             let outcome = async {
                 let recipe =
                     unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;
@@ -159,7 +181,7 @@ impl<'a> Call<'a> {
         let (standing, recipe) =
             tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
         let (standing, now) = (standing?, SystemTime::now());
-        guard.policy.admit(&name, &standing, now)?;
+        guard.policy.admit(&name, &self.setup.model, &standing, now)?;
         if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
             let message = format!("the allowance resets {}", clock::in_words(reset, now));
             return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));

@@ -122,7 +122,7 @@ impl Worker {
     pub(crate) async fn process(&mut self) -> Result<&mut dyn Process> {
         if let Stage::Launching(task) = &mut self.stage {
             let launched = task.await.map_err(|error| {
-                Error::new(ErrorKind::Protocol, format!("the backend's launch broke: {error}"))
+                Error::new(ErrorKind::Internal, format!("the backend's launch broke: {error}"))
             });
             self.stage = Stage::Failed;
             self.stage = Stage::Live(launched??);

@@ -28,6 +28,7 @@ pub struct Assembler {
     head: Option<(Arc<str>, Arc<str>)>,
     drafts: Vec<Draft>,
     stop: Option<Stop>,
+    stop_details: Json,
     usage: Usage,
     bytes: usize,
     complete: bool,
@@ -61,7 +62,10 @@ impl Assembler {
                 self.bytes += self.drafts.get_mut(*index).ok_or_else(out_of_order)?.push(delta);
             }
             Event::BlockStop { .. } => {}
-            Event::MessageDelta { stop, usage } => {
+            Event::MessageDelta { stop, details, usage } => {
+                if !details.is_null() {
+                    self.stop_details = details.clone();
+                }
                 self.stop = stop.clone().or(self.stop.take());
                 self.usage = self.usage.merged(*usage);
             }
@@ -83,6 +87,11 @@ impl Assembler {
     /// Why the model stopped, once the reply is complete.
     pub fn stop(&self) -> Option<&Stop> {
         self.stop.as_ref().filter(|_| self.complete)
+    }
+
+    /// What the service has said about why the model stopped, or `null`.
+    pub fn stop_details(&self) -> &Json {
+        &self.stop_details
     }
 
     /// The tokens so far.

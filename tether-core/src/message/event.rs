@@ -59,6 +59,8 @@ pub enum Event {
     MessageDelta {
         /// Why.
         stop: Option<Stop>,
+        /// The service's `stop_details`, as for a refusal, or `null`.
+        details: Json,
         /// The tokens so far.
         usage: Usage,
     },
@@ -104,7 +106,7 @@ impl Event {
 
     /// The [`Event::MessageDelta`] that says why the model has stopped.
     pub fn message_delta(stop: Stop, usage: Usage) -> Self {
-        Self::MessageDelta { stop: Some(stop), usage }
+        Self::MessageDelta { stop: Some(stop), details: Json::default(), usage }
     }
 
     /// The text that this event adds to the reply, if any.
@@ -145,7 +147,8 @@ impl Event {
             "content_block_stop" => Self::BlockStop { index: index()? },
             "message_delta" => {
                 let stop = field("delta")?.str("stop_reason").map(|stop| stop.to_owned().into());
-                Self::MessageDelta { stop, usage: usage(json) }
+                let details = field("delta")?.get("stop_details").cloned().unwrap_or_default();
+                Self::MessageDelta { stop, details, usage: usage(json) }
             }
             "message_stop" => Self::MessageStop,
             _ => return Ok(None),
@@ -206,9 +209,13 @@ impl Serialize for Event {
                 map.serialize_entry("type", "content_block_stop")?;
                 map.serialize_entry("index", index)?;
             }
-            Self::MessageDelta { stop, usage } => {
+            Self::MessageDelta { stop, details, usage } => {
                 map.serialize_entry("type", "message_delta")?;
-                map.serialize_entry("delta", &json!({"stop_reason": stop, "stop_sequence": null}))?;
+                let mut delta = json!({"stop_reason": stop, "stop_sequence": null});
+                if !details.is_null() {
+                    delta["stop_details"] = json!(details);
+                }
+                map.serialize_entry("delta", &delta)?;
                 map.serialize_entry("usage", usage)?;
             }
             Self::MessageStop => map.serialize_entry("type", "message_stop")?,

@@ -27,7 +27,7 @@ named! {
         UntestedVersion = "untested_version",
         /// A request that should have read the prompt cache did not.
         CacheMiss = "cache_miss",
-        /// The reply was billed beyond the plan.
+        /// The reply was billed beyond the plan, or will be.
         Overage = "overage",
         /// The call moved to another account.
         Failover = "failover",
@@ -37,6 +37,8 @@ named! {
         ThinkingDropped = "thinking_dropped",
         /// An organisation's policy changes the call, or a setting of the user's does not reach it.
         ClaudeSettings = "claude_settings",
+        /// The overage guard could not read a report, or not save a latch.
+        GuardImpaired = "guard_impaired",
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Notice, Usage};
+use crate::{Json, Message, Notice, Usage};
 
 /// The model's answer to one call, and how it came about.
 ///
@@ -30,6 +30,8 @@ pub struct Reply {
     pub message: Message,
     /// Why the model stopped.
     pub stop: Stop,
+    /// The service's `stop_details`, such as the category of a refusal, or `null`.
+    pub stop_details: Json,
     /// The tokens of this call's one request.
     pub usage: Usage,
     /// How the call reached a process.

@@ -103,6 +103,12 @@ pub trait Accounts: Debug + Send + Sync + 'static {
     /// The accounts for a call that names `requested`, or none. This is asked on every call, so a
     /// change applies from the next one.
     async fn select(&self, requested: Option<&str>) -> Result<Selection>;
+
+    /// Checks that a call may fail over to `account` now. This is asked only before such a move, so
+    /// it may take its time. An error passes the account over.
+    async fn confirm_fallback(&self, _account: &Account) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]

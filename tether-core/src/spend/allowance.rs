@@ -62,6 +62,9 @@ pub struct Allowance {
     /// When this was reported.
     #[serde(default, with = "clock::unix")]
     pub observed_at: Option<SystemTime>,
+    /// The model of the request that it came with, if the backend has said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// One period over which a plan limits usage.
@@ -103,7 +106,18 @@ impl Allowance {
             using_overage: false,
             windows: Vec::new(),
             observed_at: Some(SystemTime::now()),
+            model: None,
         }
+    }
+
+    /// Sets [`using_overage`](Self::using_overage) if anything else in the report shows it.
+    /// `credits` is the service's `overage-status`, and `was_served` whether the request got a reply.
+    pub fn infer_overage(&mut self, credits: Option<AllowanceStatus>, was_served: bool) {
+        let is_past_plan =
+            self.status == AllowanceStatus::Rejected || self.window.as_deref() == Some("overage");
+        let has_credits =
+            credits.map_or(was_served, |credits| credits != AllowanceStatus::Rejected);
+        self.using_overage |= is_past_plan && has_credits;
     }
 
     /// How old the report is. The service only reports with a reply.
@@ -124,7 +138,10 @@ impl Allowance {
         add("reset", unix(self.resets_at));
         add("overage-status", self.using_overage.then(|| "allowed".to_owned()));
         for Window { name, utilization, resets_at } in self.all_windows() {
-            let short = name.replace("five_hour", "5h").replace("seven_day", "7d");
+            let short = name
+                .replace("five_hour", "5h")
+                .replace("seven_day_overage_included", "7d_oi")
+                .replace("seven_day", "7d");
             add(&format!("{short}-utilization"), utilization.map(|used| used.to_string()));
             add(&format!("{short}-reset"), unix(resets_at));
         }

@@ -8,3 +8,6 @@ pub const MAX_JSON_DEPTH: usize = 64;
 
 /// The most tools in one request.
 pub const MAX_TOOLS: usize = 1024;
+
+/// The most values in a line from a host. Each takes far more memory than its text.
+pub const MAX_JSON_VALUES: usize = 1_000_000;

@@ -1,8 +1,13 @@
 //! Files that only their owner can read, for backends and stores. All of this blocks.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// Whoever takes one of these locks needs it for milliseconds, so a holder this slow is stuck.
+pub const LOCK_TIME: Duration = Duration::from_secs(5);
+const LOCK_POLL: Duration = Duration::from_millis(2);
 
 /// Makes a folder, and any that are missing above it, with mode 0700 whatever the umask.
 pub fn create_dir(path: &Path) -> io::Result<()> {
@@ -20,33 +25,73 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Opens a file with mode 0600 whatever the umask. Its folder must exist.
+/// Opens a file with mode 0600 whatever the umask. Its folder must exist. The target of a link
+/// is the user's choice, and keeps its mode.
 pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
     let file = options.open(path)?;
-    set_mode(path, 0o600)?;
+    if !path.is_symlink() {
+        set_mode(path, 0o600)?;
+    }
     Ok(file)
 }
 
-/// Replaces a file in one step, so that a reader sees the old content or the new.
+/// Replaces a file in one step, so that a reader sees the old content or the new, also after a
+/// loss of power.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let file = draft(path, content)?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+/// [`replace`] without the wait for the disk, for a file that is safe to lose.
+pub fn replace_unsynced(path: &Path, content: &[u8]) -> io::Result<()> {
+    Ok(draft(path, content)?.persist(path).map(drop)?)
+}
+
+fn draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     create_parent(path)?;
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     set_mode(file.path(), 0o600)?;
-    file.write_all(content)?;
-    file.persist(path)?;
-    Ok(())
+    file.write_all(content).map(|()| file)
 }
 
-/// Waits for the sole right to change `path`, which lasts until the returned file is dropped.
+/// Waits up to [`LOCK_TIME`] for the sole right to change `path`, which lasts until the returned
+/// file is dropped.
 ///
 /// The lock is on a second file beside it, since [`replace`] swaps the first.
 pub fn lock(path: &Path) -> io::Result<File> {
+    lock_within(path, LOCK_TIME)
+}
+
+/// [`lock`], for work that may take up to `time`.
+pub fn lock_within(path: &Path, time: Duration) -> io::Result<File> {
     create_parent(path)?;
-    let file = open(&path.with_added_extension("lock"), File::options().create(true).write(true))?;
-    file.lock()?;
-    Ok(file)
+    let path = path.with_added_extension("lock");
+    let file = open(&path, File::options().create(true).write(true))?;
+    wait_for_lock(&path, time, || file.try_lock()).map(|()| file)
+}
+
+/// Calls `try_lock` on the file at `path` until it succeeds, or `time` has passed.
+pub fn wait_for_lock(
+    path: &Path,
+    time: Duration,
+    try_lock: impl Fn() -> Result<(), TryLockError>,
+) -> io::Result<()> {
+    let started = Instant::now();
+    loop {
+        match try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < time => {
+                std::thread::sleep(LOCK_POLL)
+            }
+            Err(TryLockError::WouldBlock) => {
+                let message = format!("another process has held {} for {time:?}", path.display());
+                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+            }
+            outcome => return Ok(outcome?),
+        }
+    }
 }
 
 fn create_parent(path: &Path) -> io::Result<()> {

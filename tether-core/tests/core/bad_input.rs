@@ -110,3 +110,10 @@ async fn every_field_that_is_not_sent_is_named() {
     let expected = r"a\u{1b} d messages[].e output_config.task_budget redacted_thinking.f system[].c thinking.b thread tool_result.g";
     assert_eq!(named.join(" "), expected);
 }
+
+#[tokio::test]
+async fn a_blank_last_message_is_called_blank() {
+    let history = [Message::user("Hi."), Message::assistant("Hello."), Message::user(" ")];
+    let error = Rig::new().tether.complete(Request::new("sonnet", history)).await.unwrap_err();
+    assert!(error.to_string().contains("blank"), "{error}");
+}

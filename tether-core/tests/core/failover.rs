@@ -1,6 +1,7 @@
 //! Moving a conversation to another account.
 
-use tether_core::{Account, Cause, ErrorKind, NoticeKind, Selection};
+use tether_core::backend::async_trait;
+use tether_core::{Account, Accounts, Cause, ErrorKind, NoticeKind, Result, Selection};
 use tether_testkit::Answer;
 
 use crate::rig::*;
@@ -91,4 +92,28 @@ async fn with_none_left_the_error_lists_each_reset() {
         assert!(error.to_string().contains(part), "{error}");
     }
     assert_eq!(asked(&rig), "abc");
+}
+
+/// Account `b` has become one that bills by the token.
+#[derive(Debug)]
+struct Changed(Selection);
+
+#[async_trait]
+impl Accounts for Changed {
+    async fn select(&self, requested: Option<&str>) -> Result<Selection> {
+        self.0.select(requested).await
+    }
+
+    async fn confirm_fallback(&self, account: &Account) -> Result<()> {
+        if &*account.name == "b" { Err(error(ErrorKind::Config)) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_that_is_not_confirmed_is_passed_over() {
+    let [a, b, c] = ["a", "b", "c"].map(|name| Account::new(name, name));
+    let rig = Rig::with(|builder| builder.accounts(Changed(Selection::new(a, [b, c]))));
+    rig.backend.push(limit(1));
+    rig.chat().go_on().await;
+    assert_eq!(asked(&rig), "ac");
 }

@@ -68,8 +68,7 @@ async fn a_report_that_comes_while_a_call_is_staged_still_stops_its_request() {
 async fn the_latch_holds_until_the_reset_whatever_is_reported_later() {
     let rig = Rig::new();
     rig.once(Trick::KeepReporter);
-    let mut chat = told(&rig, overage(SystemTime::now() - SECOND)).await;
-    chat.go_on().await;
+    let mut chat = rig.idle("go").await;
 
     let (reporter, reset) = (rig.reporter(), hours_from_now(2));
     reporter.allowance(overage(reset)).await;
@@ -138,7 +137,7 @@ async fn version_1_is_read_as_saved_anywhere_and_written_back_the_same() {
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_cannot_be_read_refuses_calls_and_is_left_alone() {
-    for (text, fault) in [("{", "is broken"), (r#"{"version": 2}"#, "needs a newer tether")] {
+    for (text, fault) in [("{", "is broken"), (r#"{"version": 3}"#, "needs a newer tether")] {
         let home = tempfile::tempdir().unwrap();
         let (path, rig) = (home.path().join(FileStore::FILE_NAME), Rig::with_state_in(home.path()));
         fs::write(&path, text).unwrap();
@@ -178,7 +177,9 @@ async fn a_host_can_supply_the_store() {
 #[tokio::test(start_paused = true)]
 async fn a_store_that_cannot_be_written_loses_neither_the_reply_nor_the_latch() {
     let rig = Rig::with(|builder| builder.guard_store(HostStore(None)));
-    let mut chat = told(&rig, overage(hours_from_now(2))).await;
+    rig.backend.push(Answer::text("ok").allowance(overage(hours_from_now(2))));
+    let mut chat = rig.chat();
+    assert_eq!(notices(&chat.go_on().await), [NoticeKind::Overage, NoticeKind::GuardImpaired]);
     assert_eq!(chat.fail().await.kind(), ErrorKind::Overage);
 }
 

@@ -14,6 +14,7 @@ mod examples;
 mod failover;
 mod guard;
 mod hasher;
+mod latches;
 mod normal_form;
 mod observer;
 mod planner;

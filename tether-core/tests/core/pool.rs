@@ -68,3 +68,13 @@ async fn a_one_off_neither_takes_nor_displaces_nor_parks() {
     assert_eq!((rig.backend.alive(), rig.retired()), (1, vec![Cause::OneOff]));
     assert_eq!(route(&chat.go_on().await), APPEND);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_nobody_reads_keeps_no_other_call_from_running() {
+    let rig = Rig::with(|builder| builder.max_running(1));
+    rig.backend.push(Answer::blocks(["word"; 100]));
+    let mut unread = rig.tether.stream(rig.chat().next_request());
+    unread.next().await;
+    timeout(MINUTE, rig.chat().go_on()).await.unwrap();
+    assert_eq!(unread.finish().await.unwrap().message.content.len(), 100);
+}

@@ -90,7 +90,7 @@ async fn a_panic_of_the_backend_costs_only_its_call() {
     let rig = Rig::with(|builder| builder.max_running(1));
     let mut chat = rig.chat();
     rig.once(Trick::PanicInLaunch);
-    assert_eq!(chat.fail().await.kind(), ErrorKind::Protocol);
+    assert_eq!(chat.fail().await.kind(), ErrorKind::Internal);
     rig.once(Trick::PanicInReply);
     assert!(AssertUnwindSafe(chat.go_on()).catch_unwind().await.is_err());
     assert_eq!((rig.backend.alive(), rig.retired()), (0, vec![Cause::Failed; 2]));

@@ -91,3 +91,25 @@ async fn a_user_may_delete_any_file_at_any_time() {
     write(ledger, 4..5).await;
     assert_eq!(rows(&path).iter().map(number).collect::<Vec<_>>(), [4]);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_target_of_a_link_keeps_its_mode() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use tether_core::{Message, Request, Tether};
+    use tether_testkit::MemoryBackend;
+
+    let (folder, path) = scratch();
+    let target = folder.path().join("shared.jsonl");
+    std::fs::File::create(&target)
+        .unwrap()
+        .set_permissions(PermissionsExt::from_mode(0o640))
+        .unwrap();
+    symlink(&target, &path).unwrap();
+    let tether = Tether::builder(MemoryBackend::new()).observer(Ledger::new(&path)).build();
+    tether.complete(Request::new("sonnet", [Message::user("Hi.")])).await.unwrap();
+    tether.shutdown().await;
+    let file = target.metadata().unwrap();
+    assert_eq!((file.permissions().mode() & 0o777, file.len() > 0), (0o640, true));
+}

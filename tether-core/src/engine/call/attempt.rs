@@ -12,7 +12,7 @@ use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
-    Cause, Error, ErrorKind, Event, Message, Notice, NoticeKind, Phase, Reply, Result, Route,
+    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
 };
 
 pub(super) struct Attempt<'a> {
@@ -46,7 +46,7 @@ impl<'a> Attempt<'a> {
         match outcome {
             Ok((mut reply, reusable)) => {
                 self.call.park(&self.recipe, worker, &reply, reusable, self.cache());
-                outlet.notify(self.remarks(&reply.message)).await;
+                outlet.notify(self.remarks(&reply).await).await;
                 reply.notices = std::mem::take(&mut outlet.notices);
                 Ok(reply)
             }
@@ -96,10 +96,12 @@ impl<'a> Attempt<'a> {
         loop {
             outlet.notify(self.call.history.notices(self.plan.route == Route::Import)).await;
             let (cause, error) = match self.stage(worker).await {
-                Ok(Staged::Exact) => match self.request(worker).await? {
-                    Ok(()) => return Ok(()),
-                    Err(error) => (Cause::Exited, error),
-                },
+                Ok(staged @ (Staged::Exact | Staged::Requested)) => {
+                    match self.request(worker, staged, outlet).await? {
+                        Ok(()) => return Ok(()),
+                        Err(error) => (Cause::Exited, error),
+                    }
+                }
                 Ok(Staged::Inexact) => {
                     let message = "the backend cannot send this history as it is";
                     (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
@@ -124,16 +126,40 @@ impl<'a> Attempt<'a> {
     }
 
     /// The inner error is the process's promise that no request was made.
-    async fn request(&mut self, worker: &mut Worker) -> Result<Result<()>> {
-        // A process may only now have told of the overage of its last reply.
-        let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
-        guard.policy.admit(account, &guard.seen(account), SystemTime::now())?;
-
+    async fn request(
+        &mut self,
+        worker: &mut Worker,
+        staged: Staged,
+        outlet: &mut Outlet,
+    ) -> Result<Result<()>> {
         let process = worker.process().await?;
+        if staged != Staged::Requested {
+            let notice = self.admit(process.needs_credits()).await?;
+            outlet.notify(notice).await;
+        }
         self.requested_at = Some(Instant::now());
         let made = self.call.within(Phase::Response, async { Ok(process.request().await) }).await?;
         self.requested_at.take_if(|_| made.is_err());
         Ok(made)
+    }
+
+    /// The last check before a request. Any process may have latched overage since the first.
+    async fn admit(&self, needs_credits: bool) -> Result<Option<Notice>> {
+        let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
+        let model = &self.call.setup.model;
+        guard.policy.admit(account, model, &guard.standing(account).await?, SystemTime::now())?;
+        if !needs_credits {
+            return Ok(None);
+        }
+        if !guard.policy.allow_overage {
+            let message = format!(
+                "{model} runs only on usage credits on account {account:?}. This call was not sent; \
+                 choose another model, or allow overage"
+            );
+            return Err(Error::new(ErrorKind::Overage, message).with_remedy(Remedy::AllowOverage));
+        }
+        let message = format!("On account {account:?}, {model} is always billed to usage credits.");
+        Ok(Some(Notice::new(NoticeKind::Overage, message)))
     }
 
     /// Returns whether the process can be used again.
@@ -167,6 +193,7 @@ impl<'a> Attempt<'a> {
         Ok(Reply {
             message: self.reply.message(),
             stop: stop.clone(),
+            stop_details: self.reply.stop_details().clone(),
             usage: self.reply.usage(),
             route: self.plan.route,
             cause: self.plan.cause,
@@ -189,7 +216,7 @@ impl<'a> Attempt<'a> {
         Some(CacheState { covers, tokens: usage.cached(), lifetime, touched_at })
     }
 
-    fn remarks(&self, message: &Message) -> Vec<Notice> {
+    async fn remarks(&self, reply: &Reply) -> Vec<Notice> {
         let mut notices = Vec::new();
         let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
 
@@ -200,16 +227,22 @@ impl<'a> Attempt<'a> {
                 format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
             note(NoticeKind::CacheMiss, message);
         }
-        for call in message.calls().filter(|call| call.is_malformed()) {
+        for call in reply.message.calls().filter(|call| call.is_malformed()) {
             let message = format!("The arguments of call {:?} are not a JSON object.", call.id);
             note(NoticeKind::MalformedArguments, message);
         }
-        let account = &self.recipe.account.name;
-        if self.call.engine.launcher.guard.seen(account).overage_at(SystemTime::now()).is_some() {
+        let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
+        let standing = guard.standing(account).await.unwrap_or_else(|_| guard.unsaved(account));
+        if standing.overage_for(&reply.model, SystemTime::now()).is_some() {
             let message = format!(
-                "Account {account:?} is past its plan: this reply is billed as extra usage."
+                "Account {account:?} is past its plan: this reply is billed to usage credits."
             );
             note(NoticeKind::Overage, message);
+        }
+        if guard.has_unsaved_latch(account) {
+            let message = "The overage latch could not be saved, so it holds only in this process. \
+                           Check the disk and the locks in tether's home.";
+            note(NoticeKind::GuardImpaired, message.into());
         }
         notices
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::Standing;
 use crate::private;
 
-const FORMAT: u32 = 1;
+/// Format 2 adds the latches of single families. A file without any is written as format 1, so that
+/// an older tether on the same home can read it; it would refuse the other, and miss no latch.
+const FORMATS: RangeInclusive<u32> = 1..=2;
 
 /// Keeps each account's [`Standing`]. Its methods may block: they never run on the async runtime.
 ///
@@ -53,7 +56,7 @@ pub trait GuardStore: Debug + Send + Sync + 'static {
 /// A private JSON file that any number of processes can share.
 ///
 /// ```
-/// use tether_core::guard::FileStore;
+/// use tether_core::guard::{FileStore, GuardStore};
 /// use tether_core::{Allowance, AllowanceStatus};
 ///
 /// let folder = tempfile::tempdir()?;
@@ -92,7 +95,7 @@ impl FileStore {
         let path = self.path.display();
         let text = match std::fs::read_to_string(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Stored { version: FORMAT, accounts: BTreeMap::new() });
+                return Ok(Stored { version: 1, accounts: BTreeMap::new() });
             }
             read => {
                 read.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?
@@ -100,7 +103,7 @@ impl FileStore {
         };
         let text = text.trim_start_matches('\u{feff}');
         let fault = match (serde_json::from_str(text), serde_json::from_str(text)) {
-            (Ok(Header { version }), _) if version != FORMAT => {
+            (Ok(Header { version }), _) if !FORMATS.contains(&version) => {
                 format!("has format {version}, which needs a newer tether")
             }
             (_, Ok(stored)) => return Ok(stored),
@@ -120,6 +123,8 @@ impl GuardStore for FileStore {
         let _lock = private::lock(&self.path)?;
         let mut stored = self.read()?;
         change(stored.accounts.entry(account.to_owned()).or_default());
+        let has_families = stored.accounts.values().any(|it| !it.family_overage_until.is_empty());
+        stored.version = if has_families { 2 } else { 1 };
         private::replace(&self.path, &serde_json::to_vec_pretty(&stored)?)
     }
 }
