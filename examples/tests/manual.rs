@@ -1,3 +1,5 @@
+//! What the manual says that the code can check.
+
 use std::fs;
 
 use tether_testkit::tools::{CEILING, FLOOR};

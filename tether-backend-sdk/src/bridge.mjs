@@ -14,7 +14,7 @@
  *
  * @typedef {{ subtype: "initialize", systemPrompt: string[], systemPromptSnapshot: boolean,
  *   sdkMcpServers: string[] }} Initialize
- * @typedef {Initialize | { subtype: "get_settings" }
+ * @typedef {Initialize | { subtype: "get_settings" | "get_usage" | "interrupt" }
  *   | { subtype: "apply_flag_settings", settings: Sdk.Settings }} Request
  * @typedef {{ type: "control_request", request_id: string, request: Request }} Question
  * @typedef {{ type: "control_response",
@@ -101,6 +101,10 @@ function perform(request) {
     return query.initializationResult();
   }
   if (query && request.subtype === "get_settings") return query.getSettings();
+  if (query && request.subtype === "interrupt") return query.interrupt();
+  if (query && request.subtype === "get_usage") {
+    return query.usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET({ skipBehaviors: true });
+  }
   if (query && request.subtype === "apply_flag_settings") {
     return query.applyFlagSettings(request.settings);
   }

@@ -6,14 +6,17 @@ use tether_core::{Allowance, AllowanceStatus, Window, clock};
 const PREFIX: &str = "anthropic-ratelimit-unified-";
 
 /// `None` if the service said nothing about the plan.
-pub(crate) fn read(headers: &HeaderMap) -> Option<Allowance> {
+pub(crate) fn read(headers: &HeaderMap, was_served: bool) -> Option<Allowance> {
     let get = |name: &str| headers.get(format!("{PREFIX}{name}"))?.to_str().ok();
     let time = |name: &str| clock::from_unix(get(name)?.parse().ok()?);
     let window = |header: &hyper::header::HeaderName| {
         let short = header.as_str().strip_prefix(PREFIX)?.strip_suffix("-utilization")?;
         // Others, such as `overage`, are no windows of the plan.
         short.starts_with(|c: char| c.is_ascii_digit()).then(|| {
-            let name = short.replace("5h", "five_hour").replace("7d", "seven_day");
+            let name = short
+                .replace("5h", "five_hour")
+                .replace("7d_oi", "7d_overage_included")
+                .replace("7d", "seven_day");
             let used = get(&format!("{short}-utilization")).and_then(|used| used.parse().ok());
             let used = used.filter(|used: &f64| used.is_finite());
             Window::new(&name, used, time(&format!("{short}-reset")))
@@ -24,9 +27,9 @@ pub(crate) fn read(headers: &HeaderMap) -> Option<Allowance> {
     let mut allowance = Allowance::new(status.unwrap_or(AllowanceStatus::Allowed));
     allowance.window = get("representative-claim").map(str::to_owned);
     allowance.resets_at = time("reset");
-    let may_overrun = matches!(get("overage-status"), Some("allowed" | "allowed_warning"));
-    allowance.using_overage = get("overage-in-use") == Some("true")
-        || (allowance.status == AllowanceStatus::Rejected && may_overrun);
+    allowance.using_overage = get("overage-in-use") == Some("true");
+    allowance
+        .infer_overage(get("overage-status").and_then(|status| status.parse().ok()), was_served);
     allowance.windows = headers.keys().filter_map(window).collect();
     let deciding = allowance.windows.iter().find(|w| Some(&w.name) == allowance.window.as_ref());
     allowance.utilization = deciding.and_then(|window| window.utilization);
@@ -43,7 +46,7 @@ mod tests {
         let header = |(name, value): &(&str, &str)| {
             (format!("{PREFIX}{name}").parse().unwrap(), value.parse().unwrap())
         };
-        read(&fields.iter().map(header).collect())
+        read(&fields.iter().map(header).collect(), true)
     }
 
     #[test]
@@ -53,6 +56,9 @@ mod tests {
         assert!(!is_using(&[("status", "rejected"), ("overage-status", "rejected")]));
         assert!(is_using(&[("status", "rejected"), ("overage-status", "allowed_warning")]));
         assert!(is_using(&[("overage-in-use", "true")]));
+        assert!(
+            is_using(&[("status", "rejected")]) && is_using(&[("representative-claim", "overage")])
+        );
         assert_eq!(of(&[]), None);
     }
 

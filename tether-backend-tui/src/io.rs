@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::StatusCode;
+use hyper::header::RETRY_AFTER;
 use hyper::http::response::Parts;
 use tether_claude::owner::{self, Alarm, Answer, Channels, Demand, Responder, protocol};
-use tether_claude::{Bookkeeper, Cli, Failure, Import, Mode, Policy, lines};
+use tether_claude::{Bookkeeper, Cli, Failure, Import, Mode, Policy, lines, renewal};
 use tether_core::backend::{History, Launch, Mark, Staged};
 use tether_core::{Allowance, Error, ErrorKind, Event, Json, Result};
 use tokio::sync::oneshot;
@@ -35,7 +36,6 @@ pub(crate) struct Launching {
     pub(crate) backend: TuiBackend,
     pub(crate) cli: Cli,
     pub(crate) launch: Launch,
-    pub(crate) policy: Policy,
 }
 
 /// What a launch has learnt from its earlier starts.
@@ -53,10 +53,14 @@ impl Launching {
     /// The life of the thread that owns the process.
     pub(crate) async fn run(self, channels: Channels) {
         let mut core = Responder::new(channels, self.launch.reporter.clone());
+        let policy = match self.ask_print_mode(&core).await {
+            Ok(policy) if !core.retired().is_cancelled() => policy,
+            outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
+        };
         let history = self.launch.history.clone();
         let mut attempt = Attempt { history, model: None, margin: FIRST_MARGIN, is_staging: false };
         loop {
-            let mut io = match self.spawn(attempt.clone(), &mut core).await {
+            let mut io = match self.spawn(attempt.clone(), &policy, &mut core).await {
                 Ok(io) => io,
                 Err(error) => return core.answer(attempt.failed(error)).await,
             };
@@ -74,14 +78,27 @@ impl Launching {
         }
     }
 
-    async fn spawn<'a>(&self, attempt: Attempt, core: &'a mut Responder) -> Result<Io<'a>> {
+    /// This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
+    async fn ask_print_mode(&self, core: &Responder) -> Result<Policy> {
+        let (TuiBackend { claude, policies, credits, .. }, Launch { account, setup, .. }) =
+            (&self.backend, &self.launch);
+        core.set_needs_credits(credits.are_needed(claude, account, &setup.model).await?);
+        policies.of(claude, account).await
+    }
+
+    async fn spawn<'a>(
+        &self,
+        attempt: Attempt,
+        policy: &Policy,
+        core: &'a mut Responder,
+    ) -> Result<Io<'a>> {
         let (claude, cli, mut launch) =
             (&self.backend.claude, self.cli.clone(), self.launch.clone());
         launch.history = attempt.history.clone();
         let import =
             Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
         let mut books = Bookkeeper::new(import, Mode::Interactive)?;
-        books.disclose_policy(&self.policy);
+        books.disclose_policy(policy);
         let draft = Draft::new(&books.import)?;
         let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
         let endpoint = Endpoint::open(upstream.clone()).await?;
@@ -112,6 +129,7 @@ impl Launching {
             endpoint,
             upstream,
             mcp: Mcp::new(books.tools().clone()),
+            renewal: renewal::Lock::of(claude, &self.launch.account),
             hold: Some(hold),
             transcript,
             history: attempt.history.clone(),
@@ -142,6 +160,7 @@ struct Io<'a> {
     /// Until the UI has been released.
     hold: Option<Hold>,
     transcript: Tail,
+    renewal: renewal::Lock,
     attempt: Attempt,
     next_attempt: Option<Attempt>,
     is_booted: bool,
@@ -266,6 +285,7 @@ impl Io<'_> {
             is_listed: self.mcp.is_listed(),
             is_in_hook,
             has_notes,
+            is_renewing: self.machine.is_ending() && self.renewal.is_held(),
         })
     }
 
@@ -338,12 +358,13 @@ impl Io<'_> {
                 self.core.answer(self.attempt.failed(self.with_screen(error))).await;
             }
             Action::Answer(answer) => self.core.answer(answer).await,
-            Action::Terminate => {
-                self.terminal.child.terminate();
+            Action::Terminate => self.terminal.child.terminate(),
+            Action::Disconnect => {
                 (self.asked, self.exchange.fetch, self.exchange.answer) = (None, None, None);
                 if self.next_attempt.is_none() {
                     self.core.hang_up();
                 }
+                return Some(self.poll());
             }
         }
         None
@@ -388,9 +409,17 @@ impl Io<'_> {
             Fetched::Accepted(head) => (head, Bytes::new()),
             Fetched::Rejected(head, body) => (head, body),
         };
-        self.exchange.allowance = allowance::read(&head.headers);
+        self.exchange.allowance =
+            allowance::read(&head.headers, head.status.is_success()).map(|mut allowance| {
+                allowance.model = Some(self.books.import.model.clone());
+                allowance
+            });
         self.exchange.allowance.iter().for_each(|allowance| self.core.report(allowance.clone()));
-        let failure = || self.failure(Some(head.status), &lines::parse(&body).unwrap_or_default());
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let failure = || {
+            let error = self.failure(Some(head.status), &lines::parse(&body).unwrap_or_default());
+            error.with_retry_after(seconds.map(Duration::from_secs))
+        };
         let piece = match head.status {
             status if status.is_success() => Piece::Accepted,
             StatusCode::UNAUTHORIZED => Piece::Unauthorized(failure()),
@@ -410,9 +439,12 @@ impl Io<'_> {
 
     fn failure(&self, status: Option<StatusCode>, report: &Json) -> Error {
         let said = |key| report.get("error")?.str(key);
+        let reason = report.get("error").and_then(|error| error.get("details")?.str("error_code"));
+        let reason = reason.filter(|reason| *reason == "credits_required");
         let status_line = status.map(|status| status.to_string()).unwrap_or_default();
         let status = status.map(|status| status.as_u16().into());
-        let failure = Failure::new(status, said("type"), said("message").unwrap_or(&status_line));
+        let failure =
+            Failure::new(status, reason.or(said("type")), said("message").unwrap_or(&status_line));
         failure
             .allowance(self.exchange.allowance.as_ref())
             .into_error(&self.books.import.launch.account.name)

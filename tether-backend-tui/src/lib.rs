@@ -55,6 +55,7 @@ pub struct TuiBackend {
     claude: Claude,
     grants_trust: bool,
     policies: Arc<policy::Policies>,
+    credits: Arc<policy::Credits>,
 }
 
 impl TuiBackend {
@@ -65,7 +66,12 @@ impl TuiBackend {
 
     /// The backend with these settings. This does no I/O.
     pub fn with_config(config: Config) -> Self {
-        Self { claude: Claude::new(config), grants_trust: false, policies: Arc::default() }
+        Self {
+            claude: Claude::new(config),
+            grants_trust: false,
+            policies: Arc::default(),
+            credits: Arc::default(),
+        }
     }
 
     /// Whether to answer yes when Claude Code asks whether the working directory is trusted. It
@@ -104,8 +110,7 @@ impl Backend for TuiBackend {
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         let cli = self.locate().await?;
-        let policy = self.policies.of(&self.claude, &launch.account).await?;
-        let launching = io::Launching { backend: self.clone(), cli, launch, policy };
+        let launching = io::Launching { backend: self.clone(), cli, launch };
         owner::launch(|channels| launching.run(channels)).await
     }
 }

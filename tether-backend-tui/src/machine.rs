@@ -10,9 +10,9 @@ mod boot;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use tether_claude::lines;
 use tether_claude::owner::{Answer, Owed, gone, protocol, stalled};
 use tether_claude::tools::{Toolset, split_results};
+use tether_claude::{lines, renewal};
 use tether_core::backend::{Assembler, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Block, Error, ErrorKind, Event, Json, Result};
@@ -43,7 +43,7 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 ///     Renewing <--a 401--> Forwarding --> Streaming --> Delivering ---------'
 ///                  once
 ///
-///  any state --a fault, a deadline, Retire or an unclean reply--> Closing --> Closed
+///  any state --a fault, a deadline, Retire or an unclean reply--> Leaving --> Closing --> Closed
 /// ```
 ///
 /// Staging takes only the steps that it needs. `Idle` and `Holding` wait for core. Every other
@@ -88,6 +88,8 @@ enum State {
     Streaming,
     /// Waits to hear whether the UI has taken the reply.
     Delivering,
+    /// Lets a renewal of the login finish.
+    Leaving,
     Closing,
     Closed,
 }
@@ -129,6 +131,8 @@ pub(crate) struct View {
     pub(crate) is_in_hook: bool,
     /// Whether the transcript has the notes of the last request.
     pub(crate) has_notes: bool,
+    /// Whether its login is being renewed.
+    pub(crate) is_renewing: bool,
 }
 
 /// A piece of the service's response.
@@ -174,6 +178,8 @@ pub(crate) enum Action {
     Answer(Answer),
     /// The reply has ended in this `error` event.
     FailReply(Json),
+    /// Refuses what is held, cuts what was forwarded, and takes no more orders.
+    Disconnect,
     Terminate,
 }
 
@@ -214,6 +220,7 @@ impl Machine {
             State::Booting => boot::TIME,
             State::Collecting(_) => self.notes_time,
             State::Forwarding { .. } | State::Renewing | State::Streaming => self.patience,
+            State::Leaving => renewal::TIME,
             State::Closing => CLOSE_TIME,
             _ => STEP_TIME,
         })
@@ -223,6 +230,7 @@ impl Machine {
     pub(crate) fn poll_interval(&self) -> Option<Duration> {
         match self.state {
             State::Booting => Some(Duration::from_millis(20)),
+            State::Leaving => Some(renewal::POLL),
             State::Focusing | State::Typing | State::Collecting(_) => {
                 Some(Duration::from_millis(5))
             }
@@ -231,7 +239,7 @@ impl Machine {
     }
 
     pub(crate) fn is_ending(&self) -> bool {
-        matches!(self.state, State::Closing | State::Closed)
+        matches!(self.state, State::Leaving | State::Closing | State::Closed)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -247,6 +255,10 @@ impl Machine {
         match (self.state, input) {
             (_, Input::Lost(error)) => return Err(error),
             (_, Input::Deadline) if self.deadline().is_none_or(|deadline| now < deadline) => {}
+            (Leaving, Input::Deadline | Input::Polled(View { is_renewing: false, .. })) => {
+                self.actions.push(Action::Terminate);
+                self.state = Closing;
+            }
             (Closing, Input::Deadline) => self.state = Closed,
             (Collecting(owed), Input::Deadline) => {
                 tracing::warn!("a note was not recorded, so an import may miss the cache");
@@ -296,7 +308,7 @@ impl Machine {
                 self.state = Forwarding { may_renew: false };
             }
             // The UI may give up on a long reply. That costs the process, but not the reply.
-            (Forwarding { .. } | Streaming | Closing | Closed, Input::Asked(_)) => {
+            (Forwarding { .. } | Streaming | Leaving | Closing | Closed, Input::Asked(_)) => {
                 self.actions.push(Action::Refuse)
             }
             (Forwarding { .. } | Streaming, Input::TurnFailed(_)) => {}
@@ -413,7 +425,7 @@ impl Machine {
             // The reply is whole and paid for, whatever becomes of the process.
             Delivering => Answer::Ended(Ok(false)),
             Idle | Holding => return self.close(),
-            Closing | Closed => return,
+            Leaving | Closing | Closed => return,
         };
         self.close_with(Action::Answer(answer));
     }
@@ -425,8 +437,8 @@ impl Machine {
 
     /// Nothing is forwarded from here on, so the UI can be left time to finish a renewal of its login.
     fn close(&mut self) {
-        self.actions.push(Action::Terminate);
-        self.state = State::Closing;
+        self.actions.push(Action::Disconnect);
+        self.state = State::Leaving;
     }
 }
 

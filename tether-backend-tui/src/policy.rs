@@ -1,4 +1,4 @@
-//! An organisation's policy, which the UI cannot be asked about.
+//! What the UI cannot be asked about: an organisation's policy, and whether a model needs credits.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -42,5 +42,28 @@ impl Policies {
             return Err(Error::new(ErrorKind::Config, message));
         }
         Ok(known.entry(account.name.clone()).or_insert(policy).clone())
+    }
+}
+
+/// Whether Fable runs only on usage credits on each account, as print mode has told it once. No other
+/// model is known to, and asking costs a start.
+#[derive(Debug, Default)]
+pub(crate) struct Credits(Mutex<HashMap<Arc<str>, bool>>);
+
+impl Credits {
+    pub(crate) async fn are_needed(
+        &self,
+        claude: &Claude,
+        account: &Account,
+        model: &str,
+    ) -> Result<bool> {
+        if !model.contains("fable") {
+            return Ok(false);
+        }
+        let mut known = self.0.lock().await;
+        if !known.contains_key(&account.name) {
+            known.insert(account.name.clone(), claude.needs_credits(account, "fable").await?);
+        }
+        Ok(known[&account.name])
     }
 }

@@ -35,7 +35,7 @@ pub use import::{Import, notes, transcript};
 pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
 pub use notes::NoteTracker;
 pub use process::bookkeeper::Bookkeeper;
-pub use process::{child, lines, mcp, owner};
+pub use process::{child, lines, mcp, owner, renewal};
 pub use request::{fidelity, options, tools};
 pub use semver::Version;
 

@@ -6,4 +6,6 @@ pub mod child;
 pub mod lines;
 pub mod mcp;
 pub mod owner;
+pub(crate) mod pending;
+pub mod renewal;
 pub(crate) mod run_dir;

@@ -153,7 +153,9 @@ fn the_manual_lists_every_command_option_and_choice() {
     for option in &options {
         let row = row(format!("--{}", option.get_long().unwrap()));
         assert!(row.contains(&format!("`{}`", option.get_env().unwrap().display())), "{row}");
-        for choice in option.get_possible_values().iter().filter(|it| !it.is_hide_set()) {
+        for choice in
+            option.get_possible_values().iter().filter(|_| option.get_action().takes_values())
+        {
             assert!(row.contains(&format!("`{}`", choice.get_name())), "{row} lacks {choice:?}");
         }
     }

@@ -118,6 +118,10 @@ struct Spending {
     /// Refuse calls once this much of the plan is used, such as 90% or 0.9
     #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
     stop_at_utilization: Option<f64>,
+
+    /// Keep no ledger of requests
+    #[arg(long, env = "TETHER_NO_LEDGER", value_parser = BoolishValueParser::new())]
+    no_ledger: bool,
 }
 
 #[derive(Debug, Clone, Default, Args)]
@@ -236,8 +240,10 @@ impl Options {
     pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
         let roster = self.access.roster_with(config.clone());
         let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
+        let ledger = (!self.spending.no_ledger).then_some(ledger);
         let Self { spending, processes, .. } = self;
-        let builder = Tether::builder(self.backend(config)).accounts(roster).observer(ledger);
+        let builder = Tether::builder(self.backend(config)).accounts(roster);
+        let builder = set(builder, ledger, Builder::observer);
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = builder.warming(processes.warming()?);

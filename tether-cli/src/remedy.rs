@@ -21,7 +21,7 @@ pub(crate) fn with_remedies<'a>(
 
 fn how(remedy: &Remedy) -> Option<String> {
     Some(match remedy {
-        Remedy::AllowOverage => "To allow overage, pass `--allow-overage`.".into(),
+        Remedy::AllowOverage => "To allow overage, pass `--allow-overage`. If the plan has room again, run `tether allowance reset`.".into(),
         Remedy::RaiseThreshold => "The threshold is `--stop-at-utilization`.".into(),
         Remedy::RaiseIdleTimeout => "To wait longer, pass `--idle-timeout TIME`.".into(),
         Remedy::LogIn { account } => format!("To log in, run `tether accounts login {account}`."),
@@ -79,7 +79,7 @@ impl Report for Statuses {
 
 impl Report for Allowances {
     fn remedies(&self) -> Vec<Remedy> {
-        let is_latched = self.accounts.iter().any(|account| account.overage_until.is_some());
+        let is_latched = self.accounts.iter().any(|account| !account.latches().is_empty());
         Vec::from_iter(is_latched.then_some(Remedy::AllowOverage))
     }
 }

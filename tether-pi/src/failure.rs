@@ -47,6 +47,7 @@ fn headline(error: &Error) -> &'static str {
         ErrorKind::UsageLimit => "Plan quota exceeded",
         ErrorKind::Overage => "No billing beyond the plan",
         ErrorKind::SignedOut => "Not logged in",
+        ErrorKind::Forbidden => "Not permitted",
         ErrorKind::NeedsTrust => "Folder not trusted",
         ErrorKind::NotInstalled => "Not installed",
         ErrorKind::UnsupportedVersion => "Unsupported version",

@@ -4,7 +4,16 @@
 
 use std::path::{Path, PathBuf};
 
-pub use tether_claude::supported::{CEILING, FLOOR, TUI_FLOOR};
+use tether_claude::supported;
+
+/// The oldest Claude Code that tether supports.
+pub const FLOOR: &str = supported::FLOOR;
+
+/// The oldest Claude Code that the TUI backend supports.
+pub const TUI_FLOOR: &str = supported::TUI_FLOOR;
+
+/// The newest Claude Code that tether is tested with.
+pub const CEILING: &str = supported::CEILING;
 
 /// The Claude Code CLI of this version, such as [`CEILING`].
 ///

@@ -47,8 +47,8 @@
 //! # A subscriber
 //!
 //! With the `subscriber` feature, `Upstream::subscribe` has the CLI run on a stored login and with no
-//! base URL. The stand-in then also serves remote flags, managed settings and the renewal of the
-//! login. It refuses an old token, and asks for credits past 200k tokens on the 4.6 models.
+//! base URL. The stand-in then also serves remote flags, managed settings, the plan's usage and
+//! the renewal of the login. It refuses an old token, and asks for credits past 200k tokens on the 4.6 models.
 //!
 //! # The prompt cache
 //!

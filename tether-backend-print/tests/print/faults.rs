@@ -2,7 +2,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use tether_backend_print::{Config, PrintBackend};
-use tether_core::{ErrorKind, Message, Phase, Record, Remedy, Request, Stop, Tether, Tool};
+use tether_core::{
+    ErrorKind, Message, NoticeKind, Phase, Record, Remedy, Request, Stop, Tether, Tool, clock,
+};
 use tether_testkit::tools;
 use tether_testkit::upstream::{Gate, Response};
 
@@ -118,4 +120,48 @@ async fn a_cli_that_goes_on_despite_the_brake_is_killed_and_its_reply_kept() {
     tether.shutdown().await;
     assert_eq!((reply.message.text().as_str(), reply.stop), ("Cut", Stop::MaxTokens));
     assert_eq!(exits.try_iter().collect::<Vec<_>>(), [Some(9)]);
+}
+
+#[tokio::test]
+async fn a_report_with_renamed_fields_still_latches_and_is_told_of() {
+    let fixture = Fixture::new().await;
+    let reset = clock::to_unix(std::time::SystemTime::now()) + 3600;
+    let tether = tether(faulty(&fixture, "renamed-report"));
+    fixture
+        .upstream
+        .script([Response::text("ok").overage(reset).allowance("representative-claim", "overage")]);
+    let reply = tether.complete(hello("sonnet")).await.unwrap();
+    let kinds: Vec<_> = reply.notices.iter().map(|notice| notice.kind).collect();
+    assert_eq!(kinds, [NoticeKind::GuardImpaired, NoticeKind::Overage]);
+    assert_eq!(tether.complete(hello("sonnet")).await.unwrap_err().kind(), ErrorKind::Overage);
+}
+
+#[tokio::test]
+async fn a_launch_has_one_exit_though_it_takes_two_starts() {
+    let fixture = Fixture::new().await;
+    let (sender, records) = std::sync::mpsc::channel();
+    let observer = move |record: &Record| sender.send(record.clone()).unwrap();
+    let tether = Tether::builder(PrintBackend::with_config(faulty(&fixture, "none")))
+        .observer(observer)
+        .build();
+    let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
+    tether.complete(Request::new("sonnet", history)).await.unwrap();
+    tether.shutdown().await;
+    let exits = records.try_iter().filter(|record| matches!(record, Record::Exit(_))).count();
+    assert_eq!((fixture.sandbox.launches().len(), exits), (2, 1));
+}
+
+#[tokio::test]
+async fn a_rehearsal_that_became_the_request_is_delivered_though_the_guard_has_latched_since() {
+    let fixture = Fixture::new().await;
+    let reset = clock::to_unix(std::time::SystemTime::now()) + 3600;
+    let (gate, other) = (Gate::new(), tether(fixture.config()));
+    fixture
+        .upstream
+        .script([Response::text("Paid.").hold(&gate, 0), Response::text("ok").overage(reset)]);
+    let turn = tokio::spawn(tether(faulty(&fixture, "no-brake")).stream(hello("sonnet")).finish());
+    gate.reached().await;
+    other.complete(hello("sonnet")).await.unwrap();
+    gate.open();
+    assert_eq!(turn.await.unwrap().unwrap().message.text(), "Paid.");
 }

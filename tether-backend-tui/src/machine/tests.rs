@@ -60,12 +60,20 @@ fn play(steps: Vec<Step>) -> Vec<String> {
             .into_iter();
     let (mut owed, mut may_forward, mut log) = (Some(Owed::Launch), false, Vec::new());
 
-    for step in steps.into_iter().chain([Step::Deadline, Step::Retire, Step::Deadline]) {
+    for step in
+        steps.into_iter().chain([Step::Deadline, Step::Retire, Step::Deadline, Step::Deadline])
+    {
         let rule = "─".repeat(20);
         let mut next = Some(match step {
             Step::Poll(typed) => {
                 let screen = Screen(vec![rule.clone(), format!("❯ {typed}"), rule]);
-                Input::Polled(View { screen, is_listed: true, is_in_hook: true, has_notes: true })
+                Input::Polled(View {
+                    screen,
+                    is_listed: true,
+                    is_in_hook: true,
+                    has_notes: true,
+                    is_renewing: false,
+                })
             }
             Step::Ask => Input::Asked(Ok(Staged::Exact)),
             Step::FailTurn => Input::TurnFailed(gone()),
@@ -136,7 +144,7 @@ fn the_ui_gets_only_the_reply_after_which_it_waits() {
         ["Release", "Booted", staged, requested, "Forward", "PassRejection", "Forward", "Deliver"];
     let steering =
         ["Answer(Ended(Ok(true)))", "Refuse", r#"Press("/mcp__host__turn ")"#, r#"Press("\r")"#];
-    let cut = [staged, requested, "Forward", "Terminate", "Answer(Ended(Ok(false)))"];
+    let cut = [staged, requested, "Forward", "Disconnect", "Answer(Ended(Ok(false)))", "Terminate"];
     assert_eq!(play(scene()), [&import[..], &steering, &cut].concat());
 }
 

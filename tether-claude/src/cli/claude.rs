@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::cli::version;
 use crate::import::rehearsals::Rehearsals;
-use crate::notes::PendingNotes;
+use crate::process::pending::Pending;
 use crate::process::run_dir;
 use crate::{CEILING, Cli, Config};
 
@@ -31,7 +31,8 @@ struct Inner {
     told_of_version: AtomicBool,
     /// Of the notices about settings, those that the host has had.
     told: std::sync::Mutex<HashSet<String>>,
-    pending_notes: PendingNotes,
+    pending_notes: Pending,
+    pending_reports: Pending,
     rehearsals: Rehearsals,
 }
 
@@ -45,7 +46,8 @@ impl Claude {
             told_of_environment: AtomicBool::default(),
             told_of_version: AtomicBool::default(),
             told: Default::default(),
-            pending_notes: PendingNotes::default(),
+            pending_notes: Pending::default(),
+            pending_reports: Pending::default(),
             rehearsals: Rehearsals::default(),
         }))
     }
@@ -101,9 +103,11 @@ impl Claude {
     /// Removes the runtime files of hosts that were killed. Every launch does that too.
     pub async fn sweep(&self) -> Result<()> {
         let home = self.config().home_dir()?;
-        let sweep =
-            move || run_dir::sweep(&home).map_err(|error| Error::io("sweep old files", error));
-        unblock(sweep).await
+        unblock(move || {
+            run_dir::sweep(&home);
+            Ok(())
+        })
+        .await
     }
 
     /// The notices about the environment and the version, unless they have been given before.
@@ -146,7 +150,13 @@ impl Claude {
         std::path::absolute(dir).map_err(|error| Error::io("find the working directory", error))
     }
 
-    pub(crate) fn pending_notes(&self) -> &PendingNotes {
+    /// The processes that have been billed, and may still report the allowance.
+    pub(crate) fn pending_reports(&self) -> &Pending {
+        &self.0.pending_reports
+    }
+
+    /// The processes that may still report notes.
+    pub(crate) fn pending_notes(&self) -> &Pending {
         &self.0.pending_notes
     }
 
@@ -160,6 +170,15 @@ pub(crate) async fn unblock<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| {
-        Err(Error::new(ErrorKind::Cancelled, "the runtime is shutting down").with_source(error))
+        Err(match error.is_panic() {
+            true => Error::new(ErrorKind::Internal, format!("tether has a bug: {error}")),
+            false => Error::new(ErrorKind::Cancelled, "the runtime is shutting down"),
+        })
     })
+}
+
+#[tokio::test]
+async fn a_panic_is_no_cancel() {
+    let error = unblock::<()>(|| panic!("on purpose")).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Internal);
 }

@@ -46,8 +46,12 @@ impl<'a> Failure<'a> {
                 format!("account {account:?} has used up its plan, which resets {when}")
             }
             ErrorKind::Overage => {
-                "the service would only take this request as extra usage; nothing was billed".into()
+                "the service would only take this request on usage credits; nothing was billed"
+                    .into()
             }
+            ErrorKind::Forbidden => format!(
+                "account {account:?} may not make this request; check its permissions and your region"
+            ),
             ErrorKind::ContextOverflow => {
                 "the history is too long for the model; shorten it".into()
             }
@@ -65,24 +69,40 @@ impl<'a> Failure<'a> {
         let is_used_up = self.allowance.is_some_and(|allowance| {
             allowance.status == AllowanceStatus::Rejected && !allowance.using_overage
         });
+        let asks_for_credits = says(&["usage credits", "extra usage"]);
+        // Wording only tells apart what shares a status or a reason.
         match (self.status, self.category.unwrap_or_default()) {
+            (_, "credits_required") => ErrorKind::Overage,
+            (Some(429), _) | (None, "rate_limit" | "rate_limit_error") => match is_used_up {
+                true => ErrorKind::UsageLimit,
+                false if asks_for_credits => ErrorKind::Overage,
+                false => ErrorKind::RateLimited,
+            },
+            (Some(402), _) | (None | Some(400), "billing_error") if asks_for_credits => {
+                ErrorKind::Overage
+            }
+            (Some(402), _) | (None | Some(400), "billing_error") => ErrorKind::UsageLimit,
+            (Some(403), _) if says(&["revoked"]) => ErrorKind::SignedOut,
+            (Some(403), _) | (_, "oauth_org_not_allowed" | "permission_error") => {
+                ErrorKind::Forbidden
+            }
             // Two processes collided over one login, and the other has renewed it.
-            _ if says(&["failed to refresh oauth token: another"]) => ErrorKind::Upstream,
-            (Some(429), _) | (None, "rate_limit") if is_used_up => ErrorKind::UsageLimit,
-            _ if says(&["extra usage"]) => ErrorKind::Overage,
-            (Some(429), _) | (_, "rate_limit" | "rate_limit_error") => ErrorKind::RateLimited,
-            (Some(402), _) | (_, "billing_error") => ErrorKind::UsageLimit,
-            (Some(401 | 403), _) | (_, "authentication_failed" | "oauth_org_not_allowed") => {
+            (None | Some(401), _) if says(&["failed to refresh oauth token: another"]) => {
+                ErrorKind::Upstream
+            }
+            (Some(401), _) | (None, "authentication_failed" | "authentication_error") => {
                 ErrorKind::SignedOut
             }
             (Some(413), _) => ErrorKind::ContextOverflow,
-            _ if says(&["prompt is too long", "exceed context limit"]) => {
+            (Some(529), _) | (_, "overloaded" | "overloaded_error") => ErrorKind::Overloaded,
+            (None | Some(500..), _) if says(&["overloaded"]) => ErrorKind::Overloaded,
+            (None | Some(400), _) if asks_for_credits => ErrorKind::Overage,
+            (None | Some(400), _) if says(&["prompt is too long", "exceed context limit"]) => {
                 ErrorKind::ContextOverflow
             }
-            (Some(529), _) | (_, "overloaded" | "overloaded_error") => ErrorKind::Overloaded,
-            _ if says(&["overloaded"]) => ErrorKind::Overloaded,
             (Some(408 | 409), _) => ErrorKind::Upstream,
-            (Some(400..500), _) | (_, "invalid_request" | "model_not_found") => {
+            (Some(400..500), _)
+            | (None, "invalid_request" | "invalid_request_error" | "model_not_found") => {
                 ErrorKind::InvalidRequest
             }
             _ => ErrorKind::Upstream,

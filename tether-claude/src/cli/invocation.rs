@@ -12,12 +12,13 @@ use tokio::time::timeout;
 
 use crate::cli::claude::unblock;
 use crate::lines::{self, Line, Lines};
-use crate::stream::wire::{Control, Frame, Outgoing, Response};
+use crate::renewal::{self, Lock};
+use crate::stream::wire::{Control, Frame, Greeting, Outgoing, Response};
 use crate::{Claude, child};
 
 /// How long an invocation may take that waits for no person.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long the CLI gets to end by itself. Killed, it could lose a refresh of its login.
+/// How long the CLI gets to end by itself.
 const GRACE: Duration = Duration::from_secs(3);
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const MAX_STDERR_CHARS: usize = 400;
@@ -55,6 +56,15 @@ impl Claude {
         Ok(command)
     }
 
+    /// Whether `model` runs only on usage credits on `account`. This starts the CLI to ask, and makes
+    /// no model request.
+    pub async fn needs_credits(&self, account: &Account, model: &str) -> Result<bool> {
+        let answer = self
+            .inquire("list its models", account, None, Control::Initialize { host: None })
+            .await?;
+        Ok(answer.decode::<Greeting>().is_ok_and(|greeting| greeting.needs_credits(model)))
+    }
+
     /// Starts the CLI for one control request, which is to `purpose`. It is sent no message, so it
     /// asks no model.
     pub(crate) async fn inquire(
@@ -70,7 +80,7 @@ impl Claude {
             .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
             .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
             .args(model.map(|model| format!("--model={model}")));
-        let mut invocation = Invocation::start(command)?;
+        let mut invocation = Invocation::start(command, Lock::of(self, account))?;
         let frame = Outgoing::ControlRequest { request_id: "1".into(), request };
         invocation.send(&serde_json::json!(frame).to_string()).await;
         let answer =
@@ -81,11 +91,11 @@ impl Claude {
 }
 
 impl Invocation {
-    pub(crate) fn start(command: Command) -> Result<Self> {
+    pub(crate) fn start(command: Command, renewal: Lock) -> Result<Self> {
         let (input, to_write) = mpsc::channel(4);
         let (said, output) = mpsc::channel(16);
         child::on_own_thread(async move || {
-            let exit = supervise(command, to_write, &said).await;
+            let exit = supervise(command, &renewal, to_write, &said).await;
             let _ = said.send(exit.map(Printed::Exit)).await;
         })?;
         Ok(Self { input, output, last_stderr: String::new() })
@@ -180,6 +190,7 @@ pub(crate) async fn promptly<T>(what: &str, work: impl Future<Output = Result<T>
 
 async fn supervise(
     mut command: Command,
+    renewal: &Lock,
     mut input: mpsc::Receiver<String>,
     said: &mpsc::Sender<io::Result<Printed>>,
 ) -> io::Result<ExitStatus> {
@@ -199,8 +210,8 @@ async fn supervise(
     };
     let status = tokio::select! {
         status = process.wait() => status,
-        () = feed => return end(&mut process).await,
-        () = said.closed() => return end(&mut process).await,
+        () = feed => return end(&mut process, renewal).await,
+        () = said.closed() => return end(&mut process, renewal).await,
     };
     // A browser may have inherited the pipes, so their end is not certain to come.
     let drained = async {
@@ -225,7 +236,13 @@ async fn relay(
     }
 }
 
-async fn end(process: &mut Child) -> io::Result<ExitStatus> {
+async fn end(process: &mut Child, renewal: &Lock) -> io::Result<ExitStatus> {
+    let renewed = async {
+        while renewal.is_held() && matches!(process.try_wait(), Ok(None)) {
+            tokio::time::sleep(renewal::POLL).await;
+        }
+    };
+    let _ = timeout(renewal::TIME, renewed).await;
     #[cfg(unix)]
     if let Some(id) = process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
         let _ = rustix::process::kill_process(id, rustix::process::Signal::TERM);

@@ -13,7 +13,6 @@
 //! and earlier thinking, but never a call.
 
 mod archive;
-mod pending;
 mod record;
 mod store;
 mod tracker;
@@ -26,7 +25,6 @@ use serde::{Deserialize, Serialize};
 use tether_core::Json;
 
 pub(crate) use self::archive::{Bookmark, ReplyKey};
-pub(crate) use self::pending::PendingNotes;
 pub(crate) use self::store::Found;
 pub use self::store::Store;
 pub use self::tracker::NoteTracker;

@@ -238,6 +238,18 @@ impl Accounts for Roster {
         let fallbacks = settings.fallbacks(name).map(|entry| account(&home, &entry.name));
         Ok(Selection::new(account(&home, name), fallbacks))
     }
+
+    /// The stored answer about who pays is as old as the last `status`.
+    async fn confirm_fallback(&self, account: &Account) -> Result<()> {
+        let status = self.confirm(&account.name, None).await?;
+        match status.login.map(|login| login.payer) {
+            Some(payer) if payer.has_plan() => Ok(()),
+            Some(payer) => {
+                Err(Error::new(ErrorKind::Config, format!("it is no subscription ({payer})")))
+            }
+            None => Err(Error::new(ErrorKind::SignedOut, "it is not logged in")),
+        }
+    }
 }
 
 /// The folder that holds the profiles.

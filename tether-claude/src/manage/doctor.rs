@@ -6,10 +6,9 @@ mod live;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::Serialize;
-use tether_core::{Account, Backend, Error, ErrorKind, Remedy, Result, clock, private};
+use tether_core::{Account, Backend, Error, ErrorKind, Remedy, Result, private};
 
 pub use self::live::{CacheReport, Measured, measure_cache};
 use crate::accounts::{self, Listed, Overview, Roster, Status};
@@ -277,16 +276,10 @@ impl Report {
             return;
         };
         let before = self.checks.len();
-        for account in allowances.accounts.iter().filter(|account| wanted(&account.name)) {
-            if let Some(until) = account.overage_until.and_then(clock::from_unix) {
-                let message = format!(
-                    "{:?} is in overage until its plan resets {}; wait, switch account, or allow \
-                     overage",
-                    account.name,
-                    clock::in_words(until, SystemTime::now()),
-                );
-                self.advise("guard", Verdict::Warning, message, Remedy::AllowOverage);
-            }
+        let accounts = allowances.accounts.iter().filter(|account| wanted(&account.name));
+        for latch in accounts.flat_map(|account| account.latches()) {
+            let message = format!("in overage: {latch}; wait, switch account, or allow overage");
+            self.advise("guard", Verdict::Warning, message, Remedy::AllowOverage);
         }
         if self.checks.len() == before {
             self.add("guard", Verdict::Ok, "no overage is latched");

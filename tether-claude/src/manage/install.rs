@@ -19,6 +19,7 @@ mod own;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 use std::{fmt, io};
 
 use semver::Version;
@@ -27,6 +28,9 @@ use tokio::process::Command;
 
 pub use self::own::{CliStatus, OwnCli, parse_version};
 use crate::cli::claude::unblock;
+
+/// How long another install into the same folder is waited for.
+const OTHER_INSTALL_TIME: Duration = Duration::from_mins(10);
 
 /// How much of npm's complaint an error repeats.
 const MAX_COMPLAINT_LINES: usize = 8;
@@ -103,7 +107,7 @@ pub struct Staged {
 impl Staged {
     fn prepare(folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
-        let lock = private::lock(&folder)?;
+        let lock = private::lock_within(&folder, OTHER_INSTALL_TIME)?;
         let scratch = folder.with_added_extension("staging");
         // With the lock held, this can only be what a killed install has left.
         if scratch.exists() {

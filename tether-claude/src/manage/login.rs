@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result};
 
 use crate::cli::invocation::{Invocation, Printed, promptly};
+use crate::renewal::Lock;
 use crate::{Claude, Dialog};
 
 /// How long a login waits for the user, unless the host says.
@@ -130,7 +131,7 @@ pub(crate) async fn status(claude: &Claude, account: &Account) -> Result<Option<
     let mut command = claude.subcommand(account).await?;
     // Calls load no settings, so a key in the user's must not decide the answer.
     command.args(["--setting-sources=", "auth", "status"]);
-    let mut invocation = Invocation::start(command)?;
+    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
     let (exit, output) = promptly("`claude auth status`", invocation.finish()).await?;
     let status = output.parse::<Json>().unwrap_or_default();
     let logged_in = status.get("loggedIn").and_then(Json::as_bool).ok_or_else(|| {
@@ -144,7 +145,7 @@ pub(crate) async fn status(claude: &Claude, account: &Account) -> Result<Option<
 pub(crate) async fn log_out(claude: &Claude, account: &Account) -> Result<()> {
     let mut command = claude.subcommand(account).await?;
     command.args(["auth", "logout"]);
-    let mut invocation = Invocation::start(command)?;
+    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
     let (exit, _) = promptly("`claude auth logout`", invocation.finish()).await?;
     if exit.success() {
         return Ok(());
@@ -168,7 +169,7 @@ pub(crate) async fn log_in(
     command.args(method.email.iter().flat_map(|email| ["--email", email]));
     command.args(method.sso.then_some("--sso"));
 
-    let mut invocation = Invocation::start(command)?;
+    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
     let outcome =
         tokio::time::timeout(limit, converse(&mut invocation, &account.name, dialog)).await;
     invocation.stop().await;

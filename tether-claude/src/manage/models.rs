@@ -13,7 +13,7 @@ use tether_core::{Account, Json, Result};
 use crate::Claude;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
-use crate::stream::wire::Control;
+use crate::stream::wire::{Control, Greeting};
 
 const PURPOSE: &str = "list its models";
 
@@ -37,6 +37,8 @@ pub struct Model {
     pub display_name: Option<String>,
     /// What it is good for. This can also say that it is billed beyond the plan.
     pub description: Option<String>,
+    /// Whether Claude Code says that it runs only on usage credits, on this account.
+    pub needs_credits: bool,
     /// The effort levels that it takes, from low to high.
     pub effort_levels: Option<Vec<String>>,
     /// Whether it decides for itself how much to think.
@@ -81,6 +83,10 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
         }
         models.extend((!is_offered).then_some(listed));
     }
+    let greeting: Greeting = greeting.decode().unwrap_or_default();
+    for model in &mut models {
+        model.needs_credits = greeting.needs_credits(model.plain_id());
+    }
     Ok(Models { models })
 }
 
@@ -120,11 +126,12 @@ impl fmt::Display for Models {
                 cell(model.id.as_ref()),
                 cell(model.context_window.map(tokens)),
                 cell(model.max_output_tokens.map(tokens)),
+                if model.needs_credits { "credits only" } else { "" }.into(),
                 cell(model.effort_levels.as_ref().map(|levels| levels.join(" "))),
                 cell(model.description.as_ref().or(model.display_name.as_ref())),
             ]
         };
-        let header = ["NAME", "ID", "CONTEXT", "OUTPUT", "EFFORT", "DESCRIPTION"];
+        let header = ["NAME", "ID", "CONTEXT", "OUTPUT", "BILLING", "EFFORT", "DESCRIPTION"];
         table::write(f, header, self.models.iter().map(row))
     }
 }

@@ -11,6 +11,11 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 const STDERR_TAIL: usize = 2048;
+/// Even SIGKILL does not end a process that waits for a stuck disk.
+const KILL_TIME: Duration = Duration::from_secs(10);
+/// Where nothing reaps orphans, as in some containers, a group never empties.
+#[cfg(unix)]
+const GROUP_TIME: Duration = Duration::from_millis(500);
 
 /// Runs the owner of one child on a thread and a runtime of its own.
 ///
@@ -102,7 +107,22 @@ impl Child {
     pub async fn reap(&mut self) -> Option<ExitStatus> {
         // The group's id is only sure to be ours until its leader is waited for.
         self.kill();
-        self.process.wait().await.ok()
+        #[cfg(unix)]
+        let group = group_of(self.process.id());
+        let status = tokio::time::timeout(KILL_TIME, self.process.wait()).await.ok()?.ok()?;
+        // A bridge that was killed has not waited for its CLI.
+        #[cfg(unix)]
+        if let Some(group) =
+            group.filter(|_| std::os::unix::process::ExitStatusExt::signal(&status) == Some(9))
+        {
+            let emptied = async {
+                while rustix::process::test_kill_process_group(group).is_ok() {
+                    tokio::time::sleep(Duration::from_millis(2)).await;
+                }
+            };
+            let _ = tokio::time::timeout(GROUP_TIME, emptied).await;
+        }
+        Some(status)
     }
 
     /// Reaps a child that ended unasked, and says how it did.
@@ -126,8 +146,13 @@ impl Drop for Child {
 }
 
 #[cfg(unix)]
+fn group_of(leader: Option<u32>) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(leader?.try_into().ok()?)
+}
+
+#[cfg(unix)]
 fn signal_group(leader: Option<u32>, signal: rustix::process::Signal) {
-    if let Some(group) = leader.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+    if let Some(group) = group_of(leader) {
         let _ = rustix::process::kill_process_group(group, signal);
     }
 }

@@ -4,6 +4,7 @@ mod responder;
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tether_core::backend::{History, Launch, Mark, Output, Process, Staged, async_trait};
@@ -31,6 +32,8 @@ pub struct Channels {
     pub outputs: mpsc::Sender<Result<Output>>,
     /// Changes before an [`Order::Stage`] to the effort of that call.
     pub effort: watch::Receiver<Option<Effort>>,
+    /// Set before `ready` if the model runs only on usage credits.
+    pub needs_credits: Arc<AtomicBool>,
     /// Cancelled once core has dropped the process, or its launch.
     pub retired: CancellationToken,
 }
@@ -68,9 +71,23 @@ pub async fn launch<F: Future<Output = ()>>(
     let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
     let (ready, readiness) = oneshot::channel();
     let (effort, wanted_effort) = watch::channel(None);
+    let needs_credits = Arc::<AtomicBool>::default();
     let _retire = retired.clone().drop_guard();
-    let handle = Handle { orders, outputs: output_queue, effort, _retire };
-    let channels = Channels { ready, orders: order_queue, outputs, effort: wanted_effort, retired };
+    let handle = Handle {
+        orders,
+        outputs: output_queue,
+        effort,
+        needs_credits: needs_credits.clone(),
+        _retire,
+    };
+    let channels = Channels {
+        ready,
+        orders: order_queue,
+        outputs,
+        effort: wanted_effort,
+        needs_credits,
+        retired,
+    };
     child::on_own_thread(move || owner(channels))?;
     readiness.await.unwrap_or_else(|_| Err(gone()))?;
     Ok(Box::new(handle))
@@ -80,6 +97,7 @@ struct Handle {
     orders: mpsc::Sender<Order>,
     outputs: mpsc::Receiver<Result<Output>>,
     effort: watch::Sender<Option<Effort>>,
+    needs_credits: Arc<AtomicBool>,
     _retire: DropGuard,
 }
 
@@ -107,6 +125,10 @@ impl Process for Handle {
 
     async fn next(&mut self) -> Result<Output> {
         self.outputs.recv().await.unwrap_or_else(|| Err(gone()))
+    }
+
+    fn needs_credits(&self) -> bool {
+        self.needs_credits.load(Ordering::Relaxed)
     }
 
     fn is_alive(&self) -> bool {

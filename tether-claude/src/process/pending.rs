@@ -1,17 +1,17 @@
-//! Waiting for the notes of processes that are on their way out.
+//! Waiting for what retired processes have yet to report.
 
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-/// The processes that may still report notes. The CLI reports them late, at the latest as it exits,
-/// and an import that ran before then would lack them.
+/// The processes that may still report something that the next call needs. Each one's deadlines
+/// bound the wait.
 #[derive(Debug, Default)]
-pub(crate) struct PendingNotes(Mutex<Vec<(CancellationToken, watch::Receiver<bool>)>>);
+pub(crate) struct Pending(Mutex<Vec<(CancellationToken, watch::Receiver<bool>)>>);
 
-impl PendingNotes {
-    /// Adds a process. It sends `true` while notes may still come, and drops the sender at its end.
+impl Pending {
+    /// Adds a process. It sends `true` while something may still come, and drops the sender at its end.
     pub(crate) fn register(&self, retired: CancellationToken) -> watch::Sender<bool> {
         let (sender, is_pending) = watch::channel(false);
         let mut processes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -20,7 +20,7 @@ impl PendingNotes {
         sender
     }
 
-    /// Waits until every retired process has reported its notes.
+    /// Waits until every retired process has reported.
     pub(crate) async fn wait(&self) {
         let processes = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         for (_, mut is_pending) in processes.into_iter().filter(|(it, _)| it.is_cancelled()) {

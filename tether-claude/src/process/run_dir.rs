@@ -26,14 +26,19 @@ pub(crate) struct RunDir {
 impl RunDir {
     pub(crate) fn create(home: &Path) -> io::Result<Self> {
         let root = home.join("run");
-        // Keeps a sweep from taking the folder in the moment before it is locked.
-        let _alone = private::lock(&root)?;
-        remove_orphans(&root);
+        sweep(home);
         let path = root.join(Uuid::new_v4().simple().to_string());
         private::create_dir(&path)?;
-        let owner = private::open(&path.join(OWNER), File::options().create_new(true).write(true))?;
-        owner.lock()?;
+        // Under its name only once it is locked, or a sweep could take the folder.
+        let draft = path.join("owner");
+        let owner = private::open(&draft, File::options().create_new(true).write(true))?;
+        owner.try_lock()?;
+        fs::rename(draft, path.join(OWNER))?;
         Ok(Self { path, _owner: owner })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn create_file(&self, name: &str) -> io::Result<(PathBuf, File)> {
@@ -64,17 +69,9 @@ fn remove(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }
 
-pub(crate) fn sweep(home: &Path) -> io::Result<()> {
-    let root = home.join("run");
-    if root.is_dir() {
-        let _alone = private::lock(&root)?;
-        remove_orphans(&root);
-    }
-    Ok(())
-}
-
-fn remove_orphans(root: &Path) {
-    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+/// Removes the folders of hosts that were killed.
+pub(crate) fn sweep(home: &Path) {
+    for entry in fs::read_dir(home.join("run")).into_iter().flatten().flatten() {
         // The home may be a folder in which the user keeps other things too.
         let is_ours = entry.file_name().to_str().is_some_and(|name| Uuid::try_parse(name).is_ok());
         let is_free =

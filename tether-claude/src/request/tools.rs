@@ -105,13 +105,20 @@ impl Toolset {
         if taken.len() >= self.tools.len() {
             return Ok(());
         }
-        let missing =
-            self.tools.iter().filter(|tool| !taken.contains(&&*alias(&tool.name, self.mode)));
-        let names: Vec<_> = missing.map(|tool| &tool.name).collect();
-        Err(Error::invalid(format!(
-            "Claude Code would leave out the tools {names:?}; check their schemas, in which a \
-             property's name can only hold letters, digits, `_`, `.` and `-`"
-        )))
+        let missing: Vec<_> = self
+            .tools
+            .iter()
+            .filter(|tool| !taken.contains(&&*alias(&tool.name, self.mode)))
+            .collect();
+        let cause = match missing.iter().find_map(|tool| odd_property(&tool.input_schema)) {
+            Some(name) => format!(
+                "it refuses the property {name:?}, since a name can only have up to {MAX_NAME_CHARS} \
+                 letters, digits, `_`, `.` and `-`"
+            ),
+            None => "check that each schema is valid JSON Schema (draft 2020-12)".into(),
+        };
+        let names: Vec<_> = missing.iter().map(|tool| &tool.name).collect();
+        Err(Error::invalid(format!("Claude Code would leave out the tools {names:?}; {cause}")))
     }
 
     /// Gives the call that `event` starts, if any, the host's name for its tool.
@@ -162,6 +169,16 @@ impl Toolset {
         );
         (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message))
     }
+}
+
+/// The start of a property's name at the root of `schema` that the CLI refuses.
+fn odd_property(schema: &Json) -> Option<String> {
+    let is_plain = |name: &&str| {
+        (1..=MAX_NAME_CHARS).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    };
+    let mut names = schema.get("properties")?.fields().map(|(name, _)| name);
+    names.find(|name| !is_plain(name)).map(|name| name.chars().take(2 * MAX_NAME_CHARS).collect())
 }
 
 fn is_normalised_away(text: &str) -> bool {

@@ -3,22 +3,24 @@
 use std::collections::VecDeque;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use tether_core::backend::{History, Launch, Mark, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Allowance, Block, Error, Event, Json, Notice, NoticeKind, Result, Usage};
+use tether_core::{
+    Allowance, Block, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Usage,
+};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 
 use super::machine::{self, Action, Fault, Input, Machine, Order};
-use super::wire::{Frame, Outgoing};
+use super::wire::{Frame, Outgoing, RateLimit};
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
 use crate::owner::{self, Answer, Channels, Demand, Responder, protocol};
 use crate::tools::{split_results, survives_live};
-use crate::{Bookkeeper, Claude, Cli, FLOOR, Failure, Import, Mode, Policy, fidelity};
+use crate::{Bookkeeper, Claude, Cli, FLOOR, Failure, Import, Mode, Policy, fidelity, renewal};
 
 const MAX_UNREAD_LINES: usize = 4096;
 
@@ -81,8 +83,10 @@ impl<F: Fn(&Import) -> Result<Command>> Launching<F> {
             start,
             staged: None,
             allowance: None,
+            reason: None,
             service_error: None,
             has_pending_notes: self.claude.pending_notes().register(core.retired()),
+            has_pending_report: self.claude.pending_reports().register(core.retired()),
             core,
             books,
         })
@@ -100,9 +104,12 @@ struct Io<'a> {
     staged: Option<Arc<History>>,
     /// What the service last said about the account.
     allowance: Option<Allowance>,
+    /// The service's code for why it has refused the last request.
+    reason: Option<String>,
     /// The service's own words for the last failure, which the CLI only puts in its transcript.
     service_error: Option<String>,
     has_pending_notes: watch::Sender<bool>,
+    has_pending_report: watch::Sender<bool>,
     /// Last, so that its folder outlives the child.
     books: Bookkeeper,
 }
@@ -121,9 +128,18 @@ impl Io<'_> {
         let (retired, mut alarm) = (self.core.retired(), owner::Alarm::new());
         loop {
             while let Some(action) = self.actions.pop_front() {
-                if let Some(input) = self.perform(action).await {
-                    self.handle(input);
+                if self.machine.is_ending() && self.start != Start::ToRepeat {
+                    self.core.hang_up();
                 }
+                if let Some(input) = self.perform(action).await {
+                    // First, so that no signal waits behind an answer.
+                    let actions = self.machine.handle(input, Instant::now());
+                    actions.into_iter().rev().for_each(|action| self.actions.push_front(action));
+                }
+            }
+            if !self.machine.is_unreported() && *self.has_pending_report.borrow() {
+                self.core.reported().await;
+                self.has_pending_report.send_replace(false);
             }
             if self.machine.is_closed() {
                 return;
@@ -141,12 +157,8 @@ impl Io<'_> {
                     Demand::Retire => Order::Retire,
                 }),
             };
-            self.handle(input);
+            self.actions.extend(self.machine.handle(input, Instant::now()));
         }
-    }
-
-    fn handle(&mut self, input: Input) {
-        self.actions.extend(self.machine.handle(input, Instant::now()));
     }
 
     /// Also takes from a frame what is no part of the protocol: notes, the allowance and totals.
@@ -170,11 +182,25 @@ impl Io<'_> {
                 }
             }
             Frame::RateLimitEvent { rate_limit_info } => {
-                if let Some(allowance) = rate_limit_info.allowance() {
-                    self.core.report(self.allowance.insert(allowance).clone());
+                let (report, was_served) =
+                    (Option::as_ref(rate_limit_info), self.machine.reply().head().is_some());
+                self.reason = report.and_then(|report| Option::clone(&report.error_code));
+                self.allowance = None;
+                self.report(report.and_then(|report| report.allowance(was_served)));
+                if !report.is_some_and(RateLimit::is_readable) {
+                    self.notify([unreadable_report()]);
                 }
             }
             Frame::Result(result) => {
+                // The CLI reports only a change, so overage goes on, though the user may have reset the latch.
+                let is_unchanged =
+                    self.machine.is_unreported() && result.api_error_status.is_none();
+                let mut overage =
+                    self.allowance.clone().filter(|it| it.using_overage && is_unchanged);
+                overage
+                    .iter_mut()
+                    .for_each(|overage| overage.observed_at = Some(SystemTime::now()));
+                self.report(overage);
                 if let Some(usage) = result.usage.filter(|usage| *usage != Usage::default()) {
                     self.books.import.launch.reporter.totals(usage, *result.total_cost_usd);
                 }
@@ -218,12 +244,25 @@ impl Io<'_> {
                 let events = self.books.relay(event, &json, self.machine.reply());
                 return self.core.emit(events).err().map(Input::Lost);
             }
+            Action::Usage(usage) => self.report(usage.allowance(&self.books.import.model)),
+            Action::CheckRenewal => {
+                let import = &self.books.import;
+                return Some(Input::Renewing(
+                    renewal::Lock::of(&import.claude, &import.launch.account).is_held(),
+                ));
+            }
             Action::Progress => self.core.progress(),
             Action::Resent => self.notify([resent("what it had refused, such as an image")]),
             Action::Answer(answer @ Answer::Requested(Ok(()))) => {
                 // The brake is late if it waits for the file work below.
                 tokio::task::yield_now().await;
                 self.requested();
+                self.core.answer(answer).await;
+            }
+            Action::Answer(answer @ Answer::Staged(Ok(Staged::Exact))) => {
+                // The guard is asked next, and a process on its way out may have been billed.
+                let claude = &self.books.import.claude;
+                self.core.retired().run_until_cancelled(claude.pending_reports().wait()).await;
                 self.core.answer(answer).await;
             }
             Action::Answer(answer) => {
@@ -239,16 +278,8 @@ impl Io<'_> {
                 self.core.hang_up();
                 self.core.answer(owed.fail(self.explain(fault))).await;
             }
-            Action::Terminate | Action::Kill => {
-                if matches!(action, Action::Kill) {
-                    self.child.kill()
-                } else {
-                    self.child.terminate()
-                }
-                if self.start != Start::ToRepeat {
-                    self.core.hang_up();
-                }
-            }
+            Action::Terminate => self.child.terminate(),
+            Action::Kill => self.child.kill(),
         }
         None
     }
@@ -289,6 +320,8 @@ impl Io<'_> {
             return Some(Order::Retire);
         }
         let settings = self.machine.settings()?;
+        let (greeting, model) = (self.machine.greeting(), &self.books.import.model);
+        self.core.set_needs_credits(greeting.is_some_and(|greeting| greeting.needs_credits(model)));
         self.books.disclose_policy(&Policy::read(settings));
         let given = self.books.import.settings.iter().flat_map(Json::fields);
         let refused =
@@ -303,6 +336,13 @@ impl Io<'_> {
         None
     }
 
+    fn report(&mut self, allowance: Option<Allowance>) {
+        if let Some(mut allowance) = allowance {
+            allowance.model = Some(self.books.import.model.clone());
+            self.core.report(self.allowance.insert(allowance).clone());
+        }
+    }
+
     fn requested(&mut self) {
         let Some(history) = self.staged.take() else { return };
         // The CLI marks a change of effort only after the user's words, and not within a tool loop.
@@ -313,6 +353,8 @@ impl Io<'_> {
             self.machine.settings().and_then(|settings| settings.applied.effort.as_deref());
         let level = marked.or(applied).map(str::to_owned);
         self.has_pending_notes.send_replace(true);
+        self.has_pending_report.send_replace(true);
+        self.reason = None;
         let notices = self.books.request(&history, self.core.effort(), level.as_deref());
         self.notify(notices);
     }
@@ -330,7 +372,11 @@ impl Io<'_> {
         let is_too_long = result.terminal_reason.as_deref() == Some("prompt_too_long");
         let text =
             self.service_error.clone().filter(|_| is_too_long).unwrap_or_else(|| result.text());
-        let failure = Failure::new(*result.api_error_status, category.as_deref(), &text);
+        let failure = Failure::new(
+            *result.api_error_status,
+            self.reason.as_deref().or(category.as_deref()),
+            &text,
+        );
         failure
             .allowance(self.allowance.as_ref())
             .into_error(&self.books.import.launch.account.name)
@@ -359,6 +405,12 @@ fn service_error(entry: &Json) -> Option<String> {
     let details = entry.str("errorDetails")?;
     let body: Json = details[details.find('{')?..].parse().ok()?;
     body.get("error")?.str("message").map(str::to_owned)
+}
+
+fn unreadable_report() -> Notice {
+    let message = "Claude Code has reported the allowance in a form that tether cannot read, so the \
+                   overage guard may miss a reply that is billed to usage credits.";
+    Notice::new(NoticeKind::GuardImpaired, message).with_remedy(Remedy::InstallCli)
 }
 
 /// The CLI repairs some refused requests by itself, and has no setting against that.

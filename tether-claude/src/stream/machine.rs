@@ -1,18 +1,22 @@
 //! The stream-json protocol, as a state machine with no I/O and no clock.
 
+mod exit;
+mod frames;
+
 use std::mem::{discriminant, take};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tether_core::backend::{Assembler, Staged};
-use tether_core::{Block, Effort, Error, ErrorKind, Event, Json, Message, Result, Role};
+use tether_core::{Block, Effort, Error, Event, Json, Message, Result, Role};
 
 use super::wire::{
-    CliRequest, Control, FlagSettings, Frame, Host, McpResponse, Outgoing, Response, Settings,
-    Status, System, TurnResult,
+    Control, FlagSettings, Frame, Greeting, Host, McpResponse, Outgoing, PlanUsage, Response,
+    Settings, TurnResult,
 };
 use crate::mcp::Server;
-use crate::owner::{Answer, Owed, gone, protocol, stalled};
+use crate::owner::{Answer, Owed, gone};
+use crate::renewal;
 use crate::tools::{SERVER, Toolset, split_results};
 
 /// The context size from which the CLI refuses to make a request.
@@ -20,8 +24,10 @@ pub(super) const BRAKE_ON: &str = "1";
 /// Whether a history fits is for the service to say; the CLI only estimates.
 pub(super) const BRAKE_OFF: &str = "1000000000";
 
-/// How long a whole reply waits for what the CLI says after it.
+/// How long the CLI may take for what it says after a whole reply.
 const SETTLE_TIME: Duration = Duration::from_secs(3);
+/// How long the plan's usage is waited for. The next request waits too.
+const QUERY_TIME: Duration = Duration::from_secs(3);
 /// How long a process may take to end by itself.
 const CLOSE_TIME: Duration = Duration::from_secs(2);
 
@@ -47,8 +53,13 @@ const INITIALIZE: u64 = 1;
 ///                        the brake caught the request v   | once
 ///                                                   Reopening
 ///
-///  any state --a fault, a deadline, Retire or an unclean reply--> Closing --> Closed
+///  any state --a fault, a deadline, Retire or an unclean reply--.
+///                                                               v
+///        Closed <-- Closing <-- Renewing <-- Querying <-- Draining
 /// ```
+///
+/// The way out also takes only the steps that it needs: the first two learn the allowance after a
+/// request that has brought no report, and the third lets a renewal of the login finish.
 ///
 /// `Idle`, `Staged` and `Overrun` wait for core. Every other state waits for the CLI, and has a
 /// [deadline](Self::deadline).
@@ -56,6 +67,8 @@ pub(super) struct Machine {
     state: State,
     /// When the wait of this state began.
     since: Instant,
+    /// The time of the input that is being handled.
+    now: Instant,
     patience: Duration,
     brake: Brake,
     turn: Turn,
@@ -64,6 +77,9 @@ pub(super) struct Machine {
     /// The id of the last control request.
     last_id: u64,
     needs_rehearsal: bool,
+    /// Whether a request may have been billed, and the CLI has not said how the account stands since.
+    is_unreported: bool,
+    greeting: Option<Greeting>,
     /// The effort that the CLI was last told, and what it has made of its settings.
     effort: Option<Effort>,
     settings: Option<Settings>,
@@ -73,9 +89,7 @@ pub(super) struct Machine {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
-    Starting {
-        is_initialized: bool,
-    },
+    Starting,
     /// Rehearses a request only so that the CLI adds its notes.
     Surveying,
     Idle,
@@ -99,6 +113,17 @@ enum State {
     /// A turn with calls stays open, so the answer with the id `marker` stands for its end.
     Settling {
         marker: Option<u64>,
+    },
+    /// Has answered the calls of the last reply, and waits for the end of their turn. The report of a
+    /// request comes before that.
+    Draining,
+    /// Waits for the plan's usage under this id.
+    Querying {
+        id: u64,
+    },
+    /// Looks again and again whether the login is being renewed, until then at most.
+    Renewing {
+        until: Instant,
     },
     Closing,
     Closed,
@@ -138,6 +163,7 @@ struct Call {
     stored_reply: Vec<Block>,
     /// The CLI's word for why the turn is failing.
     failing: Option<String>,
+    is_interrupted: bool,
     /// Whether the CLI holds anything but the history and the reply.
     is_tainted: bool,
 }
@@ -159,6 +185,8 @@ pub(super) enum Input {
     /// No more frames will come, for this reason.
     Lost(Error),
     Order(Order),
+    /// The answer to [`Action::CheckRenewal`].
+    Renewing(bool),
     Deadline,
 }
 
@@ -189,6 +217,10 @@ pub(super) enum Action {
     Resent,
     Answer(Answer),
     Fail(Owed, Fault),
+    /// Stands in for the report of the last request.
+    Usage(PlanUsage),
+    /// Finds out whether the login is being renewed.
+    CheckRenewal,
     Terminate,
     Kill,
 }
@@ -211,14 +243,17 @@ impl Machine {
     pub(super) fn start(start: Start, now: Instant) -> (Self, Vec<Action>) {
         let Start { tools, system, effort, needs_rehearsal, patience } = start;
         let mut this = Self {
-            state: State::Starting { is_initialized: false },
+            state: State::Starting,
             since: now,
+            now,
             patience,
             brake: if needs_rehearsal { Brake::On } else { Brake::Off },
             turn: Turn::Over,
             mcp: Server::new(tools),
             last_id: 0,
             needs_rehearsal,
+            is_unreported: false,
+            greeting: None,
             effort,
             settings: None,
             call: Call::default(),
@@ -237,6 +272,7 @@ impl Machine {
 
     pub(super) fn handle(&mut self, input: Input, now: Instant) -> Vec<Action> {
         let before = self.state;
+        self.now = now;
         let outcome = match input {
             _ if self.is_closed() => Ok(()),
             Input::Frame(frame) => self.on_frame(frame),
@@ -244,13 +280,13 @@ impl Machine {
             Input::Deadline if self.deadline().is_none_or(|deadline| now < deadline) => {
                 return Vec::new();
             }
-            Input::Deadline if self.state != State::Closing => Err(stalled(self.patience).into()),
-            Input::Deadline => {
-                self.state = State::Closed;
+            Input::Deadline => self.on_deadline(),
+            Input::Renewing(is_renewing) => {
+                self.on_renewal(is_renewing);
                 Ok(())
             }
             Input::Lost(error) => {
-                self.fail(error.into());
+                self.kill(error.into());
                 self.state = State::Closed;
                 Ok(())
             }
@@ -258,9 +294,9 @@ impl Machine {
         if let Err(fault) = outcome {
             self.fail(fault);
         }
-        // Frames do not put off the end of these two.
-        let is_bounded = matches!(self.state, State::Settling { .. } | State::Closing);
-        if !is_bounded || discriminant(&before) != discriminant(&self.state) {
+        // Frames put off only the wait for an answer that is owed.
+        let is_renewed = !self.is_ending() && !matches!(self.state, State::Settling { .. });
+        if is_renewed || discriminant(&before) != discriminant(&self.state) {
             self.since = now;
         }
         take(&mut self.actions)
@@ -270,7 +306,9 @@ impl Machine {
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.since.checked_add(match self.state {
             State::Idle | State::Staged | State::Overrun | State::Closed => return None,
-            State::Settling { .. } => SETTLE_TIME,
+            State::Settling { .. } | State::Draining => SETTLE_TIME,
+            State::Querying { .. } => QUERY_TIME,
+            State::Renewing { .. } => renewal::POLL,
             State::Closing => CLOSE_TIME,
             _ => self.patience,
         })
@@ -282,11 +320,21 @@ impl Machine {
     }
 
     pub(super) fn is_ending(&self) -> bool {
-        matches!(self.state, State::Closing | State::Closed)
+        use State::*;
+        matches!(self.state, Draining | Querying { .. } | Renewing { .. } | Closing | Closed)
     }
 
     pub(super) fn is_closed(&self) -> bool {
         self.state == State::Closed
+    }
+
+    /// Whether the report of a request that may have been billed is still to come.
+    pub(super) fn is_unreported(&self) -> bool {
+        self.is_unreported
+    }
+
+    pub(super) fn greeting(&self) -> Option<&Greeting> {
+        self.greeting.as_ref()
     }
 
     pub(super) fn settings(&self) -> Option<&Settings> {
@@ -322,189 +370,6 @@ impl Machine {
                 self.on_event(event)?;
             }
             _ => return Err(gone().into()),
-        }
-        Ok(())
-    }
-
-    fn on_frame(&mut self, frame: Frame) -> Result<(), Fault> {
-        match frame {
-            Frame::System(System::Status { status: Status::Requesting }) => {
-                self.on_announcement()?
-            }
-            Frame::System(System::Init { tools })
-                if matches!(self.state, State::Rehearsing | State::Opening) =>
-            {
-                self.mcp.tools().check_taken(&Vec::from_iter(tools.iter().map(String::as_str)))?;
-            }
-            Frame::System(System::ThinkingTokens)
-                if matches!(self.state, State::Streaming { .. }) =>
-            {
-                self.actions.push(Action::Progress);
-            }
-            Frame::StreamEvent { event } => self.on_event(event)?,
-            Frame::Assistant { error, .. } if error.is_some() => {
-                self.call.failing.clone_from(&error)
-            }
-            Frame::Assistant { message, .. } => match self.state {
-                State::Streaming { .. } => self.call.stored_reply.extend(message.content),
-                State::Settling { .. } => self.call.is_tainted = true,
-                _ => {}
-            },
-            Frame::User { message } => self.on_echo(&message.content)?,
-            Frame::Result(result) => self.on_result(result)?,
-            Frame::ControlRequest { request_id, request: CliRequest::McpMessage { message } } => {
-                let response = self.mcp.receive(request_id, &message);
-                self.send_mcp(response);
-            }
-            Frame::ControlRequest { request_id, request: CliRequest::Unknown } => {
-                let response = Response::Error { request_id, error: Some("unsupported".into()) };
-                self.actions.push(Action::Send(Outgoing::ControlResponse { response }));
-            }
-            Frame::ControlResponse { response } => self.on_response(response)?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn on_announcement(&mut self) -> Result<(), Fault> {
-        match (self.turn, self.state) {
-            (Turn::Invited, State::Opening) => {
-                self.set_brake(true);
-                self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: true });
-            }
-            // This time the brake waits for the reply.
-            (Turn::Invited, State::Reopening) => {
-                self.state = State::Streaming { may_reopen: false }
-            }
-            (Turn::Invited, _) => {}
-            _ if self.brake == Brake::On => self.call.is_tainted = true,
-            _ => return Err(self.stop_stray()),
-        }
-        self.turn = Turn::Running;
-        Ok(())
-    }
-
-    fn on_event(&mut self, json: Json) -> Result<(), Fault> {
-        match (self.state, Event::from_json(&json)?) {
-            (State::Rehearsing, Some(_)) => {
-                (self.brake, self.call.early_event) = (Brake::Broken, Some(json));
-                self.answer(Answer::Staged(Ok(Staged::Exact)), State::Overrun);
-            }
-            (State::Streaming { .. }, None) => self.actions.push(Action::Progress),
-            (State::Streaming { .. }, Some(event)) => {
-                if self.brake == Brake::Off {
-                    self.set_brake(true);
-                }
-                if self.call.reply.head().is_none() && self.call.failing.take().is_some() {
-                    self.actions.push(Action::Resent);
-                }
-                self.call.reply.push(&event)?;
-                self.actions.push(Action::Event(event, json));
-                self.settle_if_whole();
-            }
-            (State::Settling { .. }, Some(_)) => return Err(protocol("went on by itself").into()),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn on_echo(&mut self, blocks: &[Block]) -> Result<(), Fault> {
-        match self.state {
-            State::HandingOver { echoed } if self.call.results[echoed..].starts_with(blocks) => {
-                self.state = State::HandingOver { echoed: echoed + blocks.len() };
-            }
-            State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
-            // The CLI is prompting itself, which comes a moment before it announces the request.
-            State::Settling { marker: None } if self.brake != Brake::On => {
-                return Err(self.stop_stray());
-            }
-            State::Streaming { .. } | State::Settling { .. } => self.call.is_tainted = true,
-            // It has answered a call by itself.
-            State::Idle | State::Staged => self.close(),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn on_result(&mut self, result: Box<TurnResult>) -> Result<(), Fault> {
-        self.turn = Turn::Over;
-        match self.state {
-            State::Starting { .. } => {
-                return Err(protocol(&format!("refused the history ({:?})", result.text())).into());
-            }
-            State::Surveying => {
-                self.state = State::Idle;
-                self.actions.push(Action::Surveyed);
-            }
-            State::HandingOver { echoed }
-                if echoed == self.call.results.len()
-                    && result.subtype.as_deref() == Some("error_max_turns") =>
-            {
-                self.set_effort();
-            }
-            State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
-            State::Rehearsing if result.is_braked() => {
-                self.set_brake(false);
-                self.actions.push(Action::Rehearsed);
-                self.answer(Answer::Staged(Ok(Staged::Exact)), State::Staged);
-            }
-            State::Streaming { may_reopen } if result.is_braked() => {
-                if !may_reopen || self.call.reply.head().is_some() || self.call.is_tainted {
-                    return Err(
-                        Error::new(ErrorKind::Upstream, "the reply broke off; try again").into()
-                    );
-                }
-                self.set_brake(false);
-                self.begin_turn(Vec::new(), State::Reopening);
-            }
-            State::Rehearsing | State::Opening | State::Reopening | State::Streaming { .. } => {
-                return Err(Fault::Turn(result, self.call.failing.take()));
-            }
-            State::Settling { marker } => {
-                self.call.is_tainted |= marker.is_some() || *result.is_error == Some(true);
-                if !self.call.is_tainted {
-                    self.set_brake(false);
-                }
-                self.end_call();
-            }
-            // It has ended a turn that was parked.
-            State::Idle | State::Staged => self.close(),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn on_response(&mut self, response: Response<Json>) -> Result<(), Fault> {
-        let (id, outcome) = match response {
-            Response::Success { request_id, response } => {
-                (request_id, Ok(response.unwrap_or_default()))
-            }
-            Response::Error { request_id, error } => (request_id, Err(error.unwrap_or_default())),
-        };
-        let Some(id) = id.as_str().and_then(|id| id.parse().ok()) else { return Ok(()) };
-        if self.brake == Brake::Engaging(id) && outcome.is_ok() {
-            self.brake = Brake::On;
-        }
-        match self.state {
-            State::Starting { mut is_initialized } => {
-                let answer = outcome
-                    .map_err(|reason| protocol(&format!("refused to start ({reason:?})")))?;
-                match id {
-                    INITIALIZE => is_initialized = true,
-                    _ => self.settings = Some(answer.decode().unwrap_or_default()),
-                }
-                self.state = State::Starting { is_initialized };
-                if is_initialized && self.settings.is_some() {
-                    self.state = State::Idle;
-                    self.actions.push(Action::Started);
-                }
-            }
-            State::SettingEffort { id: awaited } if id == awaited => {
-                self.settings = Some(outcome.unwrap_or_default().decode().unwrap_or_default());
-                self.rehearse();
-            }
-            State::Settling { marker } if marker == Some(id) => self.end_call(),
-            _ => {}
         }
         Ok(())
     }
@@ -549,23 +414,6 @@ impl Machine {
         }));
     }
 
-    fn settle_if_whole(&mut self) {
-        let Some(stop) = self.call.reply.stop() else { return };
-        let reply = self.call.reply.message();
-        self.call.is_tainted |= !self.mcp.tools().is_harmless(&reply, stop)
-            || !is_copy(&self.call.stored_reply, &reply);
-        let marker = reply.calls().next().map(|_| self.set_brake(self.call.is_tainted));
-        self.state = State::Settling { marker };
-    }
-
-    fn end_call(&mut self) {
-        if self.call.is_tainted {
-            return self.close_with(Answer::Ended(Ok(false)));
-        }
-        self.turn = Turn::Over;
-        self.answer(Answer::Ended(Ok(true)), State::Idle);
-    }
-
     /// Returns the id of the answer that confirms it.
     fn set_brake(&mut self, on: bool) -> u64 {
         let brake = if on && self.brake != Brake::Broken { BRAKE_ON } else { BRAKE_OFF };
@@ -600,56 +448,6 @@ impl Machine {
         self.actions.push(Action::Answer(answer));
         self.state = next;
     }
-
-    /// The CLI is going on by itself, with no brake to hold it.
-    fn stop_stray(&mut self) -> Fault {
-        self.turn = Turn::Running;
-        if self.state == State::Closing {
-            self.actions.push(Action::Kill);
-        }
-        protocol("was about to make a request that the host had not asked for").into()
-    }
-
-    fn fail(&mut self, fault: Fault) {
-        let owed = match self.state {
-            State::Starting { .. } | State::Surveying => Owed::Launch,
-            State::HandingOver { .. } | State::SettingEffort { .. } | State::Rehearsing => {
-                Owed::Stage
-            }
-            State::Opening => Owed::Request,
-            State::Reopening | State::Streaming { .. } => Owed::Reply,
-            // The reply is whole and paid for, whatever becomes of the process.
-            State::Settling { .. } => return self.close_with(Answer::Ended(Ok(false))),
-            State::Idle | State::Staged | State::Overrun => return self.close(),
-            State::Closing | State::Closed => return,
-        };
-        self.close();
-        self.actions.push(Action::Fail(owed, fault));
-    }
-
-    fn close_with(&mut self, answer: Answer) {
-        self.close();
-        self.actions.push(Action::Answer(answer));
-    }
-
-    /// Only a CLI that could still make a request is denied the time to end in good order.
-    fn close(&mut self) {
-        let could_request = self.turn != Turn::Over && self.brake != Brake::On;
-        self.actions.push(if could_request { Action::Kill } else { Action::Terminate });
-        self.state = State::Closing;
-    }
-}
-
-/// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls.
-fn is_copy(stored: &[Block], reply: &Message) -> bool {
-    stored.len() == reply.content.len()
-        && stored.iter().zip(&reply.content).all(|pair| match pair {
-            (Block::ToolCall(a), Block::ToolCall(b)) => {
-                (&a.id, &a.name, &a.input) == (&b.id, &b.name, &b.input)
-            }
-            (Block::Text(a), Block::Text(b)) => a.text == b.text,
-            (a, b) => a == b,
-        })
 }
 
 #[cfg(test)]

@@ -39,6 +39,13 @@ pub(crate) enum Control {
         host: Option<Host>,
     },
     GetSettings,
+    /// Asks the service how much of the plan is used.
+    GetUsage {
+        #[serde(rename = "skip_behaviors")]
+        skip_behaviors: bool,
+    },
+    /// Ends the turn, and its request.
+    Interrupt,
     ApplyFlagSettings {
         settings: FlagSettings,
     },
@@ -102,7 +109,7 @@ pub(crate) enum Frame {
     },
     Result(Box<TurnResult>),
     RateLimitEvent {
-        rate_limit_info: Box<RateLimit>,
+        rate_limit_info: Box<Lenient<RateLimit>>,
     },
     /// New entries of the transcript.
     TranscriptMirror {
@@ -190,6 +197,9 @@ pub(crate) struct RateLimit {
     resets_at: Lenient<u64>,
     is_using_overage: Lenient<bool>,
     overage_in_use: Lenient<bool>,
+    overage_status: Lenient<AllowanceStatus>,
+    /// Why a request was refused, such as `credits_required`.
+    pub(crate) error_code: Lenient<String>,
     /// A [`RateWindow`] under each window's name.
     #[serde(default)]
     unified_windows: Json,
@@ -203,8 +213,12 @@ struct RateWindow {
 }
 
 impl RateLimit {
+    pub(crate) fn is_readable(&self) -> bool {
+        self.status.is_some()
+    }
+
     /// `None` if the service said nothing: the CLI then makes a status up from the HTTP status.
-    pub(crate) fn allowance(&self) -> Option<Allowance> {
+    pub(crate) fn allowance(&self, was_served: bool) -> Option<Allowance> {
         let window = |(name, window): (&str, &Json)| {
             let RateWindow { utilization, resets_at } = window.decode().ok()?;
             Some(Window::new(name, *utilization, resets_at.and_then(clock::from_unix)))
@@ -219,8 +233,113 @@ impl RateLimit {
             allowance.windows.iter().find(|w| Some(&w.name) == allowance.window.as_ref());
         allowance.utilization = self.utilization.or(deciding.and_then(|window| window.utilization));
 
+        allowance.infer_overage(*self.overage_status, was_served);
+
         let is_known = allowance.window.is_some() || allowance.resets_at.is_some();
         (is_known || allowance.using_overage || !allowance.windows.is_empty()).then_some(allowance)
+    }
+}
+
+/// The answer to [`Control::GetUsage`]. Without a subscription it has no limits.
+#[derive(Debug, Deserialize)]
+pub(crate) struct PlanUsage {
+    rate_limits: PlanLimits,
+}
+
+#[derive(Debug, Deserialize)]
+struct PlanLimits {
+    five_hour: Lenient<PlanWindow>,
+    seven_day: Lenient<PlanWindow>,
+    seven_day_opus: Lenient<PlanWindow>,
+    seven_day_sonnet: Lenient<PlanWindow>,
+    model_scoped: Lenient<Vec<PlanWindow>>,
+    extra_usage: Lenient<Credits>,
+}
+
+#[derive(Debug, Deserialize)]
+struct PlanWindow {
+    display_name: Lenient<String>,
+    /// From 0 to 100.
+    utilization: Lenient<f64>,
+    /// In RFC 3339, and UTC.
+    resets_at: Lenient<String>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Credits {
+    is_enabled: bool,
+}
+
+impl PlanUsage {
+    /// The report that a request on `model` would get now.
+    pub(crate) fn allowance(&self, model: &str) -> Option<Allowance> {
+        let limits = &self.rate_limits;
+        let mut scoped = limits.model_scoped.iter().flatten();
+        let fable =
+            scoped.find(|it| it.display_name.as_ref().is_some_and(|name| name.contains("Fable")));
+        let named = [
+            ("five_hour", "", limits.five_hour.as_ref()),
+            ("seven_day", "", limits.seven_day.as_ref()),
+            ("seven_day_opus", "opus", limits.seven_day_opus.as_ref()),
+            ("seven_day_sonnet", "sonnet", limits.seven_day_sonnet.as_ref()),
+            ("seven_day_overage_included", "fable", fable),
+        ];
+        let windows = named.into_iter().filter(|(_, family, _)| model.contains(family)).filter_map(
+            |(name, _, window)| {
+                let reset =
+                    window?.resets_at.as_deref().map(|time| time.trim_end_matches("+00:00"));
+                let reset = reset.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+                Some(Window::new(name, window?.utilization.map(|percent| percent / 100.0), reset))
+            },
+        );
+        let mut allowance = Allowance::new(AllowanceStatus::Allowed);
+        allowance.windows = windows.collect();
+        if let Some(full) = allowance.windows.iter().find(|window| window.utilization >= Some(1.0))
+        {
+            (allowance.window, allowance.utilization, allowance.resets_at) =
+                (Some(full.name.clone()), full.utilization, full.resets_at);
+            allowance.status = AllowanceStatus::Rejected;
+            allowance.using_overage =
+                limits.extra_usage.as_ref().is_none_or(|credits| credits.is_enabled);
+        }
+        (!allowance.windows.is_empty()).then_some(allowance)
+    }
+}
+
+/// The answer to [`Control::Initialize`].
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Greeting {
+    models: Vec<OfferedModel>,
+    account: Lenient<Login>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OfferedModel {
+    value: Lenient<String>,
+    resolved_model: Lenient<String>,
+    description: Lenient<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Login {
+    subscription_type: Lenient<String>,
+}
+
+impl Greeting {
+    /// Whether a model, by id or alias, runs only on usage credits. The CLI says that only in words,
+    /// and for Fable on Pro it names only the plan.
+    pub(crate) fn needs_credits(&self, model: &str) -> bool {
+        let is_it = |name: &Lenient<String>| {
+            name.as_deref().and_then(|it| it.split('[').next()) == Some(model)
+        };
+        let listed = self.models.iter().filter(|it| is_it(&it.value) || is_it(&it.resolved_model));
+        let mut descriptions = listed.filter_map(|it| it.description.as_deref());
+        let plan = self.account.as_ref().and_then(|login| login.subscription_type.as_deref());
+        descriptions.any(|it| it.to_lowercase().contains("requires usage credits"))
+            || (model.contains("fable") && plan == Some("Claude Pro"))
     }
 }
 

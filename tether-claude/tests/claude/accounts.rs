@@ -65,6 +65,18 @@ async fn turning_failover_on_finds_out_who_pays_for_the_users_own_login() {
 }
 
 #[tokio::test]
+async fn a_fallback_is_asked_who_pays_when_a_call_moves() {
+    let fixture = Fixture::new();
+    let roster = fixture.ready(&["work"]).await;
+    roster.set_failover(true).await.unwrap();
+    let work = roster.select(None).await.unwrap().fallbacks.remove(0);
+    roster.confirm_fallback(&work).await.unwrap();
+    fixture.write("tether/accounts/work/login", "api_key");
+    assert!(roster.confirm_fallback(&work).await.is_err());
+    assert_eq!(order(&roster, None).await, ["default"]);
+}
+
+#[tokio::test]
 async fn a_rewrite_keeps_unknown_keys_and_a_link() {
     let fixture = Fixture::new();
     let mut stored: Value = serde_json::from_str(V1).unwrap();

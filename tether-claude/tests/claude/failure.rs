@@ -23,6 +23,22 @@ fn each_refusal_has_its_kind() {
         (Some(400), Some("invalid_request"), "Prompt is too long", ContextOverflow),
         (Some(413), Some("invalid_request"), "Request too large", ContextOverflow),
         (Some(400), Some("unknown"), "Third-party apps draw from your extra usage", Overage),
+        (
+            Some(429),
+            Some("rate_limit"),
+            "Usage credits are required for long context requests",
+            Overage,
+        ),
+        (Some(429), Some("credits_required"), "Not now", Overage),
+        (Some(403), Some("authentication_failed"), "Request not allowed", Forbidden),
+        (Some(403), Some("authentication_failed"), "OAuth token has been revoked", SignedOut),
+        (
+            Some(500),
+            Some("server_error"),
+            "No extra usage record; the prompt is too long",
+            Upstream,
+        ),
+        (Some(400), Some("unknown"), "The operator is overloaded", InvalidRequest),
         (Some(404), Some("unknown"), "model: nonesuch", InvalidRequest),
     ];
     for (status, category, text, kind) in cases {

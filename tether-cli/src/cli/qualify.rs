@@ -1,12 +1,14 @@
 //! Whether a Claude Code keeps tether's promises, tried against the stand-in.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tether_backend_print::PrintBackend;
 use tether_claude::{Cli, Config};
-use tether_core::{Error, ErrorKind, Message, Reply, Request, Result, Route, Stop, Tether, Tool};
+use tether_core::{
+    Error, ErrorKind, Message, Reply, Request, Result, Route, Stop, Tether, Tool, clock,
+};
 use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::upstream::{Recorded, Response, Upstream, call, thinking};
 
@@ -66,7 +68,15 @@ impl Trial {
         let (reply, _) = self.call("a cut reply", &history, cut).await?;
         require(reply.stop == Stop::MaxTokens, "a cut reply was not reported as one")?;
         history.extend([reply.message, Message::user("Go on.")]);
-        self.call("the turn after a cut reply", &history, Response::text("answer.")).await.map(drop)
+        self.call("the turn after a cut reply", &history, Response::text("answer.")).await?;
+
+        let reset = clock::to_unix(SystemTime::now()) + 3600;
+        self.call("a reply on credits", &history, Response::text("Paid.").overage(reset)).await?;
+        let latch = self.tether.standing(None).await?.overage_at(SystemTime::now());
+        require(
+            latch.map(clock::to_unix) == Some(reset),
+            "the overage guard cannot read its reports",
+        )
     }
 
     async fn call(

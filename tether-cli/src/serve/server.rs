@@ -3,8 +3,10 @@
 //! It never waits for the host to read, so a `cancel` gets through while the output is blocked.
 
 use std::collections::{HashMap, VecDeque};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde::Serialize;
 use tether_claude::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
@@ -146,7 +148,12 @@ impl<D: Dialect> Server<D> {
         let exchange = Exchange { id, frames: self.frames.clone(), cancel };
         let service = self.service.clone();
         self.running.spawn(async move {
-            let body = service.serve(op, &exchange).await.unwrap_or_else(D::failure);
+            // A bug in one op must not end the others, whose replies are paid for.
+            let outcome = AssertUnwindSafe(service.serve(op, &exchange)).catch_unwind().await;
+            let bug = |_| {
+                Err(Error::new(ErrorKind::Internal, "tether has a bug; see its standard error"))
+            };
+            let body = outcome.unwrap_or_else(bug).unwrap_or_else(D::failure);
             Frame { id: Some(exchange.id), body }
         });
     }
@@ -163,5 +170,41 @@ impl<D: Dialect> Server<D> {
             self.open.remove(id);
         }
         Some(verdict)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Panics;
+
+    impl TryFrom<&Json> for Panics {
+        type Error = Error;
+
+        fn try_from(_: &Json) -> Result<Self> {
+            Ok(Self)
+        }
+    }
+
+    impl Dialect for Panics {
+        type Op = Self;
+        type Body = ErrorKind;
+
+        async fn serve(&self, _: Self, _: &Exchange<ErrorKind>) -> Result<ErrorKind> {
+            panic!("on purpose")
+        }
+
+        fn failure(error: Error) -> ErrorKind {
+            error.kind()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_the_verdict_of_its_own_op() {
+        let (frames, mut written) = mpsc::channel(1);
+        let server = Server::new(Arc::new(Panics), frames, CancellationToken::new());
+        server.run(&br#"{"id": 1}"#[..]).await.unwrap();
+        assert_eq!(written.recv().await.unwrap().body, ErrorKind::Internal);
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
-    Allowance, Cause, Error, ErrorKind, Event, Message, Notice, Phase, Remedy, Reply, Route, Stop,
-    Usage, clock,
+    Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Phase, Remedy, Reply, Route,
+    Stop, Usage, clock,
 };
 
 use crate::remedy::with_remedies;
@@ -69,13 +69,27 @@ struct FinalMessage {
     #[serde(flatten)]
     message: Message,
     stop_reason: Stop,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    stop_details: Json,
     usage: Usage,
 }
 
 impl Answer {
     pub(super) fn new(reply: Reply, allowance: Option<&Allowance>) -> Self {
-        let Reply { message, stop, usage, route, cause, id, model, account, latency, .. } = reply;
-        let message = FinalMessage { message, stop_reason: stop, usage };
+        let Reply {
+            message,
+            stop,
+            stop_details,
+            usage,
+            route,
+            cause,
+            id,
+            model,
+            account,
+            latency,
+            ..
+        } = reply;
+        let message = FinalMessage { message, stop_reason: stop, stop_details, usage };
         let latency_ms = latency.as_micros() as f64 / 1000.0;
         Self { message, route, cause, id, model, account, latency_ms, headers: headers(allowance) }
     }
@@ -111,6 +125,8 @@ pub(super) struct Failure {
     #[serde(skip_serializing_if = "Option::is_none")]
     resets_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_ms: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<Phase>,
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Message>,
@@ -124,6 +140,7 @@ impl From<Error> for Failure {
             remedy: error.remedy().cloned(),
             retryable: error.is_retryable(),
             resets_at: error.resets_at().map(clock::to_unix),
+            retry_after_ms: error.retry_after().map(|time| time.as_millis()),
             phase: error.phase(),
             partial: error.partial().cloned(),
         }

@@ -7,6 +7,7 @@ mod chat;
 mod demo;
 mod doctor;
 mod frames;
+mod guard;
 mod host;
 mod install;
 mod ledger;

@@ -26,11 +26,15 @@ impl Process {
     }
 
     pub(super) fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
         if let Some(pid) = self.id.try_into().ok().and_then(Pid::from_raw)
             && self.is_alive()
         {
             // It may just have exited by itself.
-            let _ = kill_process(pid, Signal::KILL);
+            let _ = kill_process(pid, signal);
         }
     }
 }

@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{fs, io, thread};
 
+use rustix::process::Signal;
+
 use super::process::{PRINT_IDENTITY, Process};
 use super::{PATIENCE, POLL_INTERVAL, Sandbox};
 
@@ -51,6 +53,14 @@ impl Sandbox {
     /// Panics if one is still there after a minute.
     pub fn kill_clis(&self) {
         assert!(self.try_kill_clis(), "these CLIs outlived SIGKILL: {:?}", self.alive());
+    }
+
+    /// Stops each of those that are [`alive`](Self::alive) whose id is `chosen` with SIGSTOP, and lets
+    /// the others go on.
+    pub fn freeze_clis(&self, chosen: impl Fn(u32) -> bool) {
+        for process in self.processes() {
+            process.signal(if chosen(process.id()) { Signal::STOP } else { Signal::CONT });
+        }
     }
 
     fn try_kill_clis(&self) -> bool {

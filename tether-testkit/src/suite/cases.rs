@@ -15,6 +15,7 @@ mod continuity;
 mod edits;
 mod failures;
 mod files;
+mod guard;
 mod host_death;
 mod inputs;
 mod odd_replies;
@@ -66,6 +67,7 @@ pub(super) fn all() -> Vec<Case> {
         ("edits", edits::cases()),
         ("failures", failures::cases()),
         ("files", files::cases()),
+        ("guard", guard::cases()),
         ("host_death", host_death::cases()),
         ("inputs", inputs::cases()),
         ("odd_replies", odd_replies::cases()),

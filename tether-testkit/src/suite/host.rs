@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use futures::future::join_all;
 use tether_core::backend::Capabilities;
 use tether_core::guard::FileStore;
 use tether_core::{
@@ -27,6 +28,8 @@ const QUIET: Duration = Duration::from_millis(400);
 
 pub(super) struct Host {
     pub(super) tether: Tether,
+    /// A second host on the same home.
+    other: Option<Tether>,
     pub(super) chat: Chat,
     pub(super) can: Capabilities,
     /// How many requests the case has asked for so far.
@@ -82,6 +85,7 @@ impl Host {
         in_memory::connect(&memory, &upstream);
         let mut host = Self {
             tether: Tether::new(memory.clone()),
+            other: None,
             chat: Chat::new(),
             can: Capabilities::default(),
             requests: 0,
@@ -120,14 +124,20 @@ impl Host {
     }
 
     pub(super) async fn stop(&self) {
-        self.tether.shutdown().await;
+        join_all(self.other.iter().chain([&self.tether]).map(Tether::shutdown)).await;
         assert_eq!(self.alive(), 0, "a process outlived shutdown");
         self.assert_requests();
     }
 
     pub(super) async fn restart(&mut self) {
         self.stop().await;
-        self.tether = self.another_tether();
+        (self.tether, self.other) = (self.another_tether(), None);
+    }
+
+    /// Goes on as the second host on the same home. The first keeps running.
+    pub(super) fn change_places(&mut self) {
+        let other = self.other.take().unwrap_or_else(|| self.another_tether());
+        self.other = Some(std::mem::replace(&mut self.tether, other));
     }
 
     /// Restarts on a stored login, with no base URL.

@@ -60,7 +60,9 @@ fn event(chunk: &Bytes, allowance: Option<&Allowance>) -> Result<Event> {
     let kind = match error.str("type").unwrap_or_default() {
         "overloaded_error" => ErrorKind::Overloaded,
         "rate_limit_error" if allowance.is_some() => ErrorKind::UsageLimit,
+        "rate_limit_error" if message.contains("credits") => ErrorKind::Overage,
         "rate_limit_error" => ErrorKind::RateLimited,
+        "permission_error" => ErrorKind::Forbidden,
         "authentication_error" => ErrorKind::SignedOut,
         _ if message.contains("too long") => ErrorKind::ContextOverflow,
         _ if message.contains("extra usage") => ErrorKind::Overage,

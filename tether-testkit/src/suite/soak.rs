@@ -1,20 +1,23 @@
-//! Random conversations under random disruptions.
+//! Random conversations of two hosts on one home, under random disruptions.
 
 use std::env;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use fastrand::Rng;
 use futures::FutureExt;
 use serde_json::json;
-use tether_core::{Block, Message, ToolCall, ToolResult};
+use tether_core::guard::FileStore;
+use tether_core::{Block, ErrorKind, Message, ToolCall, ToolResult, private};
 
 use super::chat::Chat;
 use super::disruption::Disruption;
-use super::fixtures::{HAIKU, SONNET, image, open_calls};
+use super::fixtures::{HAIKU, SONNET, image, in_an_hour, open_calls};
 use super::host::Host;
 use crate::upstream::{Response, call, text, thinking};
 
 const SHORT: u64 = 30;
+const CONVERSATIONS: usize = 3;
 const WORDS: [&str; 8] =
     ["knot", "/clear", "@note.txt", "two\nlines", " padded ", "\u{2028}é世🦀", "\"\\", "<b>"];
 
@@ -36,26 +39,87 @@ fn number(name: &str) -> Option<u64> {
 
 async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>) {
     host.configure(Disruption::settings).await;
+    let mut waiting = Vec::new();
     for turn in 0..turns {
         if turn == 0 || rng.u8(..12) == 0 {
             let model = if rng.bool() { SONNET } else { HAIKU };
-            host.chat = Chat { model, system: format!("Agent {turn}."), ..Chat::new() };
+            let chat = Chat { model, system: format!("Agent {turn}."), ..Chat::new() };
+            waiting.insert(0, std::mem::replace(&mut host.chat, chat));
+            waiting.truncate(CONVERSATIONS - 1);
             host.upstream.forget_requests();
+        } else if rng.u8(..6) == 0 {
+            let other = rng.usize(..waiting.len());
+            std::mem::swap(&mut host.chat, &mut waiting[other]);
+        }
+        if rng.u8(..8) == 0 {
+            host.change_places();
         }
         let message = message(&mut rng, &open_calls(&host.chat.history));
         let (_, disruption) = Disruption::ALL[rng.usize(..Disruption::ALL.len())];
         let strikes = rng.bool() && (host.subject.shows_processes() || !disruption.kills());
         let disruption = strikes.then_some(disruption);
         let (kind, response) = response(&mut rng, turn);
+        let fault = FAULTS
+            .get(rng.usize(..8 * FAULTS.len()))
+            .filter(|_| host.can.allowance && host.subject.shows_processes());
 
         let (model, place, said) =
             (host.chat.model, host.chat.history.len(), json!(message.content));
-        steps.push(format!("  {model}, message {place}: {said}, {disruption:?}, then {kind}"));
+        steps.push(format!(
+            "  {model}, message {place}: {said}, {disruption:?}, then {kind}, {fault:?}"
+        ));
         host.chat.history.push(message);
         if let Some(disruption) = disruption {
             disruption.strike(host).await;
         }
-        host.call(response).await;
+        match fault {
+            Some(fault) => fault.call(host, response, turn).await,
+            None => drop(host.call(response).await),
+        }
+    }
+}
+
+/// What goes wrong during a call that has to succeed all the same.
+#[derive(Debug)]
+enum Fault {
+    /// Every CLI is stopped for a while.
+    Freeze,
+    /// Another process holds the lock of the guard's state, while a report has to be saved.
+    HeldLock,
+    /// The reply is billed to credits, so that neither host may make another call.
+    Overage,
+}
+
+const FAULTS: [Fault; 3] = [Fault::Freeze, Fault::HeldLock, Fault::Overage];
+
+impl Fault {
+    /// `turn` makes each report a new one.
+    async fn call(&self, host: &mut Host, response: Response, turn: u64) {
+        match self {
+            Self::Freeze => {
+                host.sandbox.freeze_clis(|_| true);
+                let mut call = host.begin(response);
+                let _ = tokio::time::timeout(Duration::from_millis(300), call.next()).await;
+                host.sandbox.freeze_clis(|_| false);
+                host.finish(call).await;
+            }
+            Self::HeldLock => {
+                let _held =
+                    private::lock(&host.site.home.join(FileStore::FILE_NAME)).expect("a lock");
+                host.call(response.utilization(0.5, in_an_hour() + turn)).await;
+            }
+            Self::Overage => {
+                host.call(response.overage(in_an_hour() + turn)).await;
+                for _ in ["the host that has paid", "the other"] {
+                    let request = host.chat.request_for([Message::user("Again.")]).one_off();
+                    host.refuses(ErrorKind::Overage, request).await;
+                    host.change_places();
+                }
+                // No process is left that still takes the account to be past its plan.
+                host.restart().await;
+                host.tether.reset_allowance(None).await.expect("a reset");
+            }
+        }
     }
 }
 

@@ -73,6 +73,9 @@ fn render(Exchange { number, request, response }: &Exchange) -> (u16, &'static s
         };
     }
     let mut events = reply.events();
+    if let (Some(details), [.., delta, _]) = (&response.stop_details, &mut events[..]) {
+        delta["delta"]["stop_details"] = details.clone();
+    }
     if let Ending::Fail { after_events, kind, message } = &response.ending {
         events.truncate(*after_events);
         events.push(error(kind, message));

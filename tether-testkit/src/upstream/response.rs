@@ -38,6 +38,7 @@ pub fn call(id: impl Into<String>, name: impl Into<String>, input: Value) -> Val
 pub struct Response {
     pub(super) content: Content,
     pub(super) stop: Option<String>,
+    pub(super) stop_details: Option<Value>,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) pace: Duration,
     pub(super) before_stop: Duration,
@@ -96,6 +97,7 @@ impl Response {
         Self {
             content,
             stop: None,
+            stop_details: None,
             headers: BTreeMap::new(),
             pace: Duration::ZERO,
             before_stop: Duration::ZERO,
@@ -107,6 +109,12 @@ impl Response {
     /// Sets the stop reason. The default is `tool_use` if there is a call, and else `end_turn`.
     pub fn stop(mut self, reason: impl Into<String>) -> Self {
         self.stop = Some(reason.into());
+        self
+    }
+
+    /// Sets the `stop_details` of a stream, as a refusal has them.
+    pub fn stop_details(mut self, details: Value) -> Self {
+        self.stop_details = Some(details);
         self
     }
 

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::cache::Prefixes;
 use super::size::Size;
 use super::state::{Examined, Shared};
+use super::subscription::TOKEN_PATH;
 use super::validate::validate;
 use super::{MAX_BODY_BYTES, Recorded, Response, Stray, delivery, prompt};
 
@@ -68,6 +69,11 @@ async fn other(State(app): State<App>, method: Method, uri: Uri, body: Body) -> 
     let Some((status, answer)) = app.shared.answer_other(request, &body) else {
         return StatusCode::NOT_FOUND.into_response();
     };
+    // The refresh token is spent by now, whether or not the client waits for the new one.
+    let gate = app.shared.lock().subscription.as_ref().and_then(|it| it.renewal_gate.clone());
+    if let Some(gate) = gate.filter(|_| uri.path() == TOKEN_PATH) {
+        app.stop.run_until_cancelled(gate.pass()).await;
+    }
     let status = StatusCode::from_u16(status).unwrap_or_default();
     (status, [("content-type", "application/json")], answer.to_string()).into_response()
 }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::state::Shared;
 use super::subscription::Subscription;
-use super::{Plan, Upstream};
+use super::{Gate, Plan, Upstream};
 use crate::sandbox::{PASSED, Sandbox};
 
 const HOSTS: [&str; 2] = ["api.anthropic.com", "platform.claude.com"];
@@ -121,6 +121,16 @@ impl Subscriber {
     /// Sets the organisation's managed settings. Only on [`Plan::Team`] does the CLI ask for them.
     pub fn set_managed_settings(&self, settings: Value) {
         self.change(|account| account.managed_settings = Some(settings));
+    }
+
+    /// Uses up the five-hour window, so that every later request is billed to usage credits.
+    pub fn use_up(&self) {
+        self.change(|account| account.is_used_up = true);
+    }
+
+    /// Holds the answer to each renewal of the login until `gate` opens.
+    pub fn hold_renewals(&self, gate: &Gate) {
+        self.change(|account| account.renewal_gate = Some(gate.clone()));
     }
 
     /// How often the login has been renewed. Each refresh token works once.

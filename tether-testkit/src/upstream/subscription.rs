@@ -3,11 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::model::{Family, Model};
-use super::{Recorded, Response};
+use super::{Gate, Recorded, Response};
 
 /// The part of a 4.6 model's window that a plan includes.
 const INCLUDED_TOKENS: u64 = 200_000;
 const A_DAY: u64 = 86_400;
+pub(super) const TOKEN_PATH: &str = "/v1/oauth/token";
 
 /// A subscriber's plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +31,9 @@ pub(super) struct Subscription {
     pub(super) managed_settings: Option<Value>,
     /// Each renewal replaces both tokens.
     pub(super) renewals: usize,
+    pub(super) renewal_gate: Option<Gate>,
+    /// Whether the five-hour window is used up, so that requests go on usage credits.
+    pub(super) is_used_up: bool,
 }
 
 impl Subscription {
@@ -44,7 +48,7 @@ impl Subscription {
     /// The status and the body for a route of the account, if `path` is one.
     pub(super) fn serve(&mut self, path: &str, body: &Value) -> Option<(u16, Value)> {
         Some(match path {
-            "/v1/oauth/token" if body["refresh_token"] == self.refresh_token() => {
+            TOKEN_PATH if body["refresh_token"] == self.refresh_token() => {
                 self.renewals += 1;
                 let tokens = json!({
                     "access_token": self.access_token(),
@@ -54,7 +58,12 @@ impl Subscription {
                 });
                 (200, tokens)
             }
-            "/v1/oauth/token" => (400, json!({"error": "invalid_grant"})),
+            TOKEN_PATH => (400, json!({"error": "invalid_grant"})),
+            "/api/oauth/usage" => {
+                let window = json!({"utilization": if self.is_used_up { 100 } else { 10 }, "resets_at": null});
+                let credits = json!({"is_enabled": true, "monthly_limit": null, "used_credits": 0, "utilization": null});
+                (200, json!({"five_hour": window, "extra_usage": credits}))
+            }
             "/api/claude_code/settings" => {
                 let settings = self.managed_settings.as_ref()?;
                 let checksum = blake3::hash(settings.to_string().as_bytes()).to_string();
@@ -84,10 +93,14 @@ impl Subscription {
 
     /// Adds the headers that say so, if `response` is billed to credits.
     pub(super) fn bill(&self, request: &Recorded, response: Response) -> Response {
+        let now = tether_core::clock::to_unix(std::time::SystemTime::now());
+        if self.is_used_up {
+            return response.overage(now + 3600);
+        }
         if self.plan != Plan::Pro || Model::of(request.model()).family != Family::Fable {
             return response;
         }
-        let reset = tether_core::clock::to_unix(std::time::SystemTime::now()) + 5 * A_DAY;
+        let reset = now + 5 * A_DAY;
         response
             .allowance("status", "rejected")
             .allowance("representative-claim", "seven_day_overage_included")

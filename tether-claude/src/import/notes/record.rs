@@ -48,7 +48,7 @@ pub(super) fn write(path: &Path, format: u32, body: impl Serialize) {
     let written = serde_json::to_vec(&Versioned { version: format, body })
         .map_err(std::io::Error::from)
         .and_then(|text| match text.len() as u64 {
-            ..=MAX_BYTES => private::replace(path, &text),
+            ..=MAX_BYTES => private::replace_unsynced(path, &text),
             _ => Err(std::io::ErrorKind::FileTooLarge.into()),
         });
     if let Err(error) = written {

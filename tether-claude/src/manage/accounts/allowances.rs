@@ -1,9 +1,11 @@
 //! What the overage guard knows of each account.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
 
 use serde::Serialize;
+use tether_core::guard::Standing;
 use tether_core::{Allowance, AllowanceStatus, Error, Result, Window, clock};
 
 use super::Roster;
@@ -28,8 +30,10 @@ pub struct AccountAllowance {
     pub allowance: Option<Allowance>,
     /// How long ago that was.
     pub age_seconds: Option<u64>,
-    /// If overage is latched: when the latch lifts, in seconds since 1970.
+    /// If overage is latched for every model: when the latch lifts, in seconds since 1970.
     pub overage_until: Option<u64>,
+    /// The same for each family of models that has a latch of its own.
+    pub family_overage_until: BTreeMap<String, u64>,
 }
 
 impl Roster {
@@ -44,16 +48,53 @@ impl Roster {
             let standing = store.load(&name);
             let standing = standing.map_err(|error| Error::io("read the allowance", error))?;
             let overage_until = standing.overage_at(SystemTime::now()).map(clock::to_unix);
-            let allowance = standing.allowance;
+            let Standing { allowance, mut family_overage_until, .. } = standing;
+            family_overage_until.retain(|_, until| clock::to_unix(SystemTime::now()) < *until);
             let age_seconds = allowance.as_ref().and_then(Allowance::age).map(|age| age.as_secs());
-            Ok(AccountAllowance { name, allowance, age_seconds, overage_until })
+            Ok(AccountAllowance {
+                name,
+                allowance,
+                age_seconds,
+                overage_until,
+                family_overage_until,
+            })
         };
         let names = entries.into_iter().map(|entry| entry.name);
         Ok(Allowances { accounts: unblock(move || names.map(load).collect()).await? })
     }
+
+    /// Forgets the last report and the latches of an account, by default the selected one, for a user
+    /// who knows that its plan has room again. Running hosts follow from their next call.
+    pub async fn reset_allowance(&self, name: Option<&str>) -> Result<Allowances> {
+        let (store, settings) = (self.store()?, self.settings().await?);
+        let name = settings.entry(self.selected(&settings, name))?.name.clone();
+        let account = name.clone();
+        let forget = move || store.update(&account, &|standing| *standing = Standing::default());
+        unblock(move || forget().map_err(|error| Error::io("reset the allowance", error))).await?;
+        self.allowances(Some(&name)).await
+    }
 }
 
 impl AccountAllowance {
+    /// Each latch in words, such as `fable calls on "work" are refused until the plan resets in 2 d 1 h`.
+    pub fn latches(&self) -> Vec<String> {
+        let families =
+            self.family_overage_until.iter().map(|(family, until)| (family.as_str(), *until));
+        let describe = |(which, until)| {
+            let when = clock::in_words(clock::from_unix(until)?, SystemTime::now());
+            Some(format!(
+                "{which} calls on {:?} are refused until the plan resets {when}",
+                self.name
+            ))
+        };
+        self.overage_until
+            .map(|until| ("all", until))
+            .into_iter()
+            .chain(families)
+            .filter_map(describe)
+            .collect()
+    }
+
     fn rows(&self, now: SystemTime) -> Vec<[String; 6]> {
         let Some(allowance) = &self.allowance else {
             return vec![
@@ -62,6 +103,7 @@ impl AccountAllowance {
         };
         let status = match allowance.status {
             _ if self.overage_until.is_some() => "in overage",
+            _ if !self.family_overage_until.is_empty() => "partly in overage",
             _ if allowance.resets_at.is_some_and(|reset| reset <= now) => "has reset since",
             AllowanceStatus::Allowed => "within plan",
             AllowanceStatus::Warning => "nearly used up",
@@ -92,15 +134,7 @@ impl fmt::Display for Allowances {
         let rows = self.accounts.iter().flat_map(|account| account.rows(now));
         table::write(f, ["ACCOUNT", "STATUS", "WINDOW", "USED", "RESET", "REPORTED"], rows)?;
         f.write_str("\n\nThe service reports only with a reply, so use elsewhere may be missing.")?;
-        for AccountAllowance { name, overage_until, .. } in &self.accounts {
-            if let Some(until) = overage_until.and_then(clock::from_unix) {
-                let when = clock::in_words(until, now);
-                write!(
-                    f,
-                    "\nCalls on {name:?} are refused until its plan resets {when}, unless overage is allowed."
-                )?;
-            }
-        }
-        Ok(())
+        let mut latches = self.accounts.iter().flat_map(AccountAllowance::latches);
+        latches.try_for_each(|latch| write!(f, "\nUnless overage is allowed, {latch}."))
     }
 }

@@ -2,14 +2,19 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tether_core::backend::{History, Mark, Output, Reporter, Staged};
 use tether_core::{Allowance, Effort, Error, Event, Result};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Channels, Order, gone};
+
+/// How long an answer waits for the guard to save a report. The guard knows the report meanwhile.
+const SAVE_TIME: Duration = Duration::from_secs(2);
 
 /// An [`Order`], without the channel for its answer.
 #[derive(Debug)]
@@ -74,21 +79,33 @@ pub struct Responder {
     orders: mpsc::Receiver<Order>,
     outputs: mpsc::Sender<Result<Output>>,
     effort: watch::Receiver<Option<Effort>>,
+    needs_credits: Arc<AtomicBool>,
     retired: CancellationToken,
     launched: Option<oneshot::Sender<Result<()>>>,
     staged: Option<oneshot::Sender<Result<Staged>>>,
     requested: Option<oneshot::Sender<Result<()>>>,
     reporter: Reporter,
-    /// The last report of an allowance, which follows all earlier ones.
-    reporting: Option<JoinHandle<()>>,
+    /// The reports of an allowance that the guard is still saving.
+    reporting: JoinSet<()>,
 }
 
 impl Responder {
     /// A responder that owes [`Answer::Launched`].
     pub fn new(channels: Channels, reporter: Reporter) -> Self {
-        let Channels { ready, orders, outputs, effort, retired } = channels;
+        let Channels { ready, orders, outputs, effort, needs_credits, retired } = channels;
         let (launched, (staged, requested, reporting)) = (Some(ready), Default::default());
-        Self { orders, outputs, effort, retired, launched, staged, requested, reporter, reporting }
+        Self {
+            orders,
+            outputs,
+            effort,
+            needs_credits,
+            retired,
+            launched,
+            staged,
+            requested,
+            reporter,
+            reporting,
+        }
     }
 
     /// What core wants next. It is safe to use in `select!`.
@@ -114,6 +131,11 @@ impl Responder {
     /// The effort of the call that was last staged.
     pub fn effort(&self) -> Option<Effort> {
         *self.effort.borrow()
+    }
+
+    /// Says whether the model runs only on usage credits. Call it before [`Answer::Launched`].
+    pub fn set_needs_credits(&self, needs_credits: bool) {
+        self.needs_credits.store(needs_credits, Ordering::Relaxed);
     }
 
     /// Gives an answer. Unless a request is just under way, the guard first gets every report so far.
@@ -144,15 +166,10 @@ impl Responder {
         }
     }
 
-    /// Tells the guard, in order, but beside the reading, which must not pause.
+    /// Tells the guard, beside the reading, which must not pause.
     pub fn report(&mut self, allowance: Allowance) {
-        let (earlier, reporter) = (self.reporting.take(), self.reporter.clone());
-        self.reporting = Some(tokio::spawn(async move {
-            if let Some(earlier) = earlier {
-                let _ = earlier.await;
-            }
-            reporter.allowance(allowance).await;
-        }));
+        let reporter = self.reporter.clone();
+        self.reporting.spawn(async move { reporter.allowance(allowance).await });
     }
 
     /// Tells core that the process takes no more orders. Answers can still be given.
@@ -163,13 +180,13 @@ impl Responder {
 
     /// Reports the end of the process.
     pub async fn exited(mut self, status: Option<ExitStatus>) {
-        self.reported().await;
+        while self.reporting.join_next().await.is_some() {}
         self.reporter.exited(status);
     }
 
-    async fn reported(&mut self) {
-        if let Some(reporting) = self.reporting.take() {
-            let _ = reporting.await;
-        }
+    /// Waits until the guard has every report so far, and for a short while until it has saved them.
+    pub async fn reported(&mut self) {
+        let saved = async { while self.reporting.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(SAVE_TIME, saved).await;
     }
 }

@@ -13,6 +13,7 @@ use tether_core::{Tool, ToolResult};
 use super::*;
 use crate::Mode;
 use crate::lines::parse_as;
+use crate::stream::wire::{Status, System};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 const RECORDINGS: [&str; 6] = [
@@ -44,6 +45,7 @@ struct Harness {
     turns_left: usize,
     has_reply: bool,
     is_signalled: bool,
+    is_renewing: bool,
     log: Vec<String>,
 }
 
@@ -74,7 +76,8 @@ impl Harness {
         };
         let now = Instant::now();
         let (machine, actions) = Machine::start(start, now);
-        let (is_invited, turns_left, has_reply, is_signalled, log) = Default::default();
+        let (is_invited, turns_left, has_reply, is_signalled, is_renewing, log) =
+            Default::default();
         let (owed, brake) = (Some(Owed::Launch), (None, true));
         let mut this = Self {
             machine,
@@ -86,6 +89,7 @@ impl Harness {
             turns_left,
             has_reply,
             is_signalled,
+            is_renewing,
             log,
         };
         actions.into_iter().for_each(|action| this.observe(action));
@@ -122,10 +126,16 @@ impl Harness {
     }
 
     fn give(&mut self, input: Input) {
+        let mut is_asked = false;
         for action in self.machine.handle(input, self.now) {
+            let asks = matches!(action, Action::CheckRenewal);
             self.observe(action);
+            is_asked |= asks;
         }
-        let waits = self.owed.is_some() || (self.is_signalled && !self.machine.is_closed());
+        if is_asked {
+            self.give(Input::Renewing(self.is_renewing));
+        }
+        let waits = self.owed.is_some() || (self.machine.is_ending() && !self.machine.is_closed());
         assert!(
             !waits || self.machine.deadline().is_some(),
             "a wait with no deadline: {:#?}",
@@ -136,7 +146,7 @@ impl Harness {
     /// Gives every order that core would give by now.
     fn order(&mut self) {
         while self.owed.is_none()
-            && !self.is_signalled
+            && !self.machine.is_ending()
             && let Some(order) = self.orders.pop_front()
         {
             let is_request = matches!(order, Order::Request);
@@ -185,6 +195,7 @@ impl Harness {
                 let Some(text) = event.text() else { return };
                 (None, format!("text {text:?}"))
             }
+            Action::CheckRenewal => return,
             Action::Started => (Some(Owed::Launch), "Started".into()),
             Action::Answer(answer @ Answer::Staged(_)) => {
                 (Some(Owed::Stage), format!("{answer:?}"))
@@ -249,7 +260,7 @@ fn a_whole_reply_is_delivered_though_the_cli_then_stalls_or_dies() {
         } else {
             harness.time_out()
         }
-        assert!(harness.ends_with(&["Ended(Ok(false))"]), "{:#?}", harness.log);
+        assert!(harness.log.iter().any(|it| it == "Ended(Ok(false))"), "{:#?}", harness.log);
     }
 }
 
@@ -266,7 +277,32 @@ fn an_altered_result_is_never_sent() {
     let mut harness = Harness::new("ceiling-tool_loop");
     harness.play("ceiling-tool_loop", |machine| matches!(machine.state, State::HandingOver { .. }));
     harness.frame(Frame::User { message: Message::user(ToolResult::new("toolu_a", ["alph"])) });
-    assert!(harness.ends_with(&["Terminate", "Staged(Ok(Inexact))"]), "{:#?}", harness.log);
+    assert!(harness.ends_with(&["Staged(Ok(Inexact))", "Terminate"]), "{:#?}", harness.log);
+}
+
+#[test]
+fn a_cancel_stops_the_reply_and_asks_what_it_has_cost() {
+    let mut harness = Harness::new("ceiling-cut");
+    harness.play("ceiling-cut", |machine| machine.reply().head().is_some());
+    harness.give(Input::Order(Order::Retire));
+    let asked = |subtype: &str| harness.log.contains(&format!("ask {subtype:?}"));
+    assert!(asked("interrupt") && asked("get_usage") && harness.machine.is_unreported());
+    harness.time_out();
+    assert!(harness.is_signalled && !harness.machine.is_unreported());
+}
+
+#[test]
+fn a_renewal_of_the_login_is_waited_for_but_not_for_good() {
+    let mut harness = Harness::new("ceiling-cut");
+    harness.play("ceiling-cut", |machine| machine.state == State::Opening);
+    harness.is_renewing = true;
+    let retired_at = harness.now;
+    harness.give(Input::Order(Order::Retire));
+    assert!(harness.log.contains(&r#"ask "interrupt""#.into()), "{:#?}", harness.log);
+    while !harness.is_signalled {
+        harness.time_out();
+    }
+    assert_eq!(harness.now - retired_at, renewal::TIME);
 }
 
 #[derive(Debug, Clone)]
@@ -336,7 +372,7 @@ fn no_disorder_breaks_a_promise() {
         harness.time_out();
         prop_assert_eq!(harness.owed, None, "no verdict: {:#?}", harness.log);
         harness.give(Input::Order(Order::Retire));
-        harness.time_out();
+        (0..3).for_each(|_| harness.time_out());
         prop_assert!(harness.machine.is_closed() && harness.is_signalled);
     });
 }

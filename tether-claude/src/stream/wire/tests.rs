@@ -18,6 +18,8 @@ fn what_is_sent() {
         Control::Initialize { host: Some(host) },
         Control::Initialize { host: None },
         Control::GetSettings,
+        Control::GetUsage { skip_behaviors: true },
+        Control::Interrupt,
         Control::ApplyFlagSettings { settings: FlagSettings::EffortLevel(Some(Effort::ExtraHigh)) },
         Control::ApplyFlagSettings { settings: FlagSettings::EffortLevel(None) },
         Control::ApplyFlagSettings { settings: FlagSettings::Env { brake: "1" } },
@@ -78,5 +80,49 @@ fn what_a_newer_cli_adds_or_changes_is_tolerated() {
     else {
         panic!("the report was lost");
     };
-    assert!(rate_limit_info.allowance().unwrap().using_overage);
+    assert!(Option::as_ref(&rate_limit_info).unwrap().allowance(true).unwrap().using_overage);
+}
+
+#[test]
+fn overage_shows_in_any_of_its_fields() {
+    let shows = |report, was_served| {
+        let report: RateLimit = Json::from(report).decode().unwrap();
+        report.allowance(was_served).is_some_and(|it| it.using_overage)
+    };
+    assert!(shows(json!({ "status": "rejected", "overageStatus": "allowed_warning" }), false));
+    assert!(shows(json!({ "status": "rejected", "everythingElse": "renamed" }), true));
+    assert!(shows(json!({ "state": "renamed", "rateLimitType": "overage" }), true));
+    assert!(!shows(json!({ "status": "rejected", "rateLimitType": "five_hour" }), false));
+    assert!(!shows(json!({ "status": "rejected", "overageStatus": "rejected" }), true));
+    assert!(!shows(json!({ "status": "allowed", "overageStatus": "allowed" }), true));
+}
+
+#[test]
+fn the_plans_usage_stands_in_for_a_report() {
+    let limits = json!({
+        "five_hour": { "utilization": 40, "resets_at": null },
+        "model_scoped": [{ "display_name": "Fable", "utilization": 100, "resets_at": "2027-01-01T00:00:00.5+00:00" }],
+        "extra_usage": { "is_enabled": true },
+    });
+    let usage: PlanUsage = Json::from(json!({ "rate_limits": limits })).decode().unwrap();
+    let [fable, sonnet] =
+        ["claude-fable-5-1", "claude-sonnet-5-5"].map(|it| usage.allowance(it).unwrap());
+    assert_eq!(
+        (fable.using_overage, fable.resets_at.map(clock::to_unix)),
+        (true, Some(1_798_761_600))
+    );
+    assert!(!sonnet.using_overage);
+}
+
+#[test]
+fn the_greeting_says_which_models_need_credits() {
+    let models = json!([
+        { "value": "fable", "resolvedModel": "claude-fable-5-2", "description": "Fable · Requires usage credits" },
+        { "value": "sonnet", "description": "Sonnet" },
+    ]);
+    let greeting: Greeting = Json::from(json!({ "models": models })).decode().unwrap();
+    assert_eq!(
+        ["fable", "claude-fable-5-2", "sonnet"].map(|it| greeting.needs_credits(it)),
+        [true, true, false]
+    );
 }

@@ -60,12 +60,20 @@ async fn a_rejected_request_is_not_retryable(host: &mut Host) {
     for (kind, status, name, message) in [
         (ErrorKind::SignedOut, 401, "authentication_error", "OAuth token has expired"),
         (ErrorKind::InvalidRequest, 400, "invalid_request_error", "messages: not like this"),
+        (ErrorKind::Forbidden, 403, "permission_error", "Request not allowed"),
+        (
+            ErrorKind::Overage,
+            429,
+            "rate_limit_error",
+            "Usage credits are required for long context requests.",
+        ),
         (ErrorKind::Overage, 400, "invalid_request_error", "This app draws from your extra usage"),
     ] {
         let response = Response::error(status, name, message);
         let turn = host.begin(response.clone());
-        host.upstream.script(vec![response; MAX_REJECTED]);
+        host.upstream.respond_with(move |_| response.clone());
         assert!(!expect_error(turn, kind).await.is_retryable());
+        assert!(host.upstream.count() < host.requests + MAX_REJECTED);
         host.requests = host.upstream.count().max(host.requests);
     }
     host.call(Response::text("ok")).await;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
 use tether_core::Message;
@@ -9,7 +10,7 @@ use tether_core::Message;
 use super::Case;
 use crate::suite::fixtures::{PRIVATE, open_calls};
 use crate::suite::host::Host;
-use crate::upstream::{Response, call, text};
+use crate::upstream::{Response, call, text, thinking};
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
@@ -21,8 +22,19 @@ pub(super) fn cases() -> Vec<Case> {
 
 async fn no_text_outlasts_shutdown(host: &mut Host) {
     host.chat.system = PRIVATE.into();
-    let blocks = [text(PRIVATE), call("toolu_a", "read", json!({"path": PRIVATE}))];
-    host.turn(Message::user(PRIVATE), Response::blocks(blocks)).await;
+    host.chat.tools[0].description = PRIVATE.into();
+    let calling = |id| {
+        Response::blocks([
+            thinking(format!("{PRIVATE} {id}")),
+            text(PRIVATE),
+            call(id, "read", json!({"path": PRIVATE})),
+        ])
+    };
+    host.turn(Message::user(PRIVATE), calling("toolu_a")).await;
+    let failure = open_calls(&host.chat.history)[0].error(PRIVATE);
+    host.turn(Message::user(failure), calling("toolu_b")).await;
+    // The CLI writes its logs a second late.
+    tokio::time::sleep(Duration::from_millis(1500)).await;
     let result = open_calls(&host.chat.history)[0].result(PRIVATE);
     host.turn(Message::user(result), Response::text(PRIVATE).stop("max_tokens").unhurried()).await;
     host.stop().await;

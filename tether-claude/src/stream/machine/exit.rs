@@ -1,0 +1,123 @@
+//! The way out: the verdict on a fault, what a last request has cost, and the signal.
+
+use tether_core::{Message, Result, ToolResult};
+
+use super::{Action, Brake, Fault, Machine, State, Turn};
+use crate::owner::{Answer, Owed, protocol, stalled};
+use crate::renewal;
+use crate::stream::wire::Control;
+
+impl Machine {
+    pub(super) fn on_deadline(&mut self) -> Result<(), Fault> {
+        match self.state {
+            State::Draining => self.query(),
+            State::Querying { .. } => self.end_process(),
+            State::Renewing { .. } => {
+                self.since = self.now;
+                self.actions.push(Action::CheckRenewal);
+            }
+            State::Closing => self.state = State::Closed,
+            _ => return Err(stalled(self.patience).into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_renewal(&mut self, is_renewing: bool) {
+        let State::Renewing { until } = self.state else { return };
+        if !is_renewing || self.now >= until {
+            self.signal(self.could_request());
+        } else if self.turn != Turn::Over && !self.call.is_interrupted {
+            // Its request may be waiting for the new login.
+            self.interrupt();
+        }
+    }
+
+    /// The CLI is going on by itself, with no brake to hold it.
+    pub(super) fn stop_stray(&mut self) {
+        self.kill(protocol("was about to make a request that the host had not asked for").into());
+    }
+
+    /// Ends the process at once.
+    pub(super) fn kill(&mut self, fault: Fault) {
+        let verdict = self.verdict(fault);
+        self.signal(true);
+        self.actions.extend(verdict);
+    }
+
+    pub(super) fn fail(&mut self, fault: Fault) {
+        if !self.is_ending() {
+            let verdict = self.verdict(fault);
+            self.close();
+            self.actions.extend(verdict);
+        }
+    }
+
+    /// What core is told of a `fault` now, if it waits for anything.
+    fn verdict(&self, fault: Fault) -> Option<Action> {
+        let owed = match self.state {
+            State::Starting | State::Surveying => Owed::Launch,
+            State::HandingOver { .. } | State::SettingEffort { .. } | State::Rehearsing => {
+                Owed::Stage
+            }
+            State::Opening => Owed::Request,
+            State::Reopening | State::Streaming { .. } => Owed::Reply,
+            // The reply is whole and paid for, whatever becomes of the process.
+            State::Settling { .. } => return Some(Action::Answer(Answer::Ended(Ok(false)))),
+            _ => return None,
+        };
+        Some(Action::Fail(owed, fault))
+    }
+
+    pub(super) fn close_with(&mut self, answer: Answer) {
+        self.close();
+        self.actions.push(Action::Answer(answer));
+    }
+
+    /// Starts on the way out.
+    pub(super) fn close(&mut self) {
+        let reply = self.call.reply.stop().map(|_| self.call.reply.message());
+        let calls: Vec<_> = reply.iter().flat_map(Message::calls).collect();
+        if !self.is_unreported || (self.could_request() && self.call.reply.head().is_none()) {
+            self.end_process();
+        } else if calls.is_empty() {
+            self.query();
+        } else {
+            // With its limit of one turn, the CLI takes these and stops.
+            self.set_brake(true);
+            for call in calls {
+                let response = self.mcp.result(&ToolResult::new(call.id.clone(), ["Not run."]));
+                self.send_mcp(response);
+            }
+            self.state = State::Draining;
+        }
+    }
+
+    fn query(&mut self) {
+        if self.turn != Turn::Over {
+            self.interrupt();
+        }
+        self.state = State::Querying { id: self.ask(Control::GetUsage { skip_behaviors: true }) };
+    }
+
+    fn interrupt(&mut self) {
+        self.call.is_interrupted = true;
+        self.ask(Control::Interrupt);
+        self.set_brake(true);
+    }
+
+    pub(super) fn end_process(&mut self) {
+        (self.state, self.is_unreported) =
+            (State::Renewing { until: self.now + renewal::TIME }, false);
+        self.actions.push(Action::CheckRenewal);
+    }
+
+    fn could_request(&self) -> bool {
+        self.turn != Turn::Over && self.brake != Brake::On
+    }
+
+    /// Only a CLI that could still make a request is denied the time to end in good order.
+    fn signal(&mut self, kills: bool) {
+        self.actions.push(if kills { Action::Kill } else { Action::Terminate });
+        (self.state, self.is_unreported) = (State::Closing, false);
+    }
+}

@@ -1,0 +1,240 @@
+//! What each frame of the CLI means in each state.
+
+use tether_core::backend::Staged;
+use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result};
+
+use super::{Action, Brake, Fault, INITIALIZE, Machine, State, Turn};
+use crate::owner::{Answer, protocol};
+use crate::stream::wire::{CliRequest, Frame, Outgoing, Response, Status, System, TurnResult};
+
+impl Machine {
+    pub(super) fn on_frame(&mut self, frame: Frame) -> Result<(), Fault> {
+        match frame {
+            Frame::System(System::Status { status: Status::Requesting }) => {
+                self.on_announcement()?
+            }
+            Frame::System(System::Init { tools })
+                if matches!(self.state, State::Rehearsing | State::Opening) =>
+            {
+                self.mcp.tools().check_taken(&Vec::from_iter(tools.iter().map(String::as_str)))?;
+            }
+            Frame::System(System::ThinkingTokens)
+                if matches!(self.state, State::Streaming { .. }) =>
+            {
+                self.actions.push(Action::Progress);
+            }
+            Frame::StreamEvent { event } => self.on_event(event)?,
+            Frame::Assistant { error, .. } if error.is_some() => {
+                self.call.failing.clone_from(&error)
+            }
+            Frame::Assistant { message, .. } => match self.state {
+                State::Streaming { .. } => self.call.stored_reply.extend(message.content),
+                State::Settling { .. } => self.call.is_tainted = true,
+                _ => {}
+            },
+            Frame::User { message } => self.on_echo(&message.content)?,
+            Frame::Result(result) => self.on_result(result)?,
+            Frame::RateLimitEvent { .. } => self.is_unreported = false,
+            Frame::ControlRequest { request_id, request: CliRequest::McpMessage { message } } => {
+                let response = self.mcp.receive(request_id, &message);
+                self.send_mcp(response);
+            }
+            Frame::ControlRequest { request_id, request: CliRequest::Unknown } => {
+                let response = Response::Error { request_id, error: Some("unsupported".into()) };
+                self.actions.push(Action::Send(Outgoing::ControlResponse { response }));
+            }
+            Frame::ControlResponse { response } => self.on_response(response)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_announcement(&mut self) -> Result<(), Fault> {
+        match (self.turn, self.state) {
+            (Turn::Invited, State::Opening) => {
+                self.is_unreported = true;
+                self.set_brake(true);
+                self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: true });
+            }
+            // This time the brake waits for the reply.
+            (Turn::Invited, State::Reopening) => {
+                self.state = State::Streaming { may_reopen: false }
+            }
+            (Turn::Invited, _) => {}
+            _ if self.brake == Brake::On => self.call.is_tainted = true,
+            _ => self.stop_stray(),
+        }
+        self.turn = Turn::Running;
+        Ok(())
+    }
+
+    pub(super) fn on_event(&mut self, json: Json) -> Result<(), Fault> {
+        match (self.state, Event::from_json(&json)?) {
+            (State::Rehearsing, Some(_)) => {
+                (self.brake, self.call.early_event, self.is_unreported) =
+                    (Brake::Broken, Some(json), true);
+                self.answer(Answer::Staged(Ok(Staged::Requested)), State::Overrun);
+            }
+            (State::Streaming { .. }, None) => self.actions.push(Action::Progress),
+            (State::Streaming { .. }, Some(event)) => {
+                if self.brake == Brake::Off {
+                    self.set_brake(true);
+                }
+                if self.call.reply.head().is_none() && self.call.failing.take().is_some() {
+                    self.actions.push(Action::Resent);
+                }
+                self.call.reply.push(&event)?;
+                self.actions.push(Action::Event(event, json));
+                self.settle_if_whole();
+            }
+            (State::Settling { .. }, Some(_)) => return Err(protocol("went on by itself").into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_echo(&mut self, blocks: &[Block]) -> Result<(), Fault> {
+        match self.state {
+            State::HandingOver { echoed } if self.call.results[echoed..].starts_with(blocks) => {
+                self.state = State::HandingOver { echoed: echoed + blocks.len() };
+            }
+            State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
+            // The CLI is prompting itself, which comes a moment before it announces the request.
+            State::Settling { marker: None } if self.brake != Brake::On => {
+                self.stop_stray();
+            }
+            State::Streaming { .. } | State::Settling { .. } => self.call.is_tainted = true,
+            // It has answered a call by itself.
+            State::Idle | State::Staged => self.close(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_result(&mut self, result: Box<TurnResult>) -> Result<(), Fault> {
+        self.turn = Turn::Over;
+        // The CLI reports only a change, and before the end of a turn whose response it has read.
+        let is_rejected = result.api_error_status.is_some() && self.call.reply.head().is_none();
+        if is_rejected
+            || matches!(
+                self.state,
+                State::Settling { .. } | State::HandingOver { .. } | State::Draining
+            )
+        {
+            self.is_unreported = false;
+        }
+        match self.state {
+            State::Draining => self.end_process(),
+            State::Starting => {
+                return Err(protocol(&format!("refused the history ({:?})", result.text())).into());
+            }
+            State::Surveying => {
+                self.state = State::Idle;
+                self.actions.push(Action::Surveyed);
+            }
+            State::HandingOver { echoed }
+                if echoed == self.call.results.len()
+                    && result.subtype.as_deref() == Some("error_max_turns") =>
+            {
+                self.set_effort();
+            }
+            State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
+            State::Rehearsing if result.is_braked() => {
+                self.set_brake(false);
+                self.actions.push(Action::Rehearsed);
+                self.answer(Answer::Staged(Ok(Staged::Exact)), State::Staged);
+            }
+            State::Streaming { may_reopen } if result.is_braked() => {
+                if !may_reopen || self.call.reply.head().is_some() || self.call.is_tainted {
+                    return Err(
+                        Error::new(ErrorKind::Upstream, "the reply broke off; try again").into()
+                    );
+                }
+                self.set_brake(false);
+                self.begin_turn(Vec::new(), State::Reopening);
+            }
+            State::Rehearsing | State::Opening | State::Reopening | State::Streaming { .. } => {
+                return Err(Fault::Turn(result, self.call.failing.take()));
+            }
+            State::Settling { marker } => {
+                self.call.is_tainted |= marker.is_some() || *result.is_error == Some(true);
+                if !self.call.is_tainted {
+                    self.set_brake(false);
+                }
+                self.end_call();
+            }
+            // It has ended a turn that was parked.
+            State::Idle | State::Staged => self.close(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_response(&mut self, response: Response<Json>) -> Result<(), Fault> {
+        let (id, outcome) = match response {
+            Response::Success { request_id, response } => {
+                (request_id, Ok(response.unwrap_or_default()))
+            }
+            Response::Error { request_id, error } => (request_id, Err(error.unwrap_or_default())),
+        };
+        let Some(id) = id.as_str().and_then(|id| id.parse().ok()) else { return Ok(()) };
+        if self.brake == Brake::Engaging(id) && outcome.is_ok() {
+            self.brake = Brake::On;
+        }
+        match self.state {
+            State::Starting => {
+                let answer = outcome
+                    .map_err(|reason| protocol(&format!("refused to start ({reason:?})")))?;
+                match id {
+                    INITIALIZE => self.greeting = Some(answer.decode().unwrap_or_default()),
+                    _ => self.settings = Some(answer.decode().unwrap_or_default()),
+                }
+                if self.greeting.is_some() && self.settings.is_some() {
+                    self.state = State::Idle;
+                    self.actions.push(Action::Started);
+                }
+            }
+            State::SettingEffort { id: awaited } if id == awaited => {
+                self.settings = Some(outcome.unwrap_or_default().decode().unwrap_or_default());
+                self.rehearse();
+            }
+            State::Settling { marker } if marker == Some(id) => self.end_call(),
+            State::Querying { id: awaited } if id == awaited => {
+                self.actions
+                    .extend(outcome.ok().and_then(|usage| usage.decode().ok()).map(Action::Usage));
+                self.end_process();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn settle_if_whole(&mut self) {
+        let Some(stop) = self.call.reply.stop() else { return };
+        let reply = self.call.reply.message();
+        self.call.is_tainted |= !self.mcp.tools().is_harmless(&reply, stop)
+            || !is_copy(&self.call.stored_reply, &reply);
+        let marker = reply.calls().next().map(|_| self.set_brake(self.call.is_tainted));
+        self.state = State::Settling { marker };
+    }
+
+    fn end_call(&mut self) {
+        if self.call.is_tainted {
+            return self.close_with(Answer::Ended(Ok(false)));
+        }
+        self.turn = Turn::Over;
+        self.answer(Answer::Ended(Ok(true)), State::Idle);
+    }
+}
+
+/// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls.
+fn is_copy(stored: &[Block], reply: &Message) -> bool {
+    stored.len() == reply.content.len()
+        && stored.iter().zip(&reply.content).all(|pair| match pair {
+            (Block::ToolCall(a), Block::ToolCall(b)) => {
+                (&a.id, &a.name, &a.input) == (&b.id, &b.name, &b.input)
+            }
+            (Block::Text(a), Block::Text(b)) => a.text == b.text,
+            (a, b) => a == b,
+        })
+}
