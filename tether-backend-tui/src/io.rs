@@ -337,7 +337,7 @@ impl Io<'_> {
             }
             Action::Event(event, json) => {
                 let events = self.books.relay(event, &json, self.machine.reply());
-                return self.core.emit(events).err().map(Input::Lost);
+                return self.core.emit(events).is_err().then_some(Input::Order(Order::Retire));
             }
             Action::Progress => self.core.progress(),
             Action::PassRejection => _ = self.respond(None),

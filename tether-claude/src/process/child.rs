@@ -87,7 +87,7 @@ impl Child {
         Self { stderr: process.stderr.take().map(|pipe| tokio::spawn(tail(pipe))), process }
     }
 
-    /// Asks the group to end, which lets the CLI finish a refresh of its login.
+    /// Asks the group to end. The CLI does not finish a [renewal](crate::renewal) of its login first.
     pub fn terminate(&mut self) {
         #[cfg(unix)]
         signal_group(self.process.id(), rustix::process::Signal::TERM);

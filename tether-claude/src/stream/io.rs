@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 
-use super::machine::{self, Action, Fault, Input, Machine, Order};
+use super::machine::{self, Action, Fault, Input, Machine, NOT_RUN, Order};
 use super::wire::{Frame, Outgoing, RateLimit};
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
@@ -138,7 +138,8 @@ impl Io<'_> {
                 }
             }
             if !self.machine.is_unreported() && *self.has_pending_report.borrow() {
-                self.core.reported().await;
+                // The guard knows a report once its task has begun. Reading must not wait for the disk.
+                tokio::task::yield_now().await;
                 self.has_pending_report.send_replace(false);
             }
             if self.machine.is_closed() {
@@ -177,8 +178,15 @@ impl Io<'_> {
             Frame::TranscriptMirror { entries } => {
                 self.service_error =
                     entries.iter().find_map(service_error).or(self.service_error.take());
-                if self.books.tracker.mirror(&self.books.import, entries) {
+                let is_placeholder =
+                    |entry: &Json| self.machine.is_ending() && entry.to_string().contains(NOT_RUN);
+                let (real, placeholders) = entries
+                    .split_at(entries.iter().position(is_placeholder).unwrap_or(entries.len()));
+                if self.books.tracker.mirror(&self.books.import, real) {
                     self.has_pending_notes.send_replace(false);
+                }
+                if !placeholders.is_empty() {
+                    self.books.tracker.stop();
                 }
             }
             Frame::RateLimitEvent { rate_limit_info } => {
@@ -242,7 +250,7 @@ impl Io<'_> {
             }
             Action::Event(event, json) => {
                 let events = self.books.relay(event, &json, self.machine.reply());
-                return self.core.emit(events).err().map(Input::Lost);
+                return self.core.emit(events).is_err().then_some(Input::Order(Order::Retire));
             }
             Action::Usage(usage) => self.report(usage.allowance(&self.books.import.model)),
             Action::CheckRenewal => {

@@ -31,6 +31,12 @@ const QUERY_TIME: Duration = Duration::from_secs(3);
 /// How long a process may take to end by itself.
 const CLOSE_TIME: Duration = Duration::from_secs(2);
 
+/// How long the CLI may take to accept results. It does not while the last response stays open.
+const HAND_OVER_TIME: Duration = Duration::from_secs(15);
+
+/// The result of each call that is still open when its process ends. No model sees it.
+pub(super) const NOT_RUN: &str = "Not run, since tether has retired this process.";
+
 const INITIALIZE: u64 = 1;
 
 /// One process. It takes a frame, an order or a deadline, and returns what to do.
@@ -307,6 +313,7 @@ impl Machine {
         self.since.checked_add(match self.state {
             State::Idle | State::Staged | State::Overrun | State::Closed => return None,
             State::Settling { .. } | State::Draining => SETTLE_TIME,
+            State::HandingOver { .. } => HAND_OVER_TIME,
             State::Querying { .. } => QUERY_TIME,
             State::Renewing { .. } => renewal::POLL,
             State::Closing => CLOSE_TIME,

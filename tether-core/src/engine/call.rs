@@ -114,12 +114,18 @@ impl<'a> Call<'a> {
         for account in accounts {
             let name = account.name.clone();
             let is_fallback = name != selected || !refusals.is_empty();
-            if !refusals.is_empty() && name != selected {
-                let confirmed = async { Ok(self.engine.accounts.confirm_fallback(&account).await) };
-                if let Err(error) = unless_cancelled(&outlet.cancel, confirmed).await? {
-                    refusals.push((name, error));
-                    continue;
-                }
+            if !refusals.is_empty()
+                && name != selected
+                && let Err(error) =
+                    unless_cancelled(&outlet.cancel, self.confirm_fallback(&account)).await?
+            {
+                refusals.push((name, error));
+                continue;
+            }
+            if let Some(notice) = self.engine.launcher.guard.unsaved_latch(&name) {
+                let guard = self.engine.launcher.guard.clone();
+                self.engine.launcher.tasks.spawn(async move { guard.flush().await });
+                outlet.notify([notice]).await;
             }
             let outcome = async {
                 let recipe =
@@ -171,6 +177,19 @@ impl<'a> Call<'a> {
     async fn accounts(&self) -> Result<(Arc<str>, Vec<Account>)> {
         let selection = self.engine.accounts.select(self.account.as_deref()).await?;
         Ok((selection.account.name.clone(), self.engine.moves.order(self.identity(), selection)))
+    }
+
+    /// On a task that shutdown waits for, since the check may run a CLI that is renewing its login.
+    async fn confirm_fallback(&self, account: &Account) -> Result<Result<()>> {
+        let (accounts, account) = (self.engine.accounts.clone(), account.clone());
+        let check = self
+            .engine
+            .launcher
+            .tasks
+            .spawn(async move { accounts.confirm_fallback(&account).await });
+        check.await.map_err(|error| {
+            Error::new(ErrorKind::Internal, format!("the check of an account broke: {error}"))
+        })
     }
 
     /// Asks the guard before any process is touched, so that a parked one survives a refusal.

@@ -13,12 +13,13 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use futures::future::join_all;
 use tokio::sync::broadcast;
 
 pub use self::standing::Standing;
 pub use self::store::{FileStore, GuardStore};
 use super::family;
-use crate::{Allowance, Error, ErrorKind, Remedy, Result, clock, lock};
+use crate::{Allowance, Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock, lock};
 
 /// What the host is willing to spend.
 #[derive(Debug, Clone, Copy, Default)]
@@ -89,11 +90,18 @@ pub(crate) struct Guard {
     /// The reports that the store has not taken yet, or all of them if there is no store.
     unsaved: Mutex<HashMap<Arc<str>, Standing>>,
     store: Option<Arc<dyn GuardStore>>,
+    flushing: tokio::sync::Mutex<()>,
 }
 
 impl Guard {
     pub(crate) fn new(policy: Policy, store: Option<Arc<dyn GuardStore>>) -> Self {
-        Self { policy, reports: broadcast::Sender::new(16), unsaved: Mutex::default(), store }
+        Self {
+            policy,
+            reports: broadcast::Sender::new(16),
+            unsaved: Mutex::default(),
+            store,
+            flushing: Default::default(),
+        }
     }
 
     /// The report holds for this instance before the first wait, and for all others after the last.
@@ -122,20 +130,21 @@ impl Guard {
         }
     }
 
-    /// Tries once more to save each latch that the store has not taken.
+    /// Tries once more to save each latch that the store has not taken, unless that is under way.
     pub(crate) async fn flush(&self) {
+        let Ok(_alone) = self.flushing.try_lock() else { return };
         let unsaved = lock(&self.unsaved).clone();
-        let latches =
-            unsaved.into_iter().filter(|(_, it)| it.overage_for("", SystemTime::now()).is_some());
-        futures::future::join_all(
-            latches.map(async |(account, news)| self.save(&account, news).await),
-        )
-        .await;
+        let latches = unsaved.into_iter().filter(|(_, it)| it.is_latched(SystemTime::now()));
+        join_all(latches.map(async |(account, news)| self.save(&account, news).await)).await;
     }
 
-    /// Whether only this instance knows of a latch on `account`, although there is a store.
-    pub(crate) fn has_unsaved_latch(&self, account: &str) -> bool {
-        self.store.is_some() && self.unsaved(account).overage_for("", SystemTime::now()).is_some()
+    /// The notice for a latch on `account` that only this instance knows of, although there is a store.
+    pub(crate) fn unsaved_latch(&self, account: &str) -> Option<Notice> {
+        let message = "The overage latch could not be saved, so it holds only in this process. \
+                       Check the disk and the locks in tether's home.";
+        let is_unsaved =
+            self.store.is_some() && self.unsaved(account).is_latched(SystemTime::now());
+        is_unsaved.then(|| Notice::new(NoticeKind::GuardImpaired, message))
     }
 
     pub(crate) fn unsaved(&self, account: &str) -> Standing {

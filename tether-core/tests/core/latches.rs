@@ -5,8 +5,11 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 use tether_core::guard::{FileStore, GuardStore};
-use tether_core::{Allowance, AllowanceStatus, ErrorKind, Message, Request, Window};
+use tether_core::{
+    Allowance, AllowanceStatus, ErrorKind, Event, Message, NoticeKind, Request, Window,
+};
 use tether_testkit::Answer;
+use tether_testkit::sandbox::eventually;
 
 use crate::rig::*;
 
@@ -71,7 +74,32 @@ async fn the_threshold_covers_the_models_of_its_window() {
     let mut report = Allowance::new(AllowanceStatus::Warning);
     report.windows = vec![Window::new("seven_day_opus", Some(0.9), Some(hours_from_now(2)))];
     tell(&rig, report).await;
+    tell(&rig, Allowance::new(AllowanceStatus::Allowed)).await;
     assert_eq!(refused(&rig).await, [false, true, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_familys_full_window_latches_until_its_own_reset() {
+    let (rig, mut report, reset) =
+        (Rig::new(), on_credits("overage", Some(0.5)), hours_from_now(9));
+    report.windows.push(Window::new("seven_day_overage_included", Some(1.0), Some(reset)));
+    tell(&rig, report).await;
+    assert_eq!(ask(&rig, "fable").await.unwrap_err().resets_at(), Some(reset));
+}
+
+#[tokio::test]
+async fn a_latch_that_was_not_saved_is_tried_again_by_the_next_call() {
+    let home = tempfile::tempdir().unwrap();
+    let (rig, path) = (Rig::with_state_in(home.path()), home.path().join(FileStore::FILE_NAME));
+    let obstacle = path.with_added_extension("lock");
+    fs::create_dir(&obstacle).unwrap();
+    tell(&rig, overage(hours_from_now(1))).await;
+    fs::remove_dir(obstacle).unwrap();
+    let mut turn = rig.tether.stream(rig.chat().next_request());
+    assert!(
+        matches!(turn.next().await, Some(Event::Notice(it)) if it.kind == NoticeKind::GuardImpaired)
+    );
+    assert!(eventually(|| path.exists()).await);
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,6 +124,11 @@ impl NoteTracker {
         }
     }
 
+    /// Whatever the mirror shows from now on was never sent.
+    pub(crate) fn stop(&mut self) {
+        self.reached = None;
+    }
+
     /// The notes so far.
     pub fn notes(&self) -> &[Note] {
         &self.notes

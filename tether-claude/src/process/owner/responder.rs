@@ -185,7 +185,7 @@ impl Responder {
     }
 
     /// Waits until the guard has every report so far, and for a short while until it has saved them.
-    pub async fn reported(&mut self) {
+    async fn reported(&mut self) {
         let saved = async { while self.reporting.join_next().await.is_some() {} };
         let _ = tokio::time::timeout(SAVE_TIME, saved).await;
     }

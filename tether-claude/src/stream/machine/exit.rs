@@ -1,8 +1,9 @@
 //! The way out: the verdict on a fault, what a last request has cost, and the signal.
 
+use tether_core::backend::Staged;
 use tether_core::{Message, Result, ToolResult};
 
-use super::{Action, Brake, Fault, Machine, State, Turn};
+use super::{Action, Brake, Fault, Machine, NOT_RUN, State, Turn};
 use crate::owner::{Answer, Owed, protocol, stalled};
 use crate::renewal;
 use crate::stream::wire::Control;
@@ -10,6 +11,7 @@ use crate::stream::wire::Control;
 impl Machine {
     pub(super) fn on_deadline(&mut self) -> Result<(), Fault> {
         match self.state {
+            State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
             State::Draining => self.query(),
             State::Querying { .. } => self.end_process(),
             State::Renewing { .. } => {
@@ -85,7 +87,7 @@ impl Machine {
             // With its limit of one turn, the CLI takes these and stops.
             self.set_brake(true);
             for call in calls {
-                let response = self.mcp.result(&ToolResult::new(call.id.clone(), ["Not run."]));
+                let response = self.mcp.result(&ToolResult::new(call.id.clone(), [NOT_RUN]));
                 self.send_mcp(response);
             }
             self.state = State::Draining;

@@ -281,6 +281,15 @@ fn an_altered_result_is_never_sent() {
 }
 
 #[test]
+fn results_that_the_cli_does_not_take_are_soon_imported() {
+    let mut harness = Harness::new("ceiling-tool_loop");
+    harness.play("ceiling-tool_loop", |machine| matches!(machine.state, State::HandingOver { .. }));
+    assert_eq!(harness.machine.deadline(), Some(harness.now + HAND_OVER_TIME));
+    harness.time_out();
+    assert!(harness.log.contains(&"Staged(Ok(Inexact))".into()), "{:#?}", harness.log);
+}
+
+#[test]
 fn a_cancel_stops_the_reply_and_asks_what_it_has_cost() {
     let mut harness = Harness::new("ceiling-cut");
     harness.play("ceiling-cut", |machine| machine.reply().head().is_some());

@@ -167,10 +167,13 @@ impl<'a> Attempt<'a> {
         let process = worker.process().await?;
         loop {
             let phase = if self.latency.is_some() { Phase::Stream } else { Phase::Response };
-            let mut event = match self.call.within(phase, process.next()).await? {
-                Output::Event(event) => event,
-                Output::Progress => continue,
-                Output::End { reusable } => return Ok(reusable),
+            let mut event = match self.call.within(phase, process.next()).await {
+                Ok(Output::Event(event)) => event,
+                Ok(Output::Progress) => continue,
+                Ok(Output::End { reusable }) => return Ok(reusable),
+                // The reply is whole and paid for, whatever becomes of the process.
+                Err(_) if self.reply.stop().is_some() => return Ok(false),
+                Err(error) => return Err(error),
             };
             self.reply.push(&event)?;
             match &mut event {
@@ -239,11 +242,7 @@ impl<'a> Attempt<'a> {
             );
             note(NoticeKind::Overage, message);
         }
-        if guard.has_unsaved_latch(account) {
-            let message = "The overage latch could not be saved, so it holds only in this process. \
-                           Check the disk and the locks in tether's home.";
-            note(NoticeKind::GuardImpaired, message.into());
-        }
+        notices.extend(guard.unsaved_latch(account));
         notices
     }
 

@@ -71,7 +71,17 @@ impl Standing {
                 .map(clock::to_unix)
         };
         if other.allowance.is_some() && second(other) >= second(self) {
-            self.allowance = other.allowance.clone();
+            let earlier = std::mem::replace(&mut self.allowance, other.allowance.clone());
+            // A report on one model may leave out the windows of the others.
+            for window in earlier.iter().flat_map(Allowance::all_windows) {
+                if let Some(latest) = &mut self.allowance
+                    && family::of_window(&window.name).is_some()
+                    && window.resets_at > Some(now)
+                    && latest.all_windows().all(|it| it.name != window.name)
+                {
+                    latest.windows.push(window);
+                }
+            }
         }
         self.overage_until = self.overage_until.max(other.overage_until);
         for (family, until) in &other.family_overage_until {
@@ -97,6 +107,10 @@ impl Standing {
         own.chain(self.overage_until).max().filter(|until| now < *until)
     }
 
+    pub(super) fn is_latched(&self, now: SystemTime) -> bool {
+        self.overage_for("default", now).is_some()
+    }
+
     /// Until when the service is known to refuse this account, whatever the model.
     pub(crate) fn exhausted_at(&self, now: SystemTime) -> Option<SystemTime> {
         let allowance = self.allowance.as_ref()?;
@@ -110,8 +124,8 @@ fn is_general(window: &str) -> bool {
     matches!(window, "five_hour" | "seven_day")
 }
 
-/// The family, or all, and the reset of each latch that a report of overage calls for. It is narrowed
-/// to a family only on evidence that the rest of the plan has room.
+/// The family, or all, and the reset of each latch that a report of overage calls for. A report that
+/// names no window of the plan is narrowed to its model's family only if the general windows have room.
 fn latches(report: &Allowance) -> Vec<(Option<&'static str>, Option<SystemTime>)> {
     let general: Vec<_> = report.all_windows().filter(|window| is_general(&window.name)).collect();
     let is_rejected = |window: &Window| {
@@ -126,10 +140,12 @@ fn latches(report: &Allowance) -> Vec<(Option<&'static str>, Option<SystemTime>)
         latches.push((Some(family), report.resets_at));
     } else if latches.is_empty() {
         let has_room = general.iter().any(|window| window.utilization.is_some());
-        latches.push((
-            report.model.as_deref().and_then(family::of_model).filter(|_| has_room),
-            report.resets_at,
-        ));
+        let billed = report.model.as_deref().and_then(family::of_model).filter(|_| has_room);
+        let is_own =
+            |window: &Window| billed.is_some() && family::of_window(&window.name) == billed;
+        let own =
+            report.all_windows().find(|window| is_own(window) && window.utilization >= Some(1.0));
+        latches.push((billed, own.and_then(|window| window.resets_at).or(report.resets_at)));
     }
     latches
 }

@@ -7,7 +7,7 @@ use tether_core::{ErrorKind, Message, NoticeKind};
 
 use super::Case;
 use crate::suite::chat::Chat;
-use crate::suite::fixtures::{has_notice, in_an_hour};
+use crate::suite::fixtures::{HOURS, has_notice, in_an_hour};
 use crate::suite::host::{Host, expect_error};
 use crate::upstream::{Gate, Plan, Response, Subscriber, call};
 
@@ -26,6 +26,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_refusal_keeps_its_details,
         a_whole_reply_survives_a_body_that_stays_open[Cli],
         a_whole_reply_survives_a_frozen_cli[Cli],
+        a_whole_reply_survives_the_idle_timeout,
         a_cancel_during_a_renewal_keeps_the_login[Cli],
     ]
 }
@@ -128,6 +129,14 @@ async fn a_whole_reply_survives_a_frozen_cli(host: &mut Host) {
     let mut turn = host.begin(Response::text("ok").hold(&Gate::new(), AT_THE_END));
     while turn.next().await.expect("a whole reply") != tether_core::Event::MessageStop {}
     host.sandbox.freeze_clis(|_| true);
+    assert_eq!(host.finish(turn).await.message.text(), "ok");
+}
+
+async fn a_whole_reply_survives_the_idle_timeout(host: &mut Host) {
+    host.chat.history.push(Message::user("Go."));
+    let mut turn = host.begin(Response::text("ok").hold(&Gate::new(), AT_THE_END));
+    while turn.next().await.expect("a whole reply") != tether_core::Event::MessageStop {}
+    host.skip(HOURS).await;
     assert_eq!(host.finish(turn).await.message.text(), "ok");
 }
 
