@@ -73,7 +73,12 @@ async fn a_probe_keeps_the_settings_and_leaves_no_trace(host: &mut Host) {
         warm(host, Response::text("ok")).await;
 
         host.until_alive(alive).await;
-        let is_clean = || own_files(host).iter().all(|file| files.contains(file));
+        // The parked process may still add to its own folder.
+        let parked =
+            files.iter().filter(|file| file.ends_with("owner.lock")).filter_map(|it| it.parent());
+        let is_known =
+            |file: &PathBuf| files.contains(file) || parked.clone().any(|it| file.starts_with(it));
+        let is_clean = || own_files(host).iter().all(is_known);
         assert!(eventually(is_clean).await, "{files:?} became {:?}", own_files(host));
         assert_eq!(host.sandbox.files_holding(PROBE_WORDS), Vec::<PathBuf>::new());
 
