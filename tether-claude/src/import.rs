@@ -155,7 +155,7 @@ impl Import {
         command.current_dir(self.claude.working_dir()?);
         let environment = &self.claude.config().environment;
         environment.fix(&mut command, more)?;
-        // An older CLI cannot be told to keep no log of MCP calls. On Linux that then goes with the process.
+        // The CLI logs the text of each failed tool. On Linux that log then goes with the process.
         command.env("XDG_CACHE_HOME", self.dir.path());
         if let Some(cap) = self.tuning.max_tokens {
             command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string());

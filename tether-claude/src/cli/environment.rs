@@ -58,13 +58,11 @@ const FIXED: [(&str, &str); 16] = [
 ];
 
 /// What keeps a request the one that the host asked for, unless the host passes its own value.
-const DEFAULTS: [(&str, &str); 7] = [
+const DEFAULTS: [(&str, &str); 6] = [
     // On a subscription the SDK and the UI would ask a model for a title.
     ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
     // The UI would tell the model of a scratch folder that differs in each process.
     ("CLAUDE_CODE_DISABLE_ARTIFACT", "1"),
-    // The log of MCP calls holds the text of each failed tool.
-    ("CLAUDE_CODE_SKIP_MCP_DEBUG_LOG_FILES", "1"),
     // Remote flags would change the tools between two launches. One of them streams arguments.
     ("DISABLE_GROWTHBOOK", "1"),
     ("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1"),

@@ -212,7 +212,8 @@ pub fn survives_live(block: &Block) -> bool {
     let length: usize = texts.iter().map(|text| text.encode_utf16().count()).sum();
     match texts.as_slice() {
         _ if length > MAX_RESULT_CHARS || result.content.iter().all(Block::is_blank) => false,
-        [text] if result.is_error => text.trim() == *text,
+        // Elsewhere the CLI would keep its text in a log in the user's cache folder.
+        [text] if result.is_error => cfg!(target_os = "linux") && text.trim() == *text,
         _ => !result.is_error,
     }
 }
