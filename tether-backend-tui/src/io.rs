@@ -67,7 +67,12 @@ impl Launching {
             io.run().await;
             let status = io.terminal.child.reap().await;
             io.endpoint.close().await;
-            io.read_notes();
+            // On its way out the UI may fail its open calls, and add notes that no request has held.
+            let mut entries = io.transcript.read();
+            entries.truncate(
+                entries.iter().take_while(|it| it.str("type") != Some("assistant")).count(),
+            );
+            io.books.tracker.mirror(&io.books.import, &entries);
             let next = io.next_attempt.take();
             // Shutdown waits for the last reporter, and so for the files to be gone.
             drop(io);
@@ -289,12 +294,8 @@ impl Io<'_> {
         })
     }
 
-    fn read_notes(&mut self) {
-        self.books.tracker.mirror(&self.books.import, &self.transcript.read());
-    }
-
     fn has_notes(&mut self) -> bool {
-        self.read_notes();
+        self.books.tracker.mirror(&self.books.import, &self.transcript.read());
         let notes = self.books.tracker.notes().iter();
         let rendered = notes.filter_map(|note| note.entry.get("rendered")?.as_array());
         let known: String = rendered.flatten().filter_map(|it| it.str("content")).collect();

@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 
-use super::machine::{self, Action, Fault, Input, Machine, NOT_RUN, Order};
+use super::machine::{self, Action, Fault, Input, Machine, Order};
 use super::wire::{Frame, Outgoing, RateLimit};
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
@@ -178,14 +178,11 @@ impl Io<'_> {
             Frame::TranscriptMirror { entries } => {
                 self.service_error =
                     entries.iter().find_map(service_error).or(self.service_error.take());
-                let is_placeholder =
-                    |entry: &Json| self.machine.is_ending() && entry.to_string().contains(NOT_RUN);
-                let (real, placeholders) = entries
-                    .split_at(entries.iter().position(is_placeholder).unwrap_or(entries.len()));
+                let (real, unsent) = entries.split_at(self.count_sent(entries));
                 if self.books.tracker.mirror(&self.books.import, real) {
                     self.has_pending_notes.send_replace(false);
                 }
-                if !placeholders.is_empty() {
+                if !unsent.is_empty() {
                     self.books.tracker.stop();
                 }
             }
@@ -216,6 +213,22 @@ impl Io<'_> {
             _ => {}
         }
         Input::Frame(frame)
+    }
+
+    /// How many of these transcript entries belong to the conversation. On its way out the CLI gets or
+    /// invents results for its open calls, and may add notes after them that no request has held.
+    fn count_sent(&self, entries: &[Json]) -> usize {
+        if !self.machine.is_ending() {
+            return entries.len();
+        }
+        let reply = self.machine.reply().message();
+        let answers_a_call = |entry: &Json| {
+            let blocks =
+                entry.get("message").and_then(|message| message.get("content")?.as_array());
+            let mut ids = blocks.into_iter().flatten().filter_map(|block| block.str("tool_use_id"));
+            ids.any(|id| reply.calls().any(|call| *call.id == *id))
+        };
+        entries.iter().position(answers_a_call).unwrap_or(entries.len())
     }
 
     async fn stage(&mut self, history: Arc<History>, held: Mark) -> Order {

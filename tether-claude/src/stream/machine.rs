@@ -34,9 +34,6 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 /// How long the CLI may take to accept results. It does not while the last response stays open.
 const HAND_OVER_TIME: Duration = Duration::from_secs(15);
 
-/// The result of each call that is still open when its process ends. No model sees it.
-pub(super) const NOT_RUN: &str = "Not run, since tether has retired this process.";
-
 const INITIALIZE: u64 = 1;
 
 /// One process. It takes a frame, an order or a deadline, and returns what to do.

@@ -163,7 +163,10 @@ async fn the_cli_gets_what_print_would_give_it_and_node_acts_on_none_of_it() {
     assert_eq!(only(&sdk, &print), added);
     assert_eq!(only(&print, &sdk), ["DEBUG_CLAUDE_AGENT_SDK", "NODE_OPTIONS"]);
     let changed = print.iter().filter(|(name, value)| sdk.get(*name).is_some_and(|v| v != *value));
-    assert_eq!(changed.map(|(name, _)| name).collect::<Vec<_>>(), ["TETHER_BACKEND", "XDG_CACHE_HOME"]);
+    assert_eq!(
+        changed.map(|(name, _)| name).collect::<Vec<_>>(),
+        ["TETHER_BACKEND", "XDG_CACHE_HOME"]
+    );
     assert_eq!(sdk["CLAUDE_CODE_ENTRYPOINT"], "sdk-ts");
     assert!(!ran.exists());
 }

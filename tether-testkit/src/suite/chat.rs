@@ -50,10 +50,12 @@ impl Chat {
     pub(super) fn check(&mut self, sent: Arc<Recorded>, preface: Option<&Block>) {
         assert_eq!(sent.rejection, None, "the API would have refused the request");
         self.check_history(&sent, preface);
-        self.check_thinking(&sent);
-        if let Some(earlier) = self.cached.replace(sent.clone()) {
-            assert_kept(&earlier, &sent);
+        // First, since it shows where the prefix differs, which is also what voids thinking.
+        if let Some(earlier) = &self.cached {
+            assert_kept(earlier, &sent);
         }
+        self.check_thinking(&sent);
+        self.cached = Some(sent);
     }
 
     /// Says that the last request's user message will grow, since it got no answer. Notes that

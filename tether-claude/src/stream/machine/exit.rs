@@ -3,7 +3,7 @@
 use tether_core::backend::Staged;
 use tether_core::{Message, Result, ToolResult};
 
-use super::{Action, Brake, Fault, Machine, NOT_RUN, State, Turn};
+use super::{Action, Brake, Fault, Machine, State, Turn};
 use crate::owner::{Answer, Owed, protocol, stalled};
 use crate::renewal;
 use crate::stream::wire::Control;
@@ -87,7 +87,7 @@ impl Machine {
             // With its limit of one turn, the CLI takes these and stops.
             self.set_brake(true);
             for call in calls {
-                let response = self.mcp.result(&ToolResult::new(call.id.clone(), [NOT_RUN]));
+                let response = self.mcp.result(&ToolResult::new(call.id.clone(), ["Not run."]));
                 self.send_mcp(response);
             }
             self.state = State::Draining;

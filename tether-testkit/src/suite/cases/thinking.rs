@@ -9,7 +9,7 @@ use tether_core::{Account, Effort, Message, NoticeKind, Request, Route, Selectio
 
 use super::Case;
 use crate::suite::chat::Chat;
-use crate::suite::fixtures::{has_notice, results, tool};
+use crate::suite::fixtures::{has_notice, results, tool, two_calls};
 use crate::suite::host::Host;
 use crate::upstream::{Gate, Response, text, thinking};
 
@@ -37,6 +37,7 @@ pub(super) fn cases() -> Vec<Case> {
         it_lasts_on_an_old_branch[Cli],
         it_lasts_on_another_account[Cli],
         it_lasts_in_a_reply_that_broke_off[Cli],
+        it_lasts_when_each_process_ends_with_its_calls_open[Cli],
         conversations_with_the_same_words_keep_their_own_notes[Cli],
         a_new_effort_keeps_the_prefix[Cli],
         a_new_effort_within_a_tool_loop_applies_or_gives_a_notice[Cli],
@@ -119,6 +120,14 @@ async fn it_lasts_in_a_reply_that_broke_off(host: &mut Host) {
     host.chat.history.push(error.partial().expect("a partial reply").clone());
     come_back(host, 2, TOMORROW).await;
     host.say("Go on.").await;
+}
+
+async fn it_lasts_when_each_process_ends_with_its_calls_open(host: &mut Host) {
+    host.start_tools().await;
+    for step in 1..=3 {
+        host.restart().await;
+        host.turn(results(&host.chat.history).with("Go on."), two_calls(step * 100)).await;
+    }
 }
 
 /// Their first replies have no thinking either, so at first nothing tells them apart.
