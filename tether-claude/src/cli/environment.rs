@@ -119,6 +119,7 @@ impl Environment {
     }
 
     /// The variables that would be withheld, had the host not passed them.
+    #[cfg(feature = "manage")]
     pub(crate) fn let_through(&self) -> Vec<String> {
         self.names(|name| is_risky(name) && self.passed.contains(name))
     }

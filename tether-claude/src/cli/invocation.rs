@@ -119,6 +119,7 @@ impl Invocation {
     }
 
     /// Waits for the exit, and gives it with the standard output.
+    #[cfg(feature = "manage")]
     pub(crate) async fn finish(&mut self) -> Result<(ExitStatus, String)> {
         let mut output = String::new();
         loop {
@@ -165,6 +166,7 @@ impl Invocation {
     }
 
     /// Keeps `secret` out of [`Self::explain`].
+    #[cfg(feature = "manage")]
     pub(crate) fn conceal(&mut self, secret: &str) {
         self.last_stderr = self.last_stderr.replace(secret, "…");
     }
