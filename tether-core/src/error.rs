@@ -33,8 +33,6 @@ named! {
         UnsupportedVersion = "unsupported_version",
         /// The account is not logged in.
         SignedOut = "signed_out",
-        /// The account is logged in, but lacks a permission or is in a blocked region.
-        Forbidden = "forbidden",
         /// Claude Code waits for the user to trust the working directory.
         NeedsTrust = "needs_trust",
         /// The service is overloaded.
@@ -59,6 +57,8 @@ named! {
         Protocol = "protocol",
         /// A file or a pipe failed.
         Io = "io",
+        /// The account is logged in, but lacks a permission or is in a blocked region.
+        Forbidden = "forbidden",
         /// tether has a bug.
         Internal = "internal",
     }
