@@ -51,7 +51,7 @@ impl Default for PrintBackend {
 #[async_trait]
 impl Backend for PrintBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_effort()
+        Capabilities::WARM.with_options().with_directives()
     }
 
     fn state_dir(&self) -> Option<&Path> {
@@ -73,7 +73,12 @@ fn command(import: &Import) -> Result<Command> {
     command
         .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
         .args(["--verbose", "--include-partial-messages", "--session-mirror"])
-        .args(["--tools", "", "--strict-mcp-config", "--no-chrome"])
+        .args([
+            "--tools",
+            import.own_tool().unwrap_or_default(),
+            "--strict-mcp-config",
+            "--no-chrome",
+        ])
         .args(["--allowedTools", &format!("mcp__{}", tools::SERVER)])
         .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
         .args(["--resume-session-at", &import.last_entry.to_string(), "--resume"])

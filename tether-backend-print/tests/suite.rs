@@ -19,10 +19,10 @@ fn main() -> std::process::ExitCode {
     };
     let floor = subject("floor", tools::FLOOR)
         .known_limit("truth::many_images_arrive", "this CLI would send 80, so they are refused")
-        .known_limit(
-            "tools::a_long_description_arrives_whole",
-            "this CLI would cut it at 2,048 characters, so the tool is refused",
-        );
+        .known_limit("options::each_call_has_its_own_working_directory", "this CLI names no folder")
+        .known_limit("directives::tools_come_and_go", "this CLI sends no change of tools")
+        .known_limit("directives::an_effort_is_set", "this CLI does not mark a change of effort")
+        .known_limit("options::a_reference_loads_a_deferred_tool", "this CLI sends a placeholder");
     let on_a_new_day = [
         "surroundings::a_new_date_keeps_the_cache",
         "thinking::conversations_with_the_same_words_keep_their_own_notes",

@@ -14,13 +14,14 @@
  *
  * @typedef {{ subtype: "initialize", systemPrompt: string[], systemPromptSnapshot: boolean,
  *   sdkMcpServers: string[] }} Initialize
- * @typedef {Initialize | { subtype: "get_settings" | "get_usage" | "interrupt" }
+ * @typedef {Initialize | { subtype: "get_settings" | "get_usage" | "get_session_cost" | "interrupt" }
  *   | { subtype: "apply_flag_settings", settings: Sdk.Settings }} Request
  * @typedef {{ type: "control_request", request_id: string, request: Request }} Question
  * @typedef {{ type: "control_response",
  *   response: { request_id: string, response: { mcp_response: object } } }} McpAnswer
  * @typedef {{ onmessage?: (message: object) => void, send(message: object): Promise<void> }} McpLink
- * @typedef {Sdk.Query & { getSettings(): Promise<object> }} Query The SDK's types omit that method.
+ * @typedef {Sdk.Query & { getSettings(): Promise<object>,
+ *   request(request: Request): Promise<{ response?: object }> }} Query The SDK's types omit these.
  * @typedef {ChildProcessByStdio<Writable, Readable, null>} Cli
  * @typedef {{ line: string, isHeld: boolean }} CliLine
  */
@@ -101,6 +102,9 @@ function perform(request) {
     return query.initializationResult();
   }
   if (query && request.subtype === "get_settings") return query.getSettings();
+  if (query && request.subtype === "get_session_cost") {
+    return query.request(request).then((answer) => answer.response);
+  }
   if (query && request.subtype === "interrupt") return query.interrupt();
   if (query && request.subtype === "get_usage") {
     return query.usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET({ skipBehaviors: true });

@@ -55,7 +55,7 @@ fn options(import: &Import) -> Result<Value> {
         "resumeSessionAt": import.last_entry.to_string(),
         "includePartialMessages": true,
         "maxTurns": 1,
-        "tools": [],
+        "tools": Vec::from_iter(import.own_tool()),
         "allowedTools": [format!("mcp__{}", tools::SERVER)],
         "strictMcpConfig": true,
         "settingSources": [],

@@ -82,7 +82,7 @@ impl Default for SdkBackend {
 #[async_trait]
 impl Backend for SdkBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_effort()
+        Capabilities::WARM.with_options().with_directives()
     }
 
     fn state_dir(&self) -> Option<&Path> {

@@ -11,8 +11,12 @@ use crate::endpoint::{Address, SECRET_HEADER};
 use crate::hold::{self, Hold};
 
 pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+const NO_ATTACHMENTS: &str = "CLAUDE_CODE_DISABLE_ATTACHMENTS";
 /// Core ends a wait long before this; the CLI never should.
 const A_DAY_IN_MS: &str = "86400000";
+
+/// Linux starts no program, and so no hook, with a variable of 128 KiB.
+const MAX_BODY_BYTES: usize = 127 << 10;
 
 const ENVIRONMENT: [(&str, &str); 11] = [
     ("TERM", "xterm-256color"),
@@ -21,7 +25,7 @@ const ENVIRONMENT: [(&str, &str); 11] = [
     // No request for a title or a suggestion, and no `@file` in the host's text is read.
     ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
     ("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION", "0"),
-    ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+    (NO_ATTACHMENTS, "1"),
     ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
     // It waits for the relay and for the host's tools.
     ("API_TIMEOUT_MS", A_DAY_IN_MS),
@@ -52,6 +56,10 @@ pub(crate) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(crate) fn new(import: &'a Import) -> Result<Self> {
         let mut command = import.command(&import.cli.path, &ENVIRONMENT)?;
+        if import.adds_tools() {
+            // Such a UI is given no words; see `can_take`.
+            command.env_remove(NO_ATTACHMENTS);
+        }
         // Whether a history fits is for the service to say; the CLI only estimates.
         command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "1000000000");
         let mut settings = import.settings.as_ref().map_or(json!({}), |settings| json!(settings));
@@ -100,6 +108,8 @@ impl<'a> Draft<'a> {
             self.command.env(name, value);
             *field(field(&mut self.settings, "env")?, name)? = json!(value);
         }
+        *field(field(&mut self.settings, "env")?, Import::BODY_VARIABLE)? =
+            body(self.import)?.into();
         let headers = json!({ SECRET_HEADER: address.secret() });
         let at = |url: String| json!({ "type": "http", "url": url, "headers": headers });
         self.add_hook("SessionStart", json!({ "type": "command", "command": hold::HOOK }))?;
@@ -112,7 +122,14 @@ impl<'a> Draft<'a> {
         let servers = json!({ "mcpServers": { SERVER: at(address.mcp()) } });
         let hold = Hold::place(import, &mut command, address)?;
         command
-            .args(["--tools", "", "--strict-mcp-config", "--no-chrome", "--setting-sources", ""])
+            .args([
+                "--tools",
+                import.own_tool().unwrap_or_default(),
+                "--strict-mcp-config",
+                "--no-chrome",
+                "--setting-sources",
+                "",
+            ])
             .args(["--allowedTools", &format!("mcp__{SERVER}"), "--permission-mode", "dontAsk"])
             .args(["--system-prompt-snapshot", "off", "--resume"])
             .arg(&import.transcript);
@@ -141,6 +158,20 @@ impl<'a> Draft<'a> {
         }
         Ok(())
     }
+}
+
+/// The UI can be told the call's options only in its settings file, and hands them on to its hooks.
+fn body(import: &Import) -> Result<String> {
+    let servers = import.launch.setup.options["mcp_servers"].as_array().unwrap_or_default();
+    let body = import.body();
+    let fault = if servers.iter().any(|server| server.get("authorization_token").is_some()) {
+        "would have to write the token of an MCP server to a file".into()
+    } else if body.len() > MAX_BODY_BYTES {
+        format!("takes {} KiB of options and of tools with special fields", MAX_BODY_BYTES >> 10)
+    } else {
+        return Ok(body);
+    };
+    Err(Error::invalid(format!("the TUI backend {fault}; use the print backend")))
 }
 
 /// What keeps the UI from acting by itself, taking input from elsewhere or changing the desktop.

@@ -1,12 +1,14 @@
 //! Whether a request of the UI is the one that the host has asked for.
 
 use tether_claude::fidelity::is_same_when_rounded;
-use tether_claude::tools::{split_results, survives_live};
+use tether_claude::tools::{reference, split_results, survives_live};
 use tether_claude::{Bookkeeper, lines};
 use tether_core::backend::{History, Mark};
 use tether_core::{Block, Json, Message, Role, Setup};
 
 const REMINDER: &str = "<system-reminder>";
+/// What the UI adds after a `tool_reference`.
+const TOOL_LOADED: &str = "Tool loaded.";
 
 /// The body of a request.
 pub(crate) struct Sent(Json);
@@ -78,6 +80,7 @@ impl Sent {
                     (_, Role::User, Some(text)) if is_preface(text) => {
                         additions.preface = Some(text.to_owned());
                     }
+                    (_, Role::User, Some(text)) if text.trim_end() == TOOL_LOADED => {}
                     _ => return Err(place),
                 }
             }
@@ -126,7 +129,11 @@ fn is_same_output(hosts: &[Block], got: &[Block], notes: &mut Vec<String>) -> bo
             let unended = got.as_text().and_then(|text| text.strip_suffix('\n'));
             unended.is_some() && unended == block.as_text()
         };
-        block == got || (index + 1 == own.len() && !added.is_empty() && ends_its_line())
+        // A reference has the alias of its tool.
+        let are_references = reference(block).and(reference(got)).is_some();
+        block == got
+            || are_references
+            || (index + 1 == own.len() && !added.is_empty() && ends_its_line())
     });
     notes.extend(added.into_iter().map(str::to_owned));
     is_kept
@@ -154,6 +161,8 @@ pub(crate) fn can_take(books: &Bookkeeper, history: &History, held: Mark) -> boo
         });
     results.iter().all(|block| survives_live(block) && !has_failed(block))
         && words.iter().all(is_plain)
+        // With its attachments on, the UI would read any `@file` in them.
+        && (words.is_empty() || !import.adds_tools())
         && opens_the_words
         && keeps_the_cache
 }

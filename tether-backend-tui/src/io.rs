@@ -10,7 +10,7 @@ use hyper::header::RETRY_AFTER;
 use hyper::http::response::Parts;
 use tether_claude::owner::{self, Alarm, Answer, Channels, Demand, Responder, protocol};
 use tether_claude::{Bookkeeper, Cli, Failure, Import, Mode, Policy, lines, renewal};
-use tether_core::backend::{History, Launch, Mark, Staged};
+use tether_core::backend::{Figures, History, Launch, Mark, Staged};
 use tether_core::{Allowance, Error, ErrorKind, Event, Json, Result};
 use tokio::sync::oneshot;
 
@@ -102,7 +102,7 @@ impl Launching {
         launch.history = attempt.history.clone();
         let import =
             Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
-        let mut books = Bookkeeper::new(import, Mode::Interactive)?;
+        let mut books = Bookkeeper::new(import);
         books.disclose_policy(policy);
         let draft = Draft::new(&books.import)?;
         let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
@@ -260,7 +260,7 @@ impl Io<'_> {
 
     /// Holds a request, and says whether it is the one for the history.
     fn inspect(&mut self, held: Held, sent: Sent) -> Result<Staged> {
-        let has_tools = self.books.tools().check_taken(&sent.tools()).is_ok();
+        let has_tools = self.check_tools(&sent).is_ok();
         let (fit, notes) = match sent.compare(&self.history) {
             // The setup of the first request is checked once the UI has booted.
             Ok(additions) if !self.is_booted => (Ok(Staged::Exact), additions.notes),
@@ -273,6 +273,14 @@ impl Io<'_> {
         };
         self.asked = Some(Asked { held, sent, notes });
         fit
+    }
+
+    fn check_tools(&self, sent: &Sent) -> Result<()> {
+        match self.books.tools().exact_list() {
+            // The request then says nothing of the tools that the UI has taken.
+            Some(_) => Ok(()),
+            None => self.books.tools().check_taken(&sent.tools()),
+        }
     }
 
     fn poll(&mut self) -> Input {
@@ -298,7 +306,8 @@ impl Io<'_> {
         self.books.tracker.mirror(&self.books.import, &self.transcript.read());
         let notes = self.books.tracker.notes().iter();
         let rendered = notes.filter_map(|note| note.entry.get("rendered")?.as_array());
-        let known: String = rendered.flatten().filter_map(|it| it.str("content")).collect();
+        let rendered = rendered.flatten().filter_map(|it| it.str("content"));
+        let known: String = rendered.chain(self.books.import.directive_texts()).collect();
         let awaited = self.asked.iter().flat_map(|asked| &asked.notes);
         awaited.flat_map(|text| text.lines()).all(|line| known.contains(line))
     }
@@ -350,15 +359,23 @@ impl Io<'_> {
             }
             Action::Answer(answer @ Answer::Requested(Ok(()))) => {
                 let level = self.asked.as_ref().and_then(|asked| asked.sent.effort());
-                let notices =
-                    self.books.request(&self.history, self.books.import.launch.setup.effort, level);
+                let notices = self.books.request(
+                    &self.history,
+                    &self.books.import.launch.setup.clone(),
+                    level,
+                );
                 let _ = self.core.emit(notices.into_iter().map(Event::Notice));
                 self.core.answer(answer).await;
             }
             Action::Answer(Answer::Launched(Err(error))) => {
                 self.core.answer(self.attempt.failed(self.with_screen(error))).await;
             }
-            Action::Answer(answer) => self.core.answer(answer).await,
+            Action::Answer(answer) => {
+                if matches!(answer, Answer::Ended(_)) {
+                    self.core.figures(Figures::new(Some(self.books.import.context_window()), None));
+                }
+                self.core.answer(answer).await;
+            }
             Action::Terminate => self.terminal.child.terminate(),
             Action::Disconnect => {
                 (self.asked, self.exchange.fetch, self.exchange.answer) = (None, None, None);
@@ -379,14 +396,17 @@ impl Io<'_> {
             let (import, attempt, tools) = (&mut self.books.import, &self.attempt, sent.tools());
             let must_repeat = !import.confirm(sent.model()) || import.lacks_opening();
             self.books.tracker.keep_opening(&self.books.import);
-            let taken = self.books.tools().check_taken(&tools);
+            let taken = self.books.import.check().and(self.check_tools(sent));
             if must_repeat && attempt.model.is_none() {
                 self.next_attempt =
                     Some(Attempt { model: Some(sent.model().into()), ..attempt.clone() });
                 return Some(Order::Retire);
             }
             if let Err(error) = taken {
-                if tools.is_empty() && attempt.margin < LAST_MARGIN {
+                if tools.is_empty()
+                    && !self.books.import.launch.setup.tools.is_empty()
+                    && attempt.margin < LAST_MARGIN
+                {
                     tracing::info!(margin = ?attempt.margin, "a request came without the tools; starting again");
                     self.next_attempt =
                         Some(Attempt { margin: attempt.margin * 4, ..attempt.clone() });

@@ -23,6 +23,10 @@ fn main() -> std::process::ExitCode {
     let subject = subject
         .preface(preface)
         .known_limit(
+            "options::each_call_has_its_own_working_directory",
+            "the UI names its folder only after live input",
+        )
+        .known_limit(
             "pool::two_calls_on_one_history_both_work",
             "the UI adds its environment note after live results, but not after imported ones",
         )

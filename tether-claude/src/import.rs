@@ -1,30 +1,28 @@
 //! How a history gets into a new process: the transcript, the CLI's own notes in it, and the
 //! command that resumes it. All of this blocks.
 
+mod command;
 pub mod notes;
 pub(crate) mod rehearsals;
 pub mod transcript;
 
-use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
-use std::process::Command;
+use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
-use tether_core::backend::Launch;
-use tether_core::{Block, Cause, Error, ErrorKind, Json, Result};
+use tether_core::backend::{History, Launch};
+use tether_core::{Block, Cause, Error, ErrorKind, Json, Result, Setup};
 use uuid::Uuid;
 
 use crate::cli::policy;
 use crate::notes::{Bookmark, Found, Note, Store};
 use crate::process::run_dir::RunDir;
+use crate::request::directives::Directives;
+use crate::request::generation::{context_window, is_alias};
 use crate::request::tuning::Tuning;
-use crate::{Claude, Cli, Mode, fidelity, tools};
-
-/// A JSON object whose fields replace those of each request.
-const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
-const CAPABILITIES: &str = "CLAUDE_CODE_MODEL_CAPABILITIES";
-const BETAS: &str = "ANTHROPIC_BETAS";
+use crate::tools::Toolset;
+use crate::transcript::Transcript;
+use crate::{Claude, Cli, Mode, fidelity};
 
 /// A launch, written to a private folder that goes when this is dropped.
 #[derive(Debug)]
@@ -32,7 +30,7 @@ const BETAS: &str = "ANTHROPIC_BETAS";
 pub struct Import {
     /// The CLI to run.
     pub cli: Cli,
-    /// What core asked for.
+    /// What core asked for. Its setup has the system messages that could not be sent as such.
     pub launch: Launch,
     /// The history, for `--resume`.
     pub transcript: PathBuf,
@@ -50,8 +48,16 @@ pub struct Import {
     pub(crate) needs_rehearsal: bool,
     pub(crate) bookmark: Bookmark,
     pub(crate) tuning: Tuning,
+    pub(crate) tools: Toolset,
+    pub(crate) directives: Directives,
     pub(crate) bypassed_proxy: Option<String>,
     pub(crate) claude: Claude,
+    /// The setup as core gave it.
+    asked: Arc<Setup>,
+    mode: Mode,
+    working_dir: PathBuf,
+    /// The fields that the host has the CLI add to each request by a variable.
+    own_body: Json,
     lacks_opening: bool,
     dir: RunDir,
 }
@@ -63,24 +69,33 @@ impl Import {
         backend: &str,
         mode: Mode,
         cli: Cli,
-        launch: Launch,
+        mut launch: Launch,
         model: Option<String>,
     ) -> Result<Self> {
         let (home, working_dir) = (claude.config().home_dir()?, claude.working_dir()?);
+        let working_dir =
+            launch.setup.working_dir.iter().fold(working_dir, |base, it| base.join(it));
         if !working_dir.is_dir() {
             let message =
                 format!("the working directory {} is not a folder", working_dir.display());
             return Err(Error::new(ErrorKind::Config, message));
         }
-        tools::check_descriptions(&launch.setup.tools, &cli.version)?;
-        let settings = settings(claude, launch.cause)?;
-        let store = Store::of_launch(&home, &working_dir, (backend, mode), &cli, &launch);
-        let alias = &launch.setup.model;
-        let model = model.or_else(|| store.resolve(alias)).unwrap_or_else(|| alias.to_string());
-        let messages = launch.history.messages();
+        let (settings, own_body) = command::settings(claude, launch.cause)?;
+        let store_of =
+            |launch: &Launch| Store::of_launch(&home, &working_dir, (backend, mode), &cli, launch);
+        let asked = launch.setup.clone();
+        let alias = &asked.model;
+        let model =
+            model.or_else(|| store_of(&launch).resolve(alias)).unwrap_or_else(|| alias.to_string());
+        let (setup, directives, tools) = fit(&asked, &launch.history, &model, &cli, mode)?;
+        launch.setup = Arc::new(setup);
+        let (store, messages) = (store_of(&launch), launch.history.messages());
         fidelity::check_media(messages, alias, &model, &cli)?;
         let Found { notes, bookmark, lacks_opening } = find(&store, &model, &launch);
         let tuning = Tuning::new(&launch.setup, &model);
+        if !is_alias(&model) {
+            tuning.check()?;
+        }
 
         let write = || -> io::Result<_> {
             let (dir, session) = (RunDir::create(&home)?, Uuid::new_v4());
@@ -92,7 +107,14 @@ impl Import {
                 path = dir.link_from(&working_dir.join(profile).join("projects"))?.join(name);
             }
             let file = BufWriter::with_capacity(64 << 10, file);
-            Ok((transcript::write(file, mode, session, &model, messages, &notes)?, path, dir))
+            let transcript = Transcript {
+                mode,
+                model: &model,
+                tools: &tools,
+                directives: &directives.entries,
+                notes: &notes,
+            };
+            Ok((transcript.write(file, session, messages)?, path, dir))
         };
         let (last_entry, transcript, dir) =
             write().map_err(|error| Error::io(format!("write to {}", home.display()), error))?;
@@ -110,6 +132,12 @@ impl Import {
             needs_rehearsal,
             bookmark,
             tuning,
+            tools,
+            directives,
+            asked,
+            mode,
+            working_dir,
+            own_body,
             claude: claude.clone(),
             lacks_opening,
             dir,
@@ -127,11 +155,17 @@ impl Import {
         self.store.save_alias(&setup.model, model);
         let (tuning, found) = (Tuning::new(setup, model), find(&self.store, model, &self.launch));
         let mut blocks = history.messages().iter().flat_map(|message| &message.content);
-        let is_right = !blocks.any(Block::is_thinking)
+        let fitted = fit(&self.asked, history, model, &self.cli, self.mode).ok();
+        let is_fitted = fitted.is_some_and(|(fitted, directives, tools)| {
+            (&fitted, &directives, tools.exact_list())
+                == (&**setup, &self.directives, self.tools.exact_list())
+        });
+        let is_right = is_fitted
+            && !blocks.any(Block::is_thinking)
             && found.notes == self.notes
             && tuning.sends_as(&Tuning::new(setup, &assumed))
             && fidelity::check_media(history.messages(), &setup.model, model, &self.cli).is_ok();
-        (self.tuning.notices, self.lacks_opening) = (tuning.notices, found.lacks_opening);
+        (self.tuning, self.lacks_opening) = (tuning, found.lacks_opening);
         is_right
     }
 
@@ -149,42 +183,34 @@ impl Import {
         write().map_err(|error| Error::io(format!("write {name}"), error))
     }
 
-    /// A command in the working directory, with the environment of a model process and `more`.
-    pub fn command(&self, program: impl AsRef<OsStr>, more: &[(&str, &str)]) -> Result<Command> {
-        let mut command = self.claude.command(program, &self.launch.account);
-        command.current_dir(self.claude.working_dir()?);
-        let environment = &self.claude.config().environment;
-        environment.fix(&mut command, more)?;
-        // The CLI logs the text of each failed tool. On Linux that log then goes with the process.
-        command.env("XDG_CACHE_HOME", self.dir.path());
-        if let Some(cap) = self.tuning.max_tokens {
-            command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string());
-        }
-        let own = environment.passed_value(EXTRA_BODY).map(|body| serde_json::from_str(&body));
-        let own: Map<_, _> = own.transpose().map(Option::unwrap_or_default).map_err(|error| {
-            Error::new(ErrorKind::Config, format!("{EXTRA_BODY} must be a JSON object"))
-                .with_source(error)
-        })?;
-        let body = Value::Object(self.tuning.body.clone().into_iter().chain(own).collect());
-        command.env(EXTRA_BODY, body.to_string());
-        if self.model == "claude-sonnet-5" {
-            // The API documents that it takes no system messages, but the CLI would send some.
-            environment.default_to(&mut command, &[(CAPABILITIES, "-mid_conv_system")]);
-        }
-        if let Some(beta) = self.tuning.beta {
-            let betas: Vec<_> =
-                environment.passed_value(BETAS).into_iter().chain([beta.into()]).collect();
-            command.env(BETAS, betas.join(","));
-        }
-        Ok(command)
+    /// Fails if the model cannot answer the call that it was launched for.
+    pub fn check(&self) -> Result<()> {
+        self.tuning.check()
     }
 
-    /// The flags for the model, thinking and effort, each with its value and without its dashes.
-    pub fn model_flags(&self) -> Vec<(&'static str, String)> {
-        let model = ("model", self.launch.setup.model.to_string());
-        let effort = self.tuning.effort.map(|effort| ("effort", effort.to_string()));
-        [model, self.tuning.thinking_flag()].into_iter().chain(effort).collect()
+    /// The window of the model, in tokens.
+    pub fn context_window(&self) -> u64 {
+        context_window(&self.asked.model, &self.model, &self.cli)
     }
+
+    /// The text that the CLI sends for the host's system messages.
+    pub fn directive_texts(&self) -> impl Iterator<Item = &str> {
+        self.directives.texts()
+    }
+}
+
+/// What `model` can be sent of a setup and the system messages in its history.
+fn fit(
+    asked: &Setup,
+    history: &History,
+    model: &str,
+    cli: &Cli,
+    mode: Mode,
+) -> Result<(Setup, Directives, Toolset)> {
+    let mut setup = asked.clone();
+    let directives = Directives::new(&mut setup, history, model, cli, mode)?;
+    let tools = Toolset::exact(&setup.tools, (history, &directives), model, cli, mode)?;
+    Ok((setup, directives, tools))
 }
 
 /// The notes to replay for `launch`.
@@ -196,18 +222,4 @@ fn find(store: &Store, model: &str, launch: &Launch) -> Found {
     }
     let notes = found.notes.into_iter().map(|note| note.made_on(&launch.account.name));
     Found { notes: notes.collect(), ..found }
-}
-
-fn settings(claude: &Claude, cause: Cause) -> Result<Option<Json>> {
-    let Some(settings) = &claude.config().settings else { return Ok(None) };
-    if !settings.is_object() {
-        return Err(Error::new(ErrorKind::Config, "Claude settings must be a JSON object"));
-    }
-    if cause != Cause::Probe {
-        return Ok(Some(settings.clone()));
-    }
-    const NO_HOOKS: &str = "disableAllHooks";
-    let others = settings.fields().filter(|(key, _)| *key != NO_HOOKS);
-    let others = others.map(|(key, value)| (key, value.clone()));
-    Ok(Some(Json::object(others.chain([(NO_HOOKS, json!(true).into())]))))
 }

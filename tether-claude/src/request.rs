@@ -3,8 +3,10 @@
 //! These modules say what passes unaltered, and word the notice or the refusal for the rest. None
 //! does I/O.
 
+pub(crate) mod directives;
 pub mod fidelity;
 pub(crate) mod generation;
 pub mod options;
+mod sampling;
 pub mod tools;
 pub(crate) mod tuning;

@@ -21,10 +21,11 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 
 pub use self::reporter::Reporter;
+pub use crate::history::directive::Directive;
 pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
 pub use crate::message::assembler::Assembler;
-use crate::{Account, Cause, Effort, Event, Request, Result, Setup};
+use crate::{Account, Cause, Event, Request, Result, Setup};
 
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -123,9 +124,13 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 /// ```
 #[async_trait]
 pub trait Process: Send {
-    /// Gives the effort of the call that is about to be staged. Only a backend that declares
-    /// [`Capabilities::effort`] is ever given another one than it was launched with.
-    fn set_effort(&mut self, _effort: Option<Effort>) {}
+    /// Gives the setup of the call that is about to be staged. It differs from the launch's only in
+    /// what [`Capabilities::options`] names, and only for a backend that declares that.
+    ///
+    /// Returns whether the process takes it. If not, it serves only calls with the launch's options.
+    fn set_setup(&mut self, _setup: &Arc<Setup>) -> bool {
+        false
+    }
 
     /// Brings the process up to `history`, which is what it holds plus [`History::since`] `held`.
     /// Right after a launch there may be nothing to add.
@@ -202,6 +207,32 @@ pub enum Output {
         /// request by itself.
         reusable: bool,
     },
+    /// What the backend knows of the reply beyond its events.
+    Figures(Figures),
+}
+
+/// What a backend knows of a reply beyond its events.
+///
+/// ```
+/// use tether_core::backend::{Figures, Output};
+///
+/// let output = Output::Figures(Figures::new(Some(200_000), None));
+/// assert!(matches!(output, Output::Figures(figures) if figures.cost_usd.is_none()));
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Figures {
+    /// The model's context window, in tokens.
+    pub context_window: Option<u64>,
+    /// What the request would cost at the API's list prices.
+    pub cost_usd: Option<f64>,
+}
+
+impl Figures {
+    /// The figures that are known.
+    pub fn new(context_window: Option<u64>, cost_usd: Option<f64>) -> Self {
+        Self { context_window, cost_usd }
+    }
 }
 
 /// What a backend's processes can do. They also select the behaviour tests that apply.
@@ -230,18 +261,28 @@ pub struct Capabilities {
     pub handoff: bool,
     /// A process reports the account's allowance.
     pub allowance: bool,
-    /// A process takes another effort for each call.
-    pub effort: bool,
+    /// A process takes another effort, output cap and [`Options`](crate::Options) for each call.
+    pub options: bool,
+    /// A launch takes a history's [directives](History::directives). Otherwise core applies them to the
+    /// prompt and the tools, with a notice.
+    pub directives: bool,
 }
 
 impl Capabilities {
     /// `append`, `handoff` and `allowance`.
-    pub const WARM: Self = Self { append: true, handoff: true, allowance: true, effort: false };
+    pub const WARM: Self =
+        Self { append: true, handoff: true, allowance: true, options: false, directives: false };
 
-    /// Adds [`effort`](Self::effort).
+    /// Adds [`options`](Self::options).
     #[must_use]
-    pub const fn with_effort(self) -> Self {
-        Self { effort: true, ..self }
+    pub const fn with_options(self) -> Self {
+        Self { options: true, ..self }
+    }
+
+    /// Adds [`directives`](Self::directives).
+    #[must_use]
+    pub const fn with_directives(self) -> Self {
+        Self { directives: true, ..self }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
 use crate::warming::Warming;
-use crate::{Accounts, Backend, Observer, Selection, Tether};
+use crate::{Accounts, Backend, Observer, Retry, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
 ///
@@ -44,6 +44,7 @@ pub struct Builder {
     max_parked: usize,
     max_running: usize,
     warming: Option<Warming>,
+    retry: Retry,
 }
 
 impl Builder {
@@ -63,6 +64,7 @@ impl Builder {
             max_parked: 4,
             max_running: 16,
             warming: None,
+            retry: Retry::times(0),
         }
     }
 
@@ -120,6 +122,13 @@ impl Builder {
         self
     }
 
+    /// Sends calls again that have failed for a passing reason. By default none is, so that a call is
+    /// never more than one request.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.retry = retry;
+        self
+    }
+
     /// Whether calls go on once they are billed beyond the plan. The default is no.
     pub fn allow_overage(mut self, allow: bool) -> Self {
         self.policy.allow_overage = allow;
@@ -165,6 +174,7 @@ impl Builder {
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
+            retry: self.retry,
             running: Arc::new(Semaphore::new(self.max_running)),
             closing: Default::default(),
         };

@@ -8,11 +8,13 @@
 //! | [`plan`] | Picks the process and the route for a call |
 //! | [`pool`] | Keeps the processes that wait between calls |
 //! | [`call`] | Takes one call from its request to its verdict, on an [`Engine`] |
+//! | [`retry`] | Sends a failed call again |
 //! | [`warming`] | Makes calls of its own, to keep a prompt cache alive |
 
 pub(crate) mod call;
 pub mod plan;
 pub(crate) mod pool;
+pub(crate) mod retry;
 pub mod warming;
 pub(crate) mod worker;
 
@@ -23,6 +25,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::pool::Pool;
+use self::retry::Retry;
 use self::worker::Launcher;
 use crate::Accounts;
 use crate::spend::failover::Moves;
@@ -34,6 +37,7 @@ pub(crate) struct Engine {
     pub(crate) parking: Parking,
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
+    pub(crate) retry: Retry,
     /// One permit for each call that may run.
     pub(crate) running: Arc<Semaphore>,
     /// Cancelled at shutdown, and with it every call.

@@ -61,6 +61,8 @@ named! {
         Forbidden = "forbidden",
         /// tether has a bug.
         Internal = "internal",
+        /// The model's output or arguments are not of the type that the host has asked for.
+        InvalidOutput = "invalid_output",
     }
 }
 
@@ -204,7 +206,7 @@ impl Error {
         self.0.remedy.as_ref()
     }
 
-    /// Whether the same call may succeed if it is sent again soon. tether never retries by itself.
+    /// Whether the same call may succeed if it is sent again soon. Only a [`Retry`](crate::Retry) does that.
     pub fn is_retryable(&self) -> bool {
         use ErrorKind::{Exited, Overloaded, RateLimited, Timeout, Upstream};
         matches!(self.0.kind, Overloaded | RateLimited | Upstream | Timeout | Exited)

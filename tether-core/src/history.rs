@@ -3,15 +3,17 @@
 //! A [`History`] is a host's messages in [`normal`] form, with the digests of its [`prefix`]es. A
 //! [`signature`] does the same for the rest of a request.
 
+pub(crate) mod directive;
 mod normal;
 pub(crate) mod prefix;
 pub(crate) mod signature;
 
 use std::collections::BTreeMap;
 
+use self::directive::Directive;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
-use crate::{Block, Error, Message, Notice, Result, Role};
+use crate::{Block, Effort, Error, Message, Notice, Result, Role, Tool};
 
 /// The service looks for a cached prefix only some 20 blocks back, so older ones need no digest.
 const MARKED_MESSAGES: usize = 48;
@@ -40,7 +42,8 @@ pub struct Mark {
 }
 
 /// A history in normal form: roles alternate, the Messages API takes every block, and results come
-/// first in their message, in the order of their calls.
+/// first in their message, in the order of their calls. System messages are kept apart, as
+/// [directives](Self::directives).
 ///
 /// Histories that differ only in spelling have the same marks.
 ///
@@ -56,6 +59,9 @@ pub struct Mark {
 #[derive(Debug, Clone)]
 pub struct History {
     messages: Vec<Message>,
+    /// The content of the system messages, under the index of the user message that they follow.
+    system: BTreeMap<usize, Vec<Block>>,
+    effort: Option<Effort>,
     repairs: BTreeMap<Repair, usize>,
     /// The places before `end`.
     marks: Vec<Mark>,
@@ -69,8 +75,11 @@ pub struct History {
 impl History {
     /// Checks and hashes messages. They may be none, or end with a reply.
     pub fn new(messages: Vec<Message>) -> Result<Self> {
-        let ended_with_user = messages.last().is_some_and(|last| last.role == Role::User);
-        let Normalizer { messages, repairs, .. } = Normalizer::run(messages)?;
+        let ended_with_user = messages
+            .iter()
+            .rfind(|it| it.role != Role::System)
+            .is_some_and(|last| last.role == Role::User);
+        let Normalizer { messages, system, effort, repairs, .. } = Normalizer::run(messages)?;
         let mut hasher = PrefixHasher::default();
         let (mut marks, mut blocks) = (Vec::new(), 0);
         let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
@@ -85,14 +94,44 @@ impl History {
                 // On a copy, so that the hasher's batches stay aligned.
                 opening.get_or_insert_with(|| hasher.clone().digest());
             }
+            system.get(&index).into_iter().flatten().for_each(|it| hasher.block(Role::System, it));
         }
         let end = Mark { blocks, digest: hasher.digest() };
-        Ok(Self { messages, repairs, marks, end, opening, ended_with_user, hasher })
+        Ok(Self { messages, system, effort, repairs, marks, end, opening, ended_with_user, hasher })
     }
 
-    /// The messages.
+    /// The messages of the user and the model.
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// What its system messages say, in a request that has these `tools`.
+    pub fn directives(&self, tools: &[Tool]) -> Result<Vec<Directive>> {
+        let mut known = if self.system.is_empty() { Vec::new() } else { tools.to_vec() };
+        self.system
+            .iter()
+            .map(|(after, blocks)| Directive::read(*after, blocks, &mut known))
+            .collect()
+    }
+
+    /// All messages, with the system messages in their places.
+    pub fn to_messages(&self) -> Vec<Message> {
+        let mut all = Vec::with_capacity(self.messages.len() + self.system.len());
+        for (index, message) in self.messages.iter().enumerate() {
+            all.push(message.clone());
+            all.extend(self.system.get(&index).map(|it| Message::new(Role::System, it.clone())));
+        }
+        all
+    }
+
+    /// The last effort that a system message sets. It is no part of the digests.
+    pub(crate) fn effort(&self) -> Option<Effort> {
+        self.effort
+    }
+
+    /// Whether a system message follows the last message.
+    pub(crate) fn ends_in_directive(&self) -> bool {
+        self.system.last_key_value().is_some_and(|(after, _)| after + 1 == self.messages.len())
     }
 
     /// The end of the history.
@@ -108,9 +147,14 @@ impl History {
     /// Each reply, with the digest of the history that it answers. This hashes everything again.
     pub fn replies(&self) -> impl Iterator<Item = (Digest, &Message)> {
         let mut hasher = PrefixHasher::default();
-        self.messages.iter().filter_map(move |message| {
+        self.messages.iter().enumerate().filter_map(move |(index, message)| {
             let answered = (message.role == Role::Assistant).then(|| (hasher.digest(), message));
             counted(message).for_each(|block| hasher.block(message.role, block));
+            self.system
+                .get(&index)
+                .into_iter()
+                .flatten()
+                .for_each(|it| hasher.block(Role::System, it));
             answered
         })
     }
@@ -158,8 +202,12 @@ impl History {
     /// This history with `reply`, or else without the user's last words, which a next call may
     /// replace. `None` if it would end in unanswered calls, which no process can be launched on.
     pub(crate) fn settled(&self, reply: Option<&Message>) -> Option<Self> {
-        let mut messages = self.messages.clone();
+        let mut messages = self.to_messages();
         let reply = reply.filter(|reply| counted(reply).any(|block| !block.is_blank()));
+        if reply.is_none() && self.ends_in_directive() {
+            // Only a process that is launched with a system message can send it.
+            return Some(self.clone());
+        }
         match (reply, messages.last_mut()) {
             (Some(reply), _) => messages.push(reply.clone()),
             (None, Some(last)) if last.role == Role::User => {

@@ -42,6 +42,7 @@
 //!     let reply = turn.finish().await?;
 //!     history.push(reply.message.clone());
 //!     if reply.stop != Stop::ToolUse {
+//!         tether_core::mend(&mut history); // a cut reply may hold a call
 //!         break;
 //!     }
 //!     // Meanwhile the process is parked.
@@ -52,11 +53,17 @@
 //! # }
 //! ```
 //!
+//! # Get typed output
+//!
+//! With the `schemars` feature, `Tether::extract` gives a reply as a Rust type, and `Tool::of` makes a
+//! tool from the type that [`ToolCall::parse`] reads. Without it there is [`Request::output_format`].
+//!
 //! # Handle a failure
 //!
 //! An [`Error`] has a [kind](ErrorKind), says whether it [is retryable](Error::is_retryable), and keeps
 //! the [partial reply](Error::partial). Its message names the cause, and a [`Remedy`] lets a host add
 //! its own flag or command. What does not fail a call, but should be known, is a [`Notice`].
+//! A [`Retry`] sends calls again, and [`mend`] makes a history valid after a reply that was cut.
 //!
 //! # Edit, branch, retry or steer
 //!
@@ -99,14 +106,19 @@ mod turn;
 #[doc(no_inline)]
 pub use backend::Backend;
 pub use builder::Builder;
+pub use engine::retry::Retry;
 pub use engine::{plan, warming};
 pub use error::{Error, ErrorKind, Phase, Result};
 pub use message::content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
 pub use message::event::{Delta, Event};
 pub use message::json::Json;
+pub use message::mend::mend;
 pub use message::notice::{Notice, NoticeKind};
 pub use message::reply::{Cause, Reply, Route, Stop};
-pub use message::request::{Effort, Request, Setup, ThinkingDisplay, ThinkingMode};
+pub use message::request::{
+    Effort, Options, Request, Setup, ThinkingDisplay, ThinkingMode, ToolChoice,
+};
+pub use message::text::IntoText;
 pub use message::tool::Tool;
 pub use message::usage::Usage;
 #[doc(no_inline)]
@@ -118,4 +130,4 @@ pub use spend::guard;
 use support::lock;
 pub use support::{clock, limits, private};
 pub use tether::Tether;
-pub use turn::{Confirmed, Turn};
+pub use turn::{CancelHandle, Confirmed, Turn};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A step that only the host can put into exact words, since it knows its own flags and commands.
 ///
@@ -22,7 +22,7 @@ use serde::Serialize;
 /// let error = Error::new(ErrorKind::SignedOut, "log in").with_remedy(Remedy::log_in("work"));
 /// assert_eq!(explain(&error), "log in: run `my-agent login work`");
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Remedy {

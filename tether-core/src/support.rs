@@ -6,6 +6,7 @@ mod named;
 pub mod clock;
 pub mod limits;
 pub mod private;
+pub(crate) mod timer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -69,7 +69,8 @@ impl Tether {
         Self(Arc::new(Inner { engine, leases, calls: Mutex::default() }))
     }
 
-    /// Makes a call and streams its reply. It costs one request at most.
+    /// Makes a call and streams its reply. It costs one request at most, unless the host has
+    /// set a [`Retry`](crate::Retry).
     pub fn stream(&self, request: Request) -> Turn {
         Turn::new(self.clone(), request, self.0.engine.closing.child_token())
     }
@@ -150,8 +151,9 @@ impl Tether {
     /// Starts the task that answers `request`.
     pub(crate) fn spawn_call(
         &self,
-        mut request: Request,
+        request: Request,
         events: mpsc::Sender<Event>,
+        is_watched: bool,
         cancel: CancellationToken,
     ) -> JoinHandle<Result<Reply>> {
         let (engine, leases) = (self.0.engine.clone(), self.0.leases.clone());
@@ -160,10 +162,9 @@ impl Tether {
         let task = async move {
             let _ended = ended.drop_guard();
             let mut outlet = Outlet::new(events, cancel);
-            let notices = std::mem::take(&mut request.notices);
-            let call = Call::new(&engine, request)?;
+            let mut call = Call::new(&engine, request)?;
             call.history.check_answerable()?;
-            outlet.notify(notices).await;
+            outlet.notify(std::mem::take(&mut call.notices)).await;
 
             // A call that was just cancelled may leave a spare for this one.
             let wound_down =
@@ -172,7 +173,7 @@ impl Tether {
             if !call.one_off {
                 leases.end(call.identity());
             }
-            let (reply, cached) = call.answer(&mut outlet).await?;
+            let (reply, cached) = engine.retry.answer(&call, &mut outlet, is_watched).await?;
             cached.into_iter().for_each(|cached| leases.grant(call.identity(), cached));
             Ok(reply)
         };

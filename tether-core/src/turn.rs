@@ -60,8 +60,14 @@ impl Turn {
         self.cancel.cancel();
     }
 
+    /// What cancels this call from elsewhere, such as another task or a signal handler.
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle(self.cancel.clone())
+    }
+
     /// Skips the remaining events and gives the verdict.
     pub async fn finish(mut self) -> Result<Reply> {
+        self.start(false);
         while self.next().await.is_some() {}
         std::future::poll_fn(|cx| self.poll_verdict(cx)).await
     }
@@ -69,6 +75,13 @@ impl Turn {
     /// The same events, for a reader that takes the end of a reply for success.
     pub fn confirmed(self) -> Confirmed {
         Confirmed { turn: self, ending: VecDeque::new(), has_verdict: false, reply: None }
+    }
+
+    fn start(&mut self, is_watched: bool) {
+        if let Some((request, events)) = self.unstarted.take() {
+            self.task =
+                Some(self.tether.spawn_call(request, events, is_watched, self.cancel.clone()));
+        }
     }
 
     fn poll_verdict(&mut self, cx: &mut Context<'_>) -> Poll<Result<Reply>> {
@@ -85,9 +98,7 @@ impl Stream for Turn {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        if let Some((request, events)) = self.unstarted.take() {
-            self.task = Some(self.tether.spawn_call(request, events, self.cancel.clone()));
-        }
+        self.start(true);
         self.events.poll_recv(cx)
     }
 }
@@ -101,6 +112,31 @@ impl Drop for Turn {
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn").field("started", &self.unstarted.is_none()).finish_non_exhaustive()
+    }
+}
+
+/// Cancels one [`Turn`], from any thread. Dropping it does nothing.
+///
+/// ```
+/// use tether_core::{ErrorKind, Message, Request, Tether};
+/// use tether_testkit::MemoryBackend;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// # let tether = Tether::new(MemoryBackend::new());
+/// let turn = tether.stream(Request::new("sonnet", [Message::user("Name a knot.")]));
+/// let handle = turn.cancel_handle();
+/// std::thread::spawn(move || handle.cancel()).join().unwrap();
+/// assert_eq!(turn.finish().await.unwrap_err().kind(), ErrorKind::Cancelled);
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+pub struct CancelHandle(CancellationToken);
+
+impl CancelHandle {
+    /// As [`Turn::cancel`].
+    pub fn cancel(&self) {
+        self.0.cancel();
     }
 }
 

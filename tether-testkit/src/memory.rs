@@ -2,6 +2,8 @@
 
 pub(crate) mod answer;
 mod process;
+#[cfg(feature = "upstream")]
+mod strict;
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
@@ -63,6 +65,8 @@ struct State {
     next_launch: Option<Error>,
     next_stage: Option<Result<Staged>>,
     next_request: Option<Error>,
+    #[cfg(feature = "upstream")]
+    judge: Option<crate::upstream::Judge>,
     launches: Vec<Launched>,
     requests: Vec<Received>,
     /// By place in `launches`, since two tethers give out the same process ids.
@@ -110,11 +114,23 @@ impl MemoryBackend {
             next_launch: None,
             next_stage: None,
             next_request: None,
+            #[cfg(feature = "upstream")]
+            judge: None,
             launches: Vec::new(),
             requests: Vec::new(),
             alive: HashSet::new(),
         };
         Self(Arc::new(Shared { state: Mutex::new(state), changed: watch::Sender::new(()) }))
+    }
+
+    /// A backend that fails each request which the [stand-in](crate::upstream#what-it-rejects) would
+    /// refuse, with the service's reason. That is stricter than a real backend, which drops an option
+    /// that the model refuses, or thinking that an edit has voided, and gives a notice.
+    #[cfg(feature = "upstream")]
+    pub fn strict() -> Self {
+        let this = Self::new();
+        this.state().judge = Some(crate::upstream::Judge::new());
+        this
     }
 
     /// Replaces the queue of answers. Each request takes the next one.
@@ -225,16 +241,16 @@ impl Backend for MemoryBackend {
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         let mut state = self.state();
         state.next_launch.take().map_or(Ok(()), Err)?;
-        let number = state.launches.len();
+        let (number, can) = (state.launches.len(), state.capabilities);
         state.alive.insert(number);
         state.launches.push(Launched {
             process: launch.reporter.process(),
             setup: launch.setup.clone(),
             account: launch.account.clone(),
-            messages: launch.history.messages().to_vec(),
+            messages: process::sent(&launch.history, can),
             cause: launch.cause,
         });
-        Ok(Box::new(MemoryProcess::new(self.clone(), number, launch)))
+        Ok(Box::new(MemoryProcess::new(self.clone(), number, launch, can)))
     }
 }
 

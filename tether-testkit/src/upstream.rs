@@ -38,9 +38,12 @@
 //! | Part | Refused |
 //! |---|---|
 //! | Thinking in the history | A block of the latest reply with another text. From 5.5 and Fable 5.1 on, a block whose prompt, tools or earlier messages have changed, or that follows a gap in the thinking; with `drop_block` it is [`dropped`](Recorded::dropped) instead. A signature that the stand-in has not made passes. |
-//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `disabled` on Fable and from Opus 5.5 on, or with the two highest efforts on Opus 5; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
-//! | Sampling | A forced tool, or a temperature other than 1, from 5.5 on or while the model thinks |
-//! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any on Sonnet 5 |
+//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `between_tools` but on Sonnet 5.5; `disabled` on Fable and from Opus 5.5 on, or with the two highest efforts on Opus 5; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
+//! | Sampling | A temperature other than 1, a `top_k` or a `top_p`, from 4.7 on or while the model thinks (which takes a `top_p` from 0.95); temperature beside `top_p` from 4.1 on; a blank stop sequence |
+//! | Tools | A forced one from 5.5 on or with a thinking budget; a choice, reference or change that names none; all deferred |
+//! | Schemas of strict tools and output formats | Any before 4.1; an open object; `oneOf`; a bound on a number or a list |
+//! | Betas | A task budget, a speed or a change of tools without its beta, or on a model that lacks it |
+//! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any before 4.8 or on Sonnet 5 |
 //! | Media | Over 100 images or PDF pages, or 600 from 4.6 on; an image of over 10 MB or 8,000 px, or 2,000 px among more than 20 |
 //! | Size | More input than the context window; a `max_tokens` above the model's |
 //!
@@ -78,8 +81,10 @@ mod cache;
 mod delivery;
 mod events;
 mod gate;
+mod judge;
 mod model;
 mod model_rules;
+mod option_rules;
 mod prompt;
 mod recorded;
 mod response;
@@ -100,6 +105,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::cache::Usage;
 pub use self::gate::Gate;
+pub(crate) use self::judge::Judge;
 pub use self::recorded::{Dropped, Recorded, Stray};
 pub use self::response::{Response, call, text, thinking};
 use self::state::Shared;

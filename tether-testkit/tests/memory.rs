@@ -132,3 +132,23 @@ async fn an_allowance_report_reaches_the_guard() {
     chat.say("a").await.unwrap();
     assert_eq!(chat.say("b").await.unwrap_err().kind(), ErrorKind::Overage);
 }
+
+#[cfg(feature = "upstream")]
+#[tokio::test(start_paused = true)]
+async fn a_strict_backend_refuses_what_the_service_would() {
+    use tether_core::{Block, ErrorKind, Message, Request, Tether};
+
+    let backend = MemoryBackend::strict();
+    backend.script([Answer::blocks([Block::thinking("hm", "signed")]).with("A bowline.")]);
+    let tether = Tether::new(backend);
+    let ask = |history: &[Message]| Request::new("claude-sonnet-5-5", history);
+    let mut history = vec![Message::user("Name a knot.")];
+
+    let error = tether.complete(ask(&history).temperature(0.5)).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::InvalidRequest && error.to_string().contains("temperature"));
+    history.extend([tether.complete(ask(&history)).await.unwrap().message, Message::user("More.")]);
+    tether.complete(ask(&history)).await.unwrap();
+
+    let error = tether.complete(ask(&history).system("Another prompt.")).await.unwrap_err();
+    assert!(error.to_string().contains("bound to a different conversation"), "{error}");
+}

@@ -83,7 +83,7 @@ async fn only_an_import_whose_tools_have_been_taken_before_goes_unrehearsed() {
     tether.complete(hello("sonnet").tools(&taken)).await.unwrap();
     tether.complete(Request::new("sonnet", &history).tools(&taken)).await.unwrap();
 
-    let schema = serde_json::json!({ "type": "object", "properties": { "a b$": {} } });
+    let schema = serde_json::json!({ "type": "object", "properties": { "a": { "type": "text" } } });
     let dropped = Request::new("sonnet", &history).tools([Tool::new("odd", "", schema)]);
     let error = tether.complete(dropped).await.unwrap_err();
     assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::InvalidRequest, 2));

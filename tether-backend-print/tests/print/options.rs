@@ -103,28 +103,37 @@ async fn a_wrong_configuration_is_named_before_anything_is_sent() {
 }
 
 #[tokio::test]
-async fn a_tool_that_the_cli_would_drop_is_refused_and_one_that_it_alters_is_named() {
+async fn a_tool_that_the_cli_would_drop_is_refused() {
     let fixture = Fixture::new().await;
-    let odd = Tool::new("odd", "", json!({ "type": "object", "properties": { "a b$": {} } }));
-    let error = tether(fixture.config()).complete(hello("sonnet").tools([odd])).await.unwrap_err();
+    let schema = json!({ "type": "object", "properties": { "a": { "type": "text" } } });
+    let request = hello("sonnet").tools([Tool::new("odd", "", schema)]);
+    let error = tether(fixture.config()).complete(request).await.unwrap_err();
     assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::InvalidRequest, 0));
     assert!(error.to_string().contains(r#"["odd"]"#), "{error}");
+}
 
-    let dotted = Tool::new("dotted", "Wait…", json!({ "type": "object" }));
-    let (body, notices) = send(&fixture, fixture.config(), hello("sonnet").tools([dotted])).await;
-    assert_eq!(body["tools"][0]["description"], "Wait...");
-    assert!(matches!(&notices[..], [only] if only.contains("dotted")), "{notices:?}");
+#[tokio::test]
+async fn fields_in_the_hosts_settings_join_those_of_the_call() {
+    let fixture = Fixture::new().await;
+    let settings = json!({ "env": { "CLAUDE_CODE_EXTRA_BODY": r#"{"top_k":3}"# } });
+    let request = hello(HAIKU).temperature(0.5);
+    let (body, notices) = send(&fixture, fixture.config().settings(settings), request).await;
+    assert_eq!((&body["top_k"], &body["temperature"], notices), (&json!(3), &json!(0.5), vec![]));
 }
 
 #[tokio::test]
 async fn fields_and_betas_that_the_host_passes_on_join_tethers_own() {
     let fixture = Fixture::new().await;
-    let passed = [("CLAUDE_CODE_EXTRA_BODY", r#"{"top_k":3}"#), ("ANTHROPIC_BETAS", "mine-2026")];
+    let passed =
+        [("CLAUDE_CODE_EXTRA_BODY", r#"{"inference_geo":"us"}"#), ("ANTHROPIC_BETAS", "mine-2026")];
     let environment = fixture.sandbox.env(fixture.upstream.url()).into_iter();
     let environment = environment.chain(passed.map(|(name, value)| (name.into(), value.into())));
     let config = fixture.config().environment(environment).pass_env(passed.map(|(name, _)| name));
     let (body, _) = send(&fixture, config, hello("sonnet")).await;
-    assert!(body["top_k"] == 3 && body["thinking"]["block_binding"].is_object(), "{body}");
+    assert!(
+        body["inference_geo"] == "us" && body["thinking"]["block_binding"].is_object(),
+        "{body}"
+    );
     assert!(
         fixture.upstream.last().unwrap().header("anthropic-beta").unwrap().contains("mine-2026")
     );

@@ -39,7 +39,13 @@ const RECENT: &str = "recent";
 const ARCHIVE: &str = "archive";
 
 /// Attachments that are the CLI's bookkeeping, or that hold the host's text.
-const NOT_NOTES: [&str; 3] = ["prompt_snapshot", "max_turns_reached", "queued_command"];
+const NOT_NOTES: [&str; 5] = [
+    "prompt_snapshot",
+    "max_turns_reached",
+    "queued_command",
+    "deferred_tools_delta",
+    "deferred_tools_record",
+];
 
 /// A transcript entry of the CLI's own, and its place.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use tether_core::{Account, Json, Result};
 use crate::Claude;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
+use crate::request::generation::bare;
 use crate::stream::wire::{Control, Greeting};
 
 const PURPOSE: &str = "list its models";
@@ -108,8 +109,7 @@ impl Model {
 
     /// The id without a suffix such as `[1m]`.
     fn plain_id(&self) -> &str {
-        let id = self.id.as_ref().unwrap_or(&self.name);
-        id.split_once('[').map_or(id, |(plain, _)| plain)
+        bare(self.id.as_ref().unwrap_or(&self.name))
     }
 }
 

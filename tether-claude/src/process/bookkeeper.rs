@@ -1,11 +1,12 @@
 //! What each request of a process leaves to do: its notes to keep, and its notices to give.
 
 use tether_core::backend::{Assembler, History};
-use tether_core::{Effort, Event, Json, Notice, NoticeKind, Result};
+use tether_core::{Event, Json, Notice, NoticeKind, Setup};
 
 use crate::options::{effort_notice, unwanted_thinking};
+use crate::request::tuning::Tuning;
 use crate::tools::Toolset;
-use crate::{Import, Mode, NoteTracker, Policy, fidelity};
+use crate::{Import, NoteTracker, Policy, fidelity};
 
 /// The records of one process. A notice goes out with the first request that it is true of.
 #[derive(Debug)]
@@ -13,29 +14,28 @@ use crate::{Import, Mode, NoteTracker, Policy, fidelity};
 pub struct Bookkeeper {
     /// Its notes.
     pub tracker: NoteTracker,
-    tools: Toolset,
     pending: Vec<Notice>,
     /// What an organisation's policy changes. A host needs that only once, whatever the process.
     policy: Vec<String>,
     /// How many messages have been looked through for what the CLI alters.
     examined: usize,
-    about_effort: Option<Notice>,
+    /// What the last request was told of its thinking, effort and output cap.
+    about_tuning: Vec<Notice>,
     /// What it was started from.
     pub import: Import,
 }
 
 impl Bookkeeper {
-    /// Fails if the tools cannot be offered in this `mode`.
-    pub fn new(import: Import, mode: Mode) -> Result<Self> {
-        let (tracker, tools) =
-            (NoteTracker::new(&import), Toolset::new(&import.launch.setup.tools, mode)?);
-        let (pending, policy) = Default::default();
-        Ok(Self { tracker, tools, pending, policy, examined: 0, about_effort: None, import })
+    /// The records of the process that starts from `import`.
+    pub fn new(import: Import) -> Self {
+        let (tracker, (pending, policy, about_tuning)) =
+            (NoteTracker::new(&import), Default::default());
+        Self { tracker, pending, policy, examined: 0, about_tuning, import }
     }
 
     /// The host's tools.
     pub fn tools(&self) -> &Toolset {
-        &self.tools
+        &self.import.tools
     }
 
     /// Whether the process has made a request.
@@ -53,12 +53,12 @@ impl Bookkeeper {
         self.policy = policy.findings().to_vec();
     }
 
-    /// The request for `history` is made. It was to have the effort `wanted`, and has `level`.
+    /// The request for `history` is made. It was to have `setup`, and has the effort `level`.
     /// Returns its notices.
     pub fn request(
         &mut self,
         history: &History,
-        wanted: Option<Effort>,
+        setup: &Setup,
         level: Option<&str>,
     ) -> Vec<Notice> {
         let import = &self.import;
@@ -72,14 +72,14 @@ impl Bookkeeper {
             let settings = self.policy.iter().chain(&import.bypassed_proxy);
             let settings = settings.map(|finding| Notice::new(NoticeKind::ClaudeSettings, finding));
             notices.extend(settings.filter(|notice| import.claude.is_news(notice)));
-            notices.extend(import.tuning.notices.iter().cloned().chain(self.tools.notices()));
+            notices.extend(import.directives.notices.iter().chain(import.tools.notices()).cloned());
         }
         notices.append(&mut self.pending);
-        let about_effort = effort_notice(wanted, level, &import.model);
-        if about_effort != self.about_effort {
-            notices.extend(about_effort.clone());
-            self.about_effort = about_effort;
-        }
+        let Tuning { notices: mut about_tuning, omissions, .. } = Tuning::new(setup, &import.model);
+        about_tuning.extend(effort_notice(setup.effort, level, &import.model));
+        notices.extend(about_tuning.iter().filter(|it| !self.about_tuning.contains(it)).cloned());
+        notices.extend(omissions);
+        self.about_tuning = about_tuning;
         let examined = std::mem::replace(&mut self.examined, history.messages().len());
         let new = history.messages().get(examined..).unwrap_or_default();
         notices.extend(fidelity::notices(new, &import.cli));
@@ -100,7 +100,7 @@ impl Bookkeeper {
             unwanted_thinking(&event, &import.launch.setup, &import.model),
         ];
         self.tracker.follow(import, &event, reply);
-        self.tools.restore_name(&mut event);
+        import.tools.restore_name(&mut event);
         notices.into_iter().flatten().map(Event::Notice).chain([event])
     }
 }

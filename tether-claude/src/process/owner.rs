@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tether_core::backend::{History, Launch, Mark, Output, Process, Staged, async_trait};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Effort, Error, ErrorKind, Result};
+use tether_core::{Error, ErrorKind, Result, Setup};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -30,8 +30,8 @@ pub struct Channels {
     pub orders: mpsc::Receiver<Order>,
     /// Takes the pieces of each reply.
     pub outputs: mpsc::Sender<Result<Output>>,
-    /// Changes before an [`Order::Stage`] to the effort of that call.
-    pub effort: watch::Receiver<Option<Effort>>,
+    /// Changes before an [`Order::Stage`] to the setup of that call.
+    pub setup: watch::Receiver<Option<Arc<Setup>>>,
     /// Set before `ready` if the model runs only on usage credits.
     pub needs_credits: Arc<AtomicBool>,
     /// Cancelled once core has dropped the process, or its launch.
@@ -70,13 +70,13 @@ pub async fn launch<F: Future<Output = ()>>(
     let (orders, order_queue) = mpsc::channel(1);
     let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
     let (ready, readiness) = oneshot::channel();
-    let (effort, wanted_effort) = watch::channel(None);
+    let (setup, staged_setup) = watch::channel(None);
     let needs_credits = Arc::<AtomicBool>::default();
     let _retire = retired.clone().drop_guard();
     let handle = Handle {
         orders,
         outputs: output_queue,
-        effort,
+        setup,
         needs_credits: needs_credits.clone(),
         _retire,
     };
@@ -84,7 +84,7 @@ pub async fn launch<F: Future<Output = ()>>(
         ready,
         orders: order_queue,
         outputs,
-        effort: wanted_effort,
+        setup: staged_setup,
         needs_credits,
         retired,
     };
@@ -96,7 +96,7 @@ pub async fn launch<F: Future<Output = ()>>(
 struct Handle {
     orders: mpsc::Sender<Order>,
     outputs: mpsc::Receiver<Result<Output>>,
-    effort: watch::Sender<Option<Effort>>,
+    setup: watch::Sender<Option<Arc<Setup>>>,
     needs_credits: Arc<AtomicBool>,
     _retire: DropGuard,
 }
@@ -111,8 +111,9 @@ impl Handle {
 
 #[async_trait]
 impl Process for Handle {
-    fn set_effort(&mut self, effort: Option<Effort>) {
-        self.effort.send_replace(effort);
+    fn set_setup(&mut self, setup: &Arc<Setup>) -> bool {
+        self.setup.send_replace(Some(setup.clone()));
+        true
     }
 
     async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Result, Role};
 
-use crate::request::generation::Generation;
+use crate::request::generation::{LONG_WINDOW, context_window};
+use crate::tools::LATE_TOOLS;
 use crate::{Cli, FLOOR};
 
 /// The types of [`Block::Other`] that arrive as they are.
@@ -59,6 +60,9 @@ fn change(block: &Block, message: &Message, cli: &Cli) -> Option<String> {
             return Some(format!("leaves `{}` out of earlier calls", name(key)));
         }
         Block::Other(whole) => match whole.str("type").unwrap_or_default() {
+            "tool_reference" if cli.version >= LATE_TOOLS => {
+                "adds the words `Tool loaded.` after a `tool_reference`"
+            }
             "tool_reference" => "replaces `tool_reference` blocks with a placeholder",
             "server_tool_use" | "mcp_tool_use" if !is_answered(whole, message) => {
                 "leaves out a call of a server tool that has no result in the same reply"
@@ -127,10 +131,7 @@ pub(crate) fn has_address(block: &Block) -> bool {
 
 /// Refuses a history from which the CLI would leave out the oldest images and documents.
 pub(crate) fn check_media(messages: &[Message], named: &str, model: &str, cli: &Cli) -> Result<()> {
-    // The floor does not know the windows of later models.
-    let is_long = named.ends_with("[1m]")
-        || (cli.version > FLOOR && Generation::of(model).is_some_and(Generation::has_long_window));
-    let most = if is_long { 600 } else { 100 };
+    let most = if context_window(named, model, cli) == LONG_WINDOW { 600 } else { 100 };
     let is_media = |block: &&Block| matches!(block, Block::Image(_) | Block::Document(_));
     let count = messages.iter().flat_map(blocks).filter(is_media).count();
     if count > most {
@@ -144,7 +145,7 @@ pub(crate) fn check_media(messages: &[Message], named: &str, model: &str, cli: &
 }
 
 /// The blocks of a message, and those within its results.
-fn blocks(message: &Message) -> impl Iterator<Item = &Block> {
+pub(crate) fn blocks(message: &Message) -> impl Iterator<Item = &Block> {
     message.content.iter().flat_map(|block| match block {
         Block::ToolResult(result) => &result.content[..],
         block => std::slice::from_ref(block),

@@ -2,6 +2,10 @@
 
 use tether_core::Effort;
 
+use crate::{Cli, FLOOR};
+
+pub(crate) const LONG_WINDOW: u64 = 1_000_000;
+
 /// What the CLI's aliases are taken to mean, until it has said.
 const NEWEST: (u8, u8) = (5, 5);
 const ALIASES: [&str; 7] = ["sonnet", "opus", "haiku", "fable", "default", "best", "opusplan"];
@@ -17,16 +21,36 @@ pub(crate) struct Generation {
 enum Family {
     Opus,
     Fable,
+    Sonnet,
     Other,
+}
+
+/// A model's name without a suffix such as `[1m]`.
+pub(crate) fn bare(model: &str) -> &str {
+    model.split_once('[').map_or(model, |(name, _)| name)
+}
+
+/// Whether only the CLI can say which model this name means.
+pub(crate) fn is_alias(model: &str) -> bool {
+    ALIASES.contains(&bare(model))
+}
+
+/// The window that `cli` gives `model`, which the host has called `named`.
+pub(crate) fn context_window(named: &str, model: &str, cli: &Cli) -> u64 {
+    // The floor does not know the windows of later models.
+    let is_long = named.ends_with("[1m]")
+        || (cli.version > FLOOR && Generation::of(model).is_some_and(|it| it.version >= (4, 7)));
+    if is_long { LONG_WINDOW } else { 200_000 }
 }
 
 impl Generation {
     /// `None` for a name that does not tell, such as a gateway's own.
     pub(crate) fn of(model: &str) -> Option<Self> {
-        let name = model.split('[').next()?;
+        let name = bare(model);
         let family = match () {
             () if name.contains("opus") => Family::Opus,
             () if name.contains("fable") || name.contains("mythos") => Family::Fable,
+            () if name.contains("sonnet") => Family::Sonnet,
             () => Family::Other,
         };
         if ALIASES.contains(&name) {
@@ -77,9 +101,37 @@ impl Generation {
         }
     }
 
-    /// Whether the CLI gives it a window of 1M tokens without being asked.
-    pub(crate) fn has_long_window(self) -> bool {
+    pub(crate) fn thinks_between_tools(self) -> bool {
+        (self.family, self.version) == (Family::Sonnet, (5, 5))
+    }
+
+    pub(crate) fn takes_sampling(self) -> bool {
+        self.version < (4, 7)
+    }
+
+    pub(crate) fn takes_temperature_with_top_p(self) -> bool {
+        self.version < (4, 1)
+    }
+
+    /// This covers strict tools too.
+    pub(crate) fn takes_output_format(self) -> bool {
+        self.version >= (4, 1)
+    }
+
+    pub(crate) fn takes_deferred_tools(self) -> bool {
+        self.version >= (4, 0)
+    }
+
+    pub(crate) fn takes_task_budget(self) -> bool {
         self.version >= (4, 7)
+    }
+
+    pub(crate) fn has_fast_mode(self) -> bool {
+        self.family == Family::Opus && self.version >= (4, 6)
+    }
+
+    pub(crate) fn takes_system_messages(self) -> bool {
+        self.version >= (4, 8) && (self.family, self.version) != (Family::Sonnet, (5, 0))
     }
 
     pub(crate) fn output_cap(self) -> u32 {

@@ -53,6 +53,6 @@ fn always_thinks(model: &str) -> Notice {
     ignored(format!("Thinking cannot be turned off on {model}."))
 }
 
-fn ignored(message: String) -> Notice {
+pub(super) fn ignored(message: String) -> Notice {
     Notice::new(NoticeKind::OptionIgnored, message)
 }

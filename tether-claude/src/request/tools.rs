@@ -1,28 +1,31 @@
 //! The host's tools, as Claude Code has to be given them.
 
+mod exact;
+mod results;
+
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use semver::Version;
 use serde_json::json;
-use tether_core::backend::Digest;
-use tether_core::{
-    Block, Error, ErrorKind, Event, Json, Message, Notice, NoticeKind, Remedy, Result, Stop, Tool,
-    ToolResult,
-};
+use tether_core::backend::{Digest, History};
+use tether_core::{Block, Error, Event, Json, Message, Notice, NoticeKind, Result, Stop, Tool};
 
-use crate::{Mode, fidelity};
+pub(crate) use self::exact::definition;
+use self::results::MAX_RESULT_CHARS;
+pub use self::results::{call_result, split_results, survives_live};
+use super::directives::Directives;
+use super::generation::Generation;
+use super::options::ignored;
+use crate::{Cli, Mode, fidelity};
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
 
-/// The most that a tool can ask the CLI to leave in place; a longer result becomes a file path.
-const MAX_RESULT_CHARS: usize = 500_000;
+/// The oldest CLI that is known to send changes of tools and `tool_reference` blocks.
+pub(crate) const LATE_TOOLS: Version = Version::new(2, 1, 321);
 
-/// An older CLI cuts a tool's description at [`OLD_DESCRIPTION_CHARS`], and has no setting for it.
-const LONG_DESCRIPTIONS: Version = Version::new(2, 1, 280);
-const OLD_DESCRIPTION_CHARS: usize = 2048;
 const MAX_NAME_CHARS: usize = 64;
 
 /// The CLI drops a tool of this name without a word.
@@ -42,33 +45,34 @@ pub fn alias(name: &str, mode: Mode) -> Cow<'_, str> {
     format!("{prefix}{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
 }
 
-/// Refuses, by name, a tool whose description a CLI of this version would cut.
-pub(crate) fn check_descriptions(tools: &[Tool], version: &Version) -> Result<()> {
-    let is_long = |tool: &&Tool| tool.description.encode_utf16().count() > OLD_DESCRIPTION_CHARS;
-    match tools.iter().find(is_long).filter(|_| *version < LONG_DESCRIPTIONS) {
-        Some(Tool { name, .. }) => Err(Error::new(
-            ErrorKind::UnsupportedVersion,
-            format!(
-                "Claude Code {version} would cut the description of tool {name:?} at \
-                 {OLD_DESCRIPTION_CHARS} characters; shorten it, or get {LONG_DESCRIPTIONS} \
-                 or later"
-            ),
-        )
-        .with_remedy(Remedy::InstallCli)),
-        None => Ok(()),
-    }
+/// The names in the `tool_reference` blocks of a history's results.
+pub(crate) fn referenced(history: &History) -> BTreeSet<String> {
+    let blocks = history.messages().iter().flat_map(fidelity::blocks);
+    blocks.filter_map(reference).map(str::to_owned).collect()
+}
+
+/// The name of the tool, if `block` is a `tool_reference`.
+pub fn reference(block: &Block) -> Option<&str> {
+    let Block::Other(whole) = block else { return None };
+    whole.str("tool_name").filter(|_| whole.str("type") == Some("tool_reference"))
 }
 
 /// The tools of one process.
 #[derive(Debug, Clone)]
 pub struct Toolset {
+    /// What MCP lists.
     tools: Vec<Tool>,
     mode: Mode,
     host_names: HashMap<String, Arc<str>>,
+    /// What replaces the CLI's list in each request, if anything has to.
+    exact_list: Option<Json>,
+    /// The CLI sends a `tool_reference` only for a tool that its own search would have to load.
+    referenced: BTreeSet<String>,
+    notices: Vec<Notice>,
 }
 
 impl Toolset {
-    /// Fails if one tool's alias is another's name.
+    /// Tools that the CLI sends as it sees fit. Fails if one tool's alias is another's name.
     pub fn new(tools: &[Tool], mode: Mode) -> Result<Self> {
         let mut host_names = HashMap::new();
         for Tool { name, .. } in tools {
@@ -77,7 +81,69 @@ impl Toolset {
                 return Err(Error::invalid(message));
             }
         }
-        Ok(Self { tools: tools.to_vec(), mode, host_names })
+        let (exact_list, referenced, notices) = Default::default();
+        Ok(Self { tools: tools.to_vec(), mode, host_names, exact_list, referenced, notices })
+    }
+
+    /// Tools that `model` gets exactly, with those that `directives` add.
+    pub(crate) fn exact(
+        tools: &[Tool],
+        (history, directives): (&History, &Directives),
+        model: &str,
+        cli: &Cli,
+        mode: Mode,
+    ) -> Result<Self> {
+        let mut tools = tools.to_vec();
+        let mut notices = Vec::from_iter(rounding(&tools));
+        notices.extend(Generation::of(model).into_iter().flat_map(|it| fit(&mut tools, it, model)));
+        let referenced =
+            if cli.version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
+        let is_plain = referenced.is_empty()
+            && directives.late_tools.is_empty()
+            && tools.iter().all(|tool| exact::passes(tool, &cli.version));
+        let exact_list = (!is_plain).then(|| exact::list(&tools, mode));
+
+        // MCP now only has to route the calls, so it gets no schema that the CLI could refuse.
+        let mut listed: Vec<Tool> = Vec::new();
+        for (index, tool) in tools.iter().chain(&directives.late_tools).enumerate() {
+            let name = tool.kind().filter(|_| tool.name.is_empty()).unwrap_or(&tool.name);
+            let is_kept = index < tools.len()
+                && tool.kind().is_none()
+                && !exact::has_odd_property(&tool.input_schema);
+            if is_kept {
+                listed.push(tool.clone());
+            } else if listed.iter().all(|other| *other.name != *name) {
+                let stand_in = Tool::new(name, "", json!({ "type": "object" }));
+                listed.push(stand_in.with("type", tool.kind()));
+            }
+        }
+        Ok(Self { exact_list, referenced, notices, ..Self::new(&listed, mode)? })
+    }
+
+    /// What replaces the CLI's list in each request, if anything has to.
+    pub fn exact_list(&self) -> Option<&Json> {
+        self.exact_list.as_ref()
+    }
+
+    /// Whether the CLI has to run with its own tool search, which the model is not offered.
+    pub(crate) fn needs_search(&self) -> bool {
+        !self.referenced.is_empty()
+    }
+
+    /// The name that the model knows a tool by. Anthropic's tools keep theirs.
+    pub(crate) fn model_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        let is_anthropics = |tool: &Tool| tool.kind().is_some() && *tool.name == *name;
+        let is_kept = self.exact_list.is_some() && self.tools.iter().any(is_anthropics);
+        if is_kept { name.into() } else { alias(name, self.mode) }
+    }
+
+    /// A `tool_choice` with that name. With no tools the API takes none.
+    pub(crate) fn choice(&self, choice: &Json) -> Json {
+        match choice.str("name") {
+            _ if self.tools.is_empty() => Json::NULL,
+            Some(name) => choice.with("name", &*self.model_name(name)),
+            None => choice.clone(),
+        }
     }
 
     /// The host's name for the tool that the model calls `alias`.
@@ -89,11 +155,12 @@ impl Toolset {
     pub fn listing(&self) -> Json {
         let meta = Json::from(json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS }));
         let entry = |tool: &Tool| {
+            let is_loaded = self.needs_search() && !self.referenced.contains(&*tool.name);
             Json::object([
                 ("name", alias(&tool.name, self.mode)[self.mode.tool_prefix().len()..].into()),
                 ("description", tool.description.clone().into()),
                 ("inputSchema", tool.input_schema.clone()),
-                ("_meta", meta.clone()),
+                ("_meta", meta.with("anthropic/alwaysLoad", is_loaded.then_some(true))),
             ])
         };
         Json::object([("tools", Json::array(self.tools.iter().map(entry)))])
@@ -102,7 +169,7 @@ impl Toolset {
     /// Refuses, by name, the tools that the CLI has not taken. It renames a few in its own list, so
     /// the count decides.
     pub fn check_taken(&self, taken: &[&str]) -> Result<()> {
-        if taken.len() >= self.tools.len() {
+        if taken.len() >= self.tools.len() + usize::from(self.needs_search()) {
             return Ok(());
         }
         let missing: Vec<_> = self
@@ -110,15 +177,11 @@ impl Toolset {
             .iter()
             .filter(|tool| !taken.contains(&&*alias(&tool.name, self.mode)))
             .collect();
-        let cause = match missing.iter().find_map(|tool| odd_property(&tool.input_schema)) {
-            Some(name) => format!(
-                "it refuses the property {name:?}, since a name can only have up to {MAX_NAME_CHARS} \
-                 letters, digits, `_`, `.` and `-`"
-            ),
-            None => "check that each schema is valid JSON Schema (draft 2020-12)".into(),
-        };
         let names: Vec<_> = missing.iter().map(|tool| &tool.name).collect();
-        Err(Error::invalid(format!("Claude Code would leave out the tools {names:?}; {cause}")))
+        Err(Error::invalid(format!(
+            "Claude Code would leave out the tools {names:?}; check that each schema is valid JSON \
+             Schema (draft 2020-12)"
+        )))
     }
 
     /// Gives the call that `event` starts, if any, the host's name for its tool.
@@ -141,29 +204,22 @@ impl Toolset {
         let has_text = reply.content.iter().any(|block| block.as_text().is_some());
         let waits = match reply.calls().next() {
             Some(_) => *stop == Stop::ToolUse,
-            None => *stop == Stop::EndTurn && has_text,
+            None => matches!(stop, Stop::EndTurn | Stop::StopSequence) && has_text,
         };
         waits && reply.content.iter().all(is_kept)
     }
 
-    /// A notice for each way in which the CLI will alter the tools.
-    pub(crate) fn notices(&self) -> impl Iterator<Item = Notice> {
-        let rounded = self.tools.iter().filter(|tool| fidelity::is_rounded(&tool.input_schema));
-        let names: Vec<_> = rounded.map(|tool| &tool.name).collect();
-        let message = format!(
-            "Claude Code rounds whole numbers above 2^53 in the schemas of {names:?}; use strings."
-        );
-        let rounding = (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message));
-        self.notice().into_iter().chain(rounding)
+    /// A notice for each way in which the model does not get the tools as they were given.
+    pub(crate) fn notices(&self) -> &[Notice] {
+        &self.notices
     }
 
     /// A notice if the CLI will normalise the text of any tool.
+    #[deprecated(note = "the tools of an `Import` are sent exactly")]
     pub fn notice(&self) -> Option<Notice> {
-        let is_altered = |tool: &&Tool| {
-            is_normalised_away(&tool.description)
-                || is_normalised_away(&tool.input_schema.to_string())
-        };
-        let names: Vec<_> = self.tools.iter().filter(is_altered).map(|tool| &tool.name).collect();
+        let altered =
+            self.tools.iter().filter(|it| self.exact_list.is_none() && exact::is_normalised(it));
+        let names: Vec<_> = altered.map(|tool| &tool.name).collect();
         let message = format!(
             "Claude Code applies Unicode NFKC to the tools {names:?}, and drops invisible characters."
         );
@@ -171,49 +227,27 @@ impl Toolset {
     }
 }
 
-/// The start of a property's name at the root of `schema` that the CLI refuses.
-fn odd_property(schema: &Json) -> Option<String> {
-    let is_plain = |name: &&str| {
-        (1..=MAX_NAME_CHARS).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-    };
-    let mut names = schema.get("properties")?.fields().map(|(name, _)| name);
-    names.find(|name| !is_plain(name)).map(|name| name.chars().take(2 * MAX_NAME_CHARS).collect())
-}
-
-fn is_normalised_away(text: &str) -> bool {
-    let is_invisible = |c| {
-        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{e000}'..='\u{f8ff}' | '\u{feff}' | '\u{e0000}'..)
-    };
-    !text.is_ascii() && (!unicode_normalization::is_nfkc(text) || text.contains(is_invisible))
-}
-
-/// The results at the start of a user message in normal form, and the words after them.
-pub fn split_results(blocks: &[Block]) -> (&[Block], &[Block]) {
-    blocks.split_at(blocks.partition_point(|block| matches!(block, Block::ToolResult(_))))
-}
-
-/// The result of MCP's `tools/call`, for a result that [`survives_live`].
-pub fn call_result(result: &ToolResult) -> Json {
-    let texts = result.content.iter().filter_map(Block::as_text);
-    let content = texts.map(|text| Json::object([("type", "text".into()), ("text", text.into())]));
-    Json::object([("content", Json::array(content)), ("isError", json!(result.is_error).into())])
-}
-
-/// Whether a live CLI can be expected to pass this input on as it is. What it would alter has to
-/// be imported, since it leaves a transcript alone.
-///
-/// It also saves images and long results to disk, so they must not even be tried.
-pub fn survives_live(block: &Block) -> bool {
-    let Block::ToolResult(result) = block else { return !matches!(block, Block::Image(_)) };
-    let texts: Option<Vec<_>> = result.content.iter().map(Block::as_text).collect();
-    let Some(texts) = texts else { return false };
-    let length: usize = texts.iter().map(|text| text.encode_utf16().count()).sum();
-    match texts.as_slice() {
-        _ if length > MAX_RESULT_CHARS || result.content.iter().all(Block::is_blank) => false,
-        // Elsewhere the CLI would keep its text in a log in the user's cache folder.
-        [text] if result.is_error => cfg!(target_os = "linux") && text.trim() == *text,
-        _ => !result.is_error,
+/// Removes the fields that `model` would refuse.
+fn fit(tools: &mut [Tool], generation: Generation, model: &str) -> Vec<Notice> {
+    let rules = [
+        ("strict", generation.takes_output_format()),
+        ("defer_loading", generation.takes_deferred_tools()),
+    ];
+    let mut notices = Vec::new();
+    for (field, _) in rules.into_iter().filter(|(_, is_taken)| !is_taken) {
+        if tools.iter().any(|tool| tool.extra.get(field).is_some()) {
+            tools.iter_mut().for_each(|tool| *tool = tool.clone().with(field, Json::NULL));
+            notices.push(ignored(format!("`{field}` has no effect: {model} does not take it.")));
+        }
     }
+    notices
+}
+
+fn rounding(tools: &[Tool]) -> Option<Notice> {
+    let rounded = tools.iter().filter(|tool| fidelity::is_rounded(&tool.definition()));
+    let names: Vec<_> = rounded.map(|tool| &tool.name).collect();
+    let message = format!(
+        "Claude Code rounds whole numbers above 2^53 in the schemas of {names:?}; use strings."
+    );
+    (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message))
 }

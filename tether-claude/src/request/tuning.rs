@@ -1,12 +1,14 @@
-//! The thinking, effort and output cap that a model is sent.
+//! The thinking, effort, output cap and options that a model is sent.
 //!
 //! Left to itself the CLI makes every model think, and bends a budget or a cap without a word. So
 //! tether decides these fields as the API would read them, and has the CLI send them as they are.
 
-use serde_json::{Map, Value, json};
-use tether_core::{Effort, Notice, NoticeKind, Setup, ThinkingMode};
+use tether_core::{Effort, Error, Json, Notice, Options, Result, Setup, ThinkingMode};
 
-use crate::request::generation::Generation;
+use super::generation::Generation;
+use super::options::ignored;
+use super::sampling;
+use super::tools::Toolset;
 
 /// The API refuses a smaller budget.
 const MIN_BUDGET: u32 = 1024;
@@ -19,13 +21,17 @@ const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 pub(crate) struct Tuning {
     thinking: ThinkingMode,
     pub(crate) effort: Option<Effort>,
-    pub(crate) max_tokens: Option<u32>,
-    /// Fields that replace those of the CLI's request.
-    pub(crate) body: Map<String, Value>,
-    /// The beta that those fields need.
-    pub(crate) beta: Option<&'static str>,
-    /// What differs from the setup, but for the effort.
+    max_tokens: Option<u32>,
+    /// The `thinking` of the request. With `null` the CLI's flag decides.
+    thinking_field: Json,
+    options: Options,
+    /// The betas that the CLI has to be started with.
+    pub(crate) betas: Vec<String>,
+    /// How thinking and the output cap differ from the setup.
     pub(crate) notices: Vec<Notice>,
+    /// The options that are left out.
+    pub(crate) omissions: Vec<Notice>,
+    refusal: Option<String>,
 }
 
 impl Tuning {
@@ -35,55 +41,113 @@ impl Tuning {
             thinking: setup.thinking.unwrap_or(ThinkingMode::Off),
             effort: None,
             max_tokens: setup.max_tokens,
-            body: Map::new(),
-            beta: None,
+            thinking_field: Json::NULL,
+            options: setup.options.clone(),
+            betas: setup.needed_betas().into_iter().map(str::to_owned).collect(),
             notices: Vec::new(),
+            omissions: Vec::new(),
+            refusal: None,
         };
         if let Some(generation) = generation {
             this.fit_cap(generation, model);
             this.thinking = this.fit_thinking(setup.thinking, generation, model);
+            let omissions = sampling::fit(&mut this.options, generation, this.thinking, model);
+            this.omissions = omissions.into_iter().map(ignored).collect();
+            this.refusal = sampling::refusal(&this.options, generation, this.thinking, model);
         }
-        this.effort = this.fit_effort(setup.effort, model);
-
-        let mut thinking = match this.thinking {
-            // The CLI's flag gives `disabled`, or no field where the model is unknown to it.
-            ThinkingMode::Off => Value::Null,
-            ThinkingMode::Budget(tokens) => json!({ "type": "enabled", "budget_tokens": tokens }),
-            _ => json!({ "type": "adaptive" }),
-        };
-        if let Some(display) = setup.thinking_display.filter(|_| thinking.is_object()) {
-            thinking["display"] = json!(display);
+        this.effort = this.fit_effort(setup.effort, generation);
+        this.thinking_field = this.thinking_field(setup, generation);
+        if this.thinking_field.get("block_binding").is_some() {
+            this.betas.push(BINDING_BETA.into());
         }
-        if generation.is_some_and(Generation::binds_thinking) {
-            // Without this the service refuses the request, and the CLI then drops all thinking.
-            thinking["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
-            this.beta = Some(BINDING_BETA);
-        }
-        let fields = [("thinking", thinking), ("max_tokens", json!(this.max_tokens))];
-        let set = fields.into_iter().filter(|(_, value)| !value.is_null());
-        this.body = set.map(|(key, value)| (key.to_owned(), value)).collect();
         this
+    }
+
+    /// Fails if the model cannot answer the call.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), |refusal| Err(Error::invalid(refusal)))
+    }
+
+    /// The fields that replace those of the CLI's request, as far as they hold no text of the host's.
+    pub(crate) fn launch_body(&self) -> Json {
+        Json::NULL.with("thinking", self.thinking_field.clone()).with("max_tokens", self.max_tokens)
+    }
+
+    /// All fields that replace those of the CLI's request.
+    pub(crate) fn body(&self, tools: &Toolset) -> Json {
+        let body = self.options.onto(self.launch_body()).with("tools", tools.exact_list().cloned());
+        let body = body.with("tool_choice", tools.choice(&self.options["tool_choice"]));
+        if self.hides_temperature() && body.get("context_management").is_none() {
+            // The CLI's own is an edit of thinking, which the API refuses with thinking off.
+            let fields = body.fields().map(|(key, value)| (key, value.clone()));
+            return Json::object(fields.chain([("context_management", Json::NULL)]));
+        }
+        body
+    }
+
+    /// Whether a CLI that was started for `launched` can be told of this.
+    pub(crate) fn suits(&self, launched: &Self) -> bool {
+        self.thinking_flag() == launched.thinking_flag() && self.betas == launched.betas
     }
 
     /// Whether a CLI that was started with `other` sends the same.
     pub(crate) fn sends_as(&self, other: &Self) -> bool {
-        (self.thinking, self.effort, &self.body) == (other.thinking, other.effort, &other.body)
+        self.suits(other)
+            && (self.effort, self.launch_body(), &self.options)
+                == (other.effort, other.launch_body(), &other.options)
     }
 
     /// The flag that makes the rest of the CLI's request agree with the thinking.
     pub(crate) fn thinking_flag(&self) -> (&'static str, String) {
         match self.thinking {
-            ThinkingMode::Off => ("thinking", "disabled".into()),
-            ThinkingMode::Budget(tokens) => ("max-thinking-tokens", tokens.to_string()),
+            ThinkingMode::Off if !self.hides_temperature() => ("thinking", "disabled".into()),
+            // The body has the real budget.
+            ThinkingMode::Budget(_) => ("max-thinking-tokens", MIN_BUDGET.to_string()),
             _ => ("thinking", "adaptive".into()),
         }
     }
 
+    /// A CLI that knows that thinking is off sends a `temperature`, beside which the API takes no `top_p`.
+    fn hides_temperature(&self) -> bool {
+        self.thinking == ThinkingMode::Off
+            && !self.options["top_p"].is_null()
+            && self.options["temperature"].is_null()
+    }
+
+    fn thinking_field(&mut self, setup: &Setup, generation: Option<Generation>) -> Json {
+        let binding = self.options.remove("thinking.block_binding");
+        match self.thinking {
+            // The CLI's flag gives `disabled`, or no field where the model is unknown to it.
+            ThinkingMode::Off if !self.hides_temperature() => Json::NULL,
+            // These take no other field.
+            mode @ (ThinkingMode::Off | ThinkingMode::BetweenTools) => {
+                if mode == ThinkingMode::BetweenTools
+                    && (binding.is_some() || setup.thinking_display.is_some())
+                {
+                    self.tell(
+                        "Thinking between tools takes no `display` and no `block_binding`.".into(),
+                    );
+                }
+                mode.into()
+            }
+            mode => {
+                // Without this the service refuses the request, and the CLI then drops all thinking.
+                let dropping = Json::NULL.with("prefix_mismatch_behavior", "drop_block");
+                let dropping =
+                    generation.is_some_and(Generation::binds_thinking).then_some(dropping);
+                Json::from(mode)
+                    .with("display", setup.thinking_display.map(|display| display.as_str()))
+                    .with("block_binding", binding.or(dropping))
+            }
+        }
+    }
+
     /// The effort to ask of the CLI, for a call that wants `effort`.
-    pub(crate) fn fit_effort(&self, effort: Option<Effort>, model: &str) -> Option<Effort> {
-        let Some(generation) = Generation::of(model) else { return effort };
+    fn fit_effort(&self, effort: Option<Effort>, generation: Option<Generation>) -> Option<Effort> {
+        let Some(generation) = generation else { return effort };
         let highest = match self.thinking {
             ThinkingMode::Off => generation.highest_effort_without_thinking(),
+            ThinkingMode::BetweenTools => Effort::High,
             _ => Effort::Max,
         };
         effort.or(generation.default_effort()).map(|effort| effort.min(highest))
@@ -103,10 +167,17 @@ impl Tuning {
         generation: Generation,
         model: &str,
     ) -> ThinkingMode {
-        use ThinkingMode::{Adaptive, Budget, Off};
+        use ThinkingMode::{Adaptive, BetweenTools, Budget, Off};
         let room = self.max_tokens.unwrap_or(DEFAULT_CAP) - 1;
         let (fitted, change) = match wanted {
             None if generation.thinks_by_default() => return Adaptive,
+            Some(BetweenTools) if generation.thinks_between_tools() => return BetweenTools,
+            Some(BetweenTools) => (
+                if generation.always_thinks() { Adaptive } else { Off },
+                format!(
+                    "{model} cannot think only between tools, so it thinks as little as it can."
+                ),
+            ),
             Some(Off) if generation.always_thinks() => {
                 (Adaptive, format!("Thinking cannot be turned off on {model}."))
             }
@@ -137,6 +208,6 @@ impl Tuning {
     }
 
     fn tell(&mut self, message: String) {
-        self.notices.push(Notice::new(NoticeKind::OptionIgnored, message));
+        self.notices.push(ignored(message));
     }
 }

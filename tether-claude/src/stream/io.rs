@@ -5,20 +5,22 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use tether_core::backend::{History, Launch, Mark, Staged};
+use tether_core::backend::{Figures, History, Launch, Mark, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{
-    Allowance, Block, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Usage,
+    Allowance, Block, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Setup, Usage,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, watch};
 
-use super::machine::{self, Action, Fault, Input, Machine, Order};
+use super::machine::{self, Action, CallOptions, Fault, Input, Machine, Order};
 use super::wire::{Frame, Outgoing, RateLimit};
 use crate::child::Child;
 use crate::lines::{self, Line, Lines};
 use crate::owner::{self, Answer, Channels, Demand, Responder, protocol};
+use crate::request::generation::bare;
+use crate::request::tuning::Tuning;
 use crate::tools::{split_results, survives_live};
 use crate::{Bookkeeper, Claude, Cli, FLOOR, Failure, Import, Mode, Policy, fidelity, renewal};
 
@@ -62,14 +64,17 @@ impl<F: Fn(&Import) -> Result<Command>> Launching<F> {
         let (cli, launch) = (self.cli.clone(), self.launch.clone());
         let import = Import::write(&self.claude, self.backend, Mode::Print, cli, launch, model)?;
         let command = (self.command)(&import)?;
-        let books = Bookkeeper::new(import, Mode::Print)?;
+        let books = Bookkeeper::new(import);
         let (child, pipe, stdout) = Child::spawn(command)?;
         let (stdin, queue) = mpsc::channel(MAX_UNREAD_LINES);
         tokio::spawn(feed(pipe, queue));
         let setup = machine::Start {
             tools: books.tools().clone(),
-            system: self.launch.setup.system.clone(),
-            effort: books.import.tuning.effort,
+            system: books.import.launch.setup.system.clone(),
+            options: CallOptions {
+                effort: books.import.tuning.effort,
+                body: books.import.launch_body(),
+            },
             needs_rehearsal: books.import.needs_rehearsal,
             patience: owner::patience(&self.launch),
         };
@@ -233,14 +238,21 @@ impl Io<'_> {
 
     async fn stage(&mut self, history: Arc<History>, held: Mark) -> Order {
         let import = &self.books.import;
-        let Some(input) = live_input(import, &history, held).map(<[_]>::to_vec) else {
-            self.core.answer(Answer::Staged(Ok(Staged::Inexact))).await;
+        let tuning = Tuning::new(&self.setup(), &import.model);
+        let input = live_input(import, &history, held).filter(|_| tuning.suits(&import.tuning));
+        let (Ok(()), Some(input)) = (tuning.check(), input.map(<[_]>::to_vec)) else {
+            self.core.answer(Answer::Staged(tuning.check().map(|()| Staged::Inexact))).await;
             return Order::Retire;
         };
-        let effort = import.tuning.fit_effort(self.core.effort(), &import.model);
+        let options = CallOptions { effort: tuning.effort, body: import.body_for(&tuning) };
         self.books.tracker.stage(&history);
         self.staged = Some(history);
-        Order::Stage { input, effort }
+        Order::Stage { input, options }
+    }
+
+    /// The setup of the call that is staged.
+    fn setup(&self) -> Arc<Setup> {
+        self.core.setup().unwrap_or_else(|| self.books.import.launch.setup.clone())
     }
 
     /// Returns what the machine has to hear of it.
@@ -287,10 +299,12 @@ impl Io<'_> {
                 self.core.answer(answer).await;
             }
             Action::Answer(answer) => {
-                if matches!(answer, Answer::Ended(_))
-                    && self.books.tracker.has_just_stripped_thinking()
-                {
-                    self.notify([resent("the thinking of earlier replies")]);
+                if matches!(answer, Answer::Ended(_)) {
+                    if self.books.tracker.has_just_stripped_thinking() {
+                        self.notify([resent("the thinking of earlier replies")]);
+                    }
+                    let window = self.books.import.context_window();
+                    self.core.figures(Figures::new(Some(window), self.machine.cost_usd()));
                 }
                 self.core.answer(answer).await;
             }
@@ -321,9 +335,7 @@ impl Io<'_> {
     async fn started(&mut self) -> Option<Order> {
         let import = &mut self.books.import;
         let model = self.machine.settings().and_then(|settings| settings.applied.model.as_deref());
-        // Without a suffix such as `[1m]`.
-        let is_right =
-            model.and_then(|model| model.split('[').next()).is_none_or(|it| import.confirm(it));
+        let is_right = model.is_none_or(|model| import.confirm(bare(model)));
         if self.start == Start::First && !is_right {
             self.start = Start::ToRepeat;
         }
@@ -376,7 +388,7 @@ impl Io<'_> {
         self.has_pending_notes.send_replace(true);
         self.has_pending_report.send_replace(true);
         self.reason = None;
-        let notices = self.books.request(&history, self.core.effort(), level.as_deref());
+        let notices = self.books.request(&history, &self.setup(), level.as_deref());
         self.notify(notices);
     }
 

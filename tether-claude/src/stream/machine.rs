@@ -12,7 +12,7 @@ use tether_core::{Block, Effort, Error, Event, Json, Message, Result, Role};
 
 use super::wire::{
     Control, FlagSettings, Frame, Greeting, Host, McpResponse, Outgoing, PlanUsage, Response,
-    Settings, TurnResult,
+    Settings, TurnResult, Variable,
 };
 use crate::mcp::Server;
 use crate::owner::{Answer, Owed, gone};
@@ -43,7 +43,7 @@ const INITIALIZE: u64 = 1;
 ///               ^ |
 ///               | | Stage: each of these three steps runs only if it is needed
 ///               | v
-///               | HandingOver --> SettingEffort --> Rehearsing ---------.
+///               | HandingOver --> Tuning --> Rehearsing ---------.
 ///               |                                       |               | a reply begins
 ///               |                                       v               v
 ///               |                                     Staged         Overrun
@@ -83,9 +83,11 @@ pub(super) struct Machine {
     /// Whether a request may have been billed, and the CLI has not said how the account stands since.
     is_unreported: bool,
     greeting: Option<Greeting>,
-    /// The effort that the CLI was last told, and what it has made of its settings.
-    effort: Option<Effort>,
+    /// What the CLI was last told, and what it has made of its settings.
+    options: CallOptions,
     settings: Option<Settings>,
+    /// What the CLI last said that all its requests have cost.
+    spent_usd: f64,
     call: Call,
     actions: Vec<Action>,
 }
@@ -100,8 +102,8 @@ enum State {
     HandingOver {
         echoed: usize,
     },
-    /// Waits for the settings under this id.
-    SettingEffort {
+    /// Has sent the call's options, and waits for the answer with this id.
+    Tuning {
         id: u64,
     },
     Rehearsing,
@@ -158,7 +160,10 @@ enum Turn {
 struct Call {
     results: Vec<Block>,
     words: Vec<Block>,
-    effort: Option<Effort>,
+    options: CallOptions,
+    /// The id of the question for the cost.
+    costing: Option<u64>,
+    cost_usd: Option<f64>,
     /// The first event of a reply that has begun before its order.
     early_event: Option<Json>,
     reply: Assembler,
@@ -171,11 +176,19 @@ struct Call {
     is_tainted: bool,
 }
 
+/// What a live CLI can be told for each call.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct CallOptions {
+    pub(super) effort: Option<Effort>,
+    /// The fields that replace those of its request, as JSON.
+    pub(super) body: String,
+}
+
 /// How a process was started.
 pub(super) struct Start {
     pub(super) tools: Toolset,
     pub(super) system: Arc<str>,
-    pub(super) effort: Option<Effort>,
+    pub(super) options: CallOptions,
     /// If so, it has started with the brake on.
     pub(super) needs_rehearsal: bool,
     /// How long the CLI may be silent.
@@ -199,7 +212,7 @@ pub(super) enum Order {
     /// Gives the CLI these blocks of a user message, and makes no request.
     Stage {
         input: Vec<Block>,
-        effort: Option<Effort>,
+        options: CallOptions,
     },
     Request,
     Retire,
@@ -244,7 +257,7 @@ impl From<Error> for Fault {
 impl Machine {
     /// The machine of a process that has just been spawned, and what to send it.
     pub(super) fn start(start: Start, now: Instant) -> (Self, Vec<Action>) {
-        let Start { tools, system, effort, needs_rehearsal, patience } = start;
+        let Start { tools, system, options, needs_rehearsal, patience } = start;
         let mut this = Self {
             state: State::Starting,
             since: now,
@@ -257,8 +270,9 @@ impl Machine {
             needs_rehearsal,
             is_unreported: false,
             greeting: None,
-            effort,
+            options,
             settings: None,
+            spent_usd: 0.0,
             call: Call::default(),
             actions: Vec::new(),
         };
@@ -349,17 +363,22 @@ impl Machine {
         &self.call.reply
     }
 
+    /// What the last reply has cost at list prices.
+    pub(super) fn cost_usd(&self) -> Option<f64> {
+        self.call.cost_usd
+    }
+
     fn on_order(&mut self, order: Order) -> Result<(), Fault> {
         match (self.state, order) {
             (State::Idle, Order::Survey) if self.brake == Brake::On => {
                 self.begin_turn(Vec::new(), State::Surveying);
             }
-            (State::Idle, Order::Stage { input, effort }) => {
+            (State::Idle, Order::Stage { input, options }) => {
                 let (results, words) = split_results(&input);
                 self.call = Call {
                     results: results.to_vec(),
                     words: words.to_vec(),
-                    effort,
+                    options,
                     ..Call::default()
                 };
                 self.hand_over();
@@ -380,7 +399,7 @@ impl Machine {
 
     fn hand_over(&mut self) {
         if self.call.results.is_empty() {
-            return self.set_effort();
+            return self.tune();
         }
         for block in self.call.results.clone() {
             if let Block::ToolResult(result) = block {
@@ -391,13 +410,23 @@ impl Machine {
         self.state = State::HandingOver { echoed: 0 };
     }
 
-    fn set_effort(&mut self) {
-        if self.effort == self.call.effort {
-            return self.rehearse();
+    fn tune(&mut self) {
+        let (wanted, mut last) = (take(&mut self.call.options), None);
+        if wanted.body != self.options.body {
+            let settings = FlagSettings::Env(Variable::Body(wanted.body.clone()));
+            last = Some(self.ask(Control::ApplyFlagSettings { settings }));
         }
-        self.effort = self.call.effort;
-        self.ask(Control::ApplyFlagSettings { settings: FlagSettings::EffortLevel(self.effort) });
-        self.state = State::SettingEffort { id: self.ask(Control::GetSettings) };
+        if wanted.effort != self.options.effort {
+            self.ask(Control::ApplyFlagSettings {
+                settings: FlagSettings::EffortLevel(wanted.effort),
+            });
+            last = Some(self.ask(Control::GetSettings));
+        }
+        self.options = wanted;
+        match last {
+            Some(id) => self.state = State::Tuning { id },
+            None => self.rehearse(),
+        }
     }
 
     fn rehearse(&mut self) {
@@ -421,7 +450,9 @@ impl Machine {
     /// Returns the id of the answer that confirms it.
     fn set_brake(&mut self, on: bool) -> u64 {
         let brake = if on && self.brake != Brake::Broken { BRAKE_ON } else { BRAKE_OFF };
-        let id = self.ask(Control::ApplyFlagSettings { settings: FlagSettings::Env { brake } });
+        let id = self.ask(Control::ApplyFlagSettings {
+            settings: FlagSettings::Env(Variable::Brake(brake)),
+        });
         match (self.brake, on) {
             (Brake::Broken, _) | (Brake::On, true) => {}
             (_, true) => self.brake = Brake::Engaging(id),

@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
 
+use crate::request::generation::bare;
+
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -39,6 +41,8 @@ pub(crate) enum Control {
         host: Option<Host>,
     },
     GetSettings,
+    /// Asks what the requests so far have cost. Unlike [`Self::GetUsage`], this asks no service.
+    GetSessionCost,
     /// Asks the service how much of the plan is used.
     GetUsage {
         #[serde(rename = "skip_behaviors")]
@@ -70,10 +74,16 @@ pub(crate) struct Host {
 pub(crate) enum FlagSettings {
     /// `None` goes back to the model's default.
     EffortLevel(Option<Effort>),
-    Env {
-        #[serde(rename = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE")]
-        brake: &'static str,
-    },
+    Env(Variable),
+}
+
+/// A variable keeps its value until it is set again.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) enum Variable {
+    #[serde(rename = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE")]
+    Brake(&'static str),
+    #[serde(rename = "CLAUDE_CODE_EXTRA_BODY")]
+    Body(String),
 }
 
 /// The answer to a control request, in either direction.
@@ -240,6 +250,20 @@ impl RateLimit {
     }
 }
 
+/// The answer to [`Control::GetSessionCost`]: a table for people, which opens with the sum.
+#[derive(Debug, Deserialize)]
+pub(crate) struct SessionCost {
+    text: String,
+}
+
+impl SessionCost {
+    /// It is rounded to a hundredth of a cent, and above half a dollar to a cent.
+    pub(crate) fn usd(&self) -> Option<f64> {
+        let (_, sum) = self.text.lines().next()?.split_once('$')?;
+        sum.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.parse().ok()
+    }
+}
+
 /// The answer to [`Control::GetUsage`]. Without a subscription it has no limits.
 #[derive(Debug, Deserialize)]
 pub(crate) struct PlanUsage {
@@ -332,9 +356,7 @@ impl Greeting {
     /// Whether a model, by id or alias, runs only on usage credits. The CLI says that only in words,
     /// and for Fable on Pro it names only the plan.
     pub(crate) fn needs_credits(&self, model: &str) -> bool {
-        let is_it = |name: &Lenient<String>| {
-            name.as_deref().and_then(|it| it.split('[').next()) == Some(model)
-        };
+        let is_it = |name: &Lenient<String>| name.as_deref().map(bare) == Some(model);
         let listed = self.models.iter().filter(|it| is_it(&it.value) || is_it(&it.resolved_model));
         let mut descriptions = listed.filter_map(|it| it.description.as_deref());
         let plan = self.account.as_ref().and_then(|login| login.subscription_type.as_deref());

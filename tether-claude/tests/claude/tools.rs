@@ -55,13 +55,3 @@ fn a_prefixed_alias_still_fits_the_api() {
         assert!(offered.len() <= 64 && offered.ends_with(&name) == (length == 53), "{offered}");
     }
 }
-
-#[test]
-fn a_dropped_tool_is_blamed_on_a_name_only_if_one_is_odd() {
-    let fault = |properties| {
-        let tool = Tool::new("t", "", json!({ "type": "object", "properties": properties }));
-        Toolset::new(&[tool], Mode::Print).unwrap().check_taken(&[]).unwrap_err().to_string()
-    };
-    assert!(fault(json!({ "a b": {} })).contains(r#"the property "a b""#));
-    assert!(fault(json!({ "a": { "type": "text" } })).contains("valid JSON Schema"));
-}

@@ -1,5 +1,6 @@
 //! One host call, from its request to its verdict, across the accounts that it may use.
 
+mod adjust;
 mod attempt;
 mod parking;
 mod probe;
@@ -36,6 +37,8 @@ pub(crate) struct Call<'a> {
     conversation: Option<Arc<str>>,
     account: Option<Arc<str>>,
     pub(crate) one_off: bool,
+    /// What the host has to know of its request.
+    pub(crate) notices: Vec<Notice>,
     started: Instant,
 }
 
@@ -44,13 +47,15 @@ pub(crate) struct Outlet {
     events: mpsc::Sender<Event>,
     pub(crate) cancel: CancellationToken,
     notices: Vec<Notice>,
+    /// Whether any event of a reply has been sent.
+    has_output: bool,
     /// The call's place among those that run.
     permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Outlet {
     pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
-        Self { events, cancel, notices: Vec::new(), permit: None }
+        Self { events, cancel, notices: Vec::new(), has_output: false, permit: None }
     }
 
     /// Waits while the host is behind, unless it has cancelled.
@@ -61,6 +66,8 @@ impl Outlet {
             }
             tracing::info!(kind = %notice.kind, "{notice}");
             self.notices.push(notice.clone());
+        } else {
+            self.has_output = true;
         }
         let Err(TrySendError::Full(event)) = self.events.try_send(event) else { return };
         let mut sent = pin!(self.cancel.run_until_cancelled(self.events.send(event)));
@@ -68,6 +75,16 @@ impl Outlet {
             self.permit = None;
             sent.await;
         }
+    }
+
+    pub(crate) fn has_output(&self) -> bool {
+        self.has_output
+    }
+
+    /// Waits, and lets another call run meanwhile.
+    pub(crate) async fn pause(&mut self, time: Duration) -> Result<()> {
+        self.permit = None;
+        self.cancel.run_until_cancelled(tokio::time::sleep(time)).await.ok_or_else(cancelled)
     }
 
     pub(crate) async fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
@@ -95,10 +112,12 @@ pub(crate) async fn unless_cancelled<T>(
 impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, request: Request) -> Result<Self> {
         let started = Instant::now();
-        let Request { setup, messages, conversation, account, one_off, notices: _ } = request;
+        let Request { mut setup, messages, conversation, account, one_off, mut notices } = request;
         setup.check()?;
-        let (setup, history) = (Arc::new(setup), Arc::new(History::new(messages)?));
-        Ok(Self { engine, setup, history, conversation, account, one_off, started })
+        let history = Arc::new(History::new(messages)?);
+        notices.extend(adjust::adjust(&mut setup, &history, &engine.launcher)?);
+        let setup = Arc::new(setup);
+        Ok(Self { engine, setup, history, conversation, account, one_off, notices, started })
     }
 
     /// Makes the call. It also gives what the reply has left in the prompt cache, if that is worth

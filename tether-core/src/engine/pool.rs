@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::worker::Worker;
 use crate::plan::{CacheState, Plan, Signature, Slot, State, Wanted, plan};
+use crate::support::timer::Timer;
 use crate::{Cause, ProcessId, lock};
 
 /// How many retired processes are remembered, to name the cause of a later import.
@@ -30,7 +30,7 @@ struct Entries {
 
 struct Parked {
     worker: Worker,
-    expiry: Option<AbortOnDropHandle<()>>,
+    expiry: Option<Timer>,
 }
 
 impl Pool {
@@ -88,12 +88,9 @@ impl Pool {
         self.change(|entries| entries.closed = true);
     }
 
-    fn tidy_at(self: &Arc<Self>, at: Instant) -> AbortOnDropHandle<()> {
+    fn tidy_at(self: &Arc<Self>, at: Instant) -> Timer {
         let pool = Arc::downgrade(self);
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep_until(at).await;
-            pool.upgrade().inspect(|pool| pool.change(|_| ()));
-        }))
+        Timer::start(at, move || _ = pool.upgrade().inspect(|pool| pool.change(|_| ())))
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {

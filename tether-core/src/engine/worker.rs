@@ -41,6 +41,8 @@ pub(crate) struct Worker {
     pub(crate) id: ProcessId,
     /// The end of the history that the process holds.
     pub(crate) holds: Mark,
+    /// What it was launched with.
+    pub(crate) setup: Arc<Setup>,
     stage: Stage,
     cause_of_retirement: Option<Cause>,
     observers: Observers,
@@ -59,8 +61,8 @@ impl Launcher {
     pub(crate) async fn recipe(&self, setup: Arc<Setup>, account: Account) -> Result<Recipe> {
         let identity = self.backend.identity(&account).await?;
         let mut signature = Signature::new(&setup, &account, &identity);
-        if self.backend.capabilities().effort {
-            signature.ignore(Cause::EffortChanged);
+        if self.backend.capabilities().options {
+            signature.ignore_options();
         }
         Ok(Recipe { setup, account, identity, signature })
     }
@@ -113,7 +115,17 @@ impl Launcher {
         let stage =
             Stage::Launching(AbortOnDropHandle::new(self.tasks.spawn(launching.instrument(span))));
         let observers = self.observers.clone();
-        (Worker { id, holds, stage, cause_of_retirement: None, observers }, failure)
+        (
+            Worker {
+                id,
+                holds,
+                setup: recipe.setup.clone(),
+                stage,
+                cause_of_retirement: None,
+                observers,
+            },
+            failure,
+        )
     }
 }
 

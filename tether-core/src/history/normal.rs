@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::backend::Digest;
 use crate::limits::MAX_JSON_DEPTH;
-use crate::{Block, Error, Message, Notice, NoticeKind, Result, Role, ToolCall, ToolResult};
+use crate::{
+    Block, Effort, Error, Message, Notice, NoticeKind, Result, Role, ToolCall, ToolResult,
+};
 
 /// A change without which the Messages API would refuse the history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +17,8 @@ pub(crate) enum Repair {
     LoneThinking,
     BlankText,
     EmptyError,
+    MovedSystem,
+    Paused,
 }
 
 impl Repair {
@@ -25,6 +29,11 @@ impl Repair {
             Self::LoneThinking => "A reply that held only thinking was left out of the history.",
             Self::BlankText => "Text blocks of only white space were left out of the history.",
             Self::EmptyError => "An error result with no text was sent as \"(no output)\".",
+            Self::MovedSystem => "A system message was moved behind the next user message.",
+            Self::Paused => {
+                "Claude Code cannot resume a paused reply as it is. Any open call of a server tool was \
+                 left out, and the model was sent \"Continue.\""
+            }
         };
         Notice::new(NoticeKind::InputAdjusted, message)
     }
@@ -35,6 +44,12 @@ impl Repair {
 #[derive(Debug, Default)]
 pub(crate) struct Normalizer {
     pub(crate) messages: Vec<Message>,
+    /// The content of the system messages, under the index of the user message that they follow.
+    pub(crate) system: BTreeMap<usize, Vec<Block>>,
+    /// The last effort that a system message sets.
+    pub(crate) effort: Option<Effort>,
+    /// The content of the system messages that wait for a user message to follow.
+    unplaced: Vec<Block>,
     /// Each repair that was made, with the index in `messages` of its last use.
     pub(crate) repairs: BTreeMap<Repair, usize>,
     used_ids: HashSet<Arc<str>>,
@@ -50,25 +65,72 @@ impl Normalizer {
         let mut this = Self { messages: Vec::with_capacity(messages.len()), ..Self::default() };
         let mut messages = messages.into_iter().enumerate().peekable();
         while let Some((index, mut turn)) = messages.next() {
-            while let Some((_, more)) = messages.next_if(|(_, next)| next.role == turn.role) {
-                turn.content.extend(more.content);
+            let at = |fault| Error::invalid(format!("message {index}: {fault}"));
+            if turn.role == Role::System {
+                this.set_aside(turn, None);
+                continue;
             }
-            this.push(turn).map_err(|fault| Error::invalid(format!("message {index}: {fault}")))?;
+            let joins = |turn: &Message, next: &Message| {
+                next.role == Role::System || (next.role == turn.role && !is_resumed(turn, next))
+            };
+            while let Some((_, more)) = messages.next_if(|(_, next)| joins(&turn, next)) {
+                if more.role == Role::System {
+                    this.set_aside(more, Some(turn.role));
+                } else {
+                    this.join(&mut turn, more);
+                }
+            }
+            let is_paused = match messages.peek() {
+                Some((_, next)) => next.role == turn.role,
+                None => ends_in_server_tool(&turn),
+            };
+            if is_paused { this.resume(turn) } else { this.push(turn) }.map_err(at)?;
         }
         Ok(this)
     }
 
+    /// Takes a system message that follows a message of `role`.
+    fn set_aside(&mut self, mut message: Message, role: Option<Role>) {
+        self.effort = message.effort.or(self.effort);
+        message.content.retain(|block| self.keeps(block));
+        if role != Some(Role::User) && !message.content.is_empty() {
+            self.repairs
+                .insert(Repair::MovedSystem, self.messages.len() + usize::from(role.is_some()));
+        }
+        self.unplaced.extend(message.content);
+    }
+
+    fn join(&mut self, turn: &mut Message, more: Message) {
+        if !self.unplaced.is_empty() {
+            self.repair(Repair::MovedSystem);
+        }
+        turn.content.extend(more.content);
+    }
+
+    /// The API resumes a history that ends in a paused reply. Claude Code only answers a user.
+    fn resume(&mut self, mut reply: Message) -> Result<(), String> {
+        while reply.content.pop_if(|block| block.server_call_id().is_some()).is_some() {}
+        self.push(reply)?;
+        self.repair(Repair::Paused);
+        self.push(Message::user("Continue."))
+    }
+
     fn push(&mut self, mut turn: Message) -> Result<(), String> {
-        turn.content.iter().try_for_each(check_depth)?;
+        turn.content.iter().chain(&self.unplaced).try_for_each(check_depth)?;
         turn.content.retain(|block| self.keeps(block));
         match turn.role {
-            Role::User => self.pair_results(&mut turn.content)?,
             Role::Assistant => self.open_calls(&mut turn.content)?,
+            _ => self.pair_results(&mut turn.content)?,
         }
         match self.messages.last_mut() {
             _ if turn.content.is_empty() => {}
             Some(last) if last.role == turn.role => last.content.extend(turn.content),
             _ => self.messages.push(turn),
+        }
+        if !self.unplaced.is_empty()
+            && self.messages.last().is_some_and(|last| last.role == Role::User)
+        {
+            self.system.entry(self.messages.len() - 1).or_default().append(&mut self.unplaced);
         }
         Ok(())
     }
@@ -169,6 +231,25 @@ impl Normalizer {
     fn repair(&mut self, repair: Repair) {
         self.repairs.insert(repair, self.messages.len());
     }
+}
+
+fn ends_in_server_tool(turn: &Message) -> bool {
+    let id = turn.content.last().and_then(|last| last.server_call_id().or(last.server_result_id()));
+    turn.role == Role::Assistant && id.is_some() && turn.calls().next().is_none()
+}
+
+/// Whether `next` is what the model wrote once `turn` had been [resumed](Normalizer::resume). On the
+/// API it would open with the result of the call at which `turn` was paused.
+fn is_resumed(turn: &Message, next: &Message) -> bool {
+    let is_open = turn.content.last().and_then(Block::server_call_id).is_some();
+    let goes_on = |block: &Block| {
+        let id = block.server_result_id();
+        id.is_some() && turn.content.iter().any(|call| call.server_call_id() == id)
+    };
+    is_open
+        && ends_in_server_tool(turn)
+        && !next.content.iter().any(goes_on)
+        && !next.content.iter().all(|block| block.server_call_id().is_some())
 }
 
 fn is_valid_id(id: &str) -> bool {

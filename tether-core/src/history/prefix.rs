@@ -61,7 +61,11 @@ impl PrefixHasher {
 
     /// Adds a block. Message boundaries are not hashed: a change of role implies them.
     pub(crate) fn block(&mut self, role: Role, block: &Block) {
-        self.raw(if role == Role::User { b"U" } else { b"A" });
+        self.raw(match role {
+            Role::User => b"U",
+            Role::Assistant => b"A",
+            Role::System => b"S",
+        });
         self.content(block);
     }
 

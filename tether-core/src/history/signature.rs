@@ -2,7 +2,7 @@
 
 use crate::backend::Identity;
 use crate::history::prefix::{Digest, PrefixHasher};
-use crate::{Account, Cause, Setup, Tool};
+use crate::{Account, Cause, Json, Setup, Tool};
 
 /// A digest for each input of a launch, beside the cause that its change gives an import.
 ///
@@ -18,30 +18,47 @@ use crate::{Account, Cause, Setup, Tool};
 /// assert_eq!(before.difference(&after), Some(Cause::SystemChanged));
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Signature([(Cause, Digest); 8]);
+pub struct Signature([(Cause, Digest); 10]);
 
 impl Signature {
     /// The inputs are destructured, so that a new field cannot be forgotten here.
     pub fn new(setup: &Setup, account: &Account, identity: &Identity) -> Self {
-        let Setup { model, system, tools, thinking, thinking_display, effort, max_tokens } = setup;
+        let Setup {
+            model,
+            system,
+            tools,
+            thinking,
+            thinking_display,
+            effort,
+            max_tokens,
+            options,
+            betas: _,
+            working_dir,
+        } = setup;
         let Account { name, profile } = account;
         let Identity { backend, version, configuration } = identity;
         let text = |text: &str| Digest::of([text.as_bytes()]);
         Self([
             (Cause::AccountChanged, text(&format!("{name:?} {profile:?}"))),
-            (Cause::BackendChanged, text(&format!("{backend:?} {version:?} {configuration}"))),
+            (
+                Cause::BackendChanged,
+                text(&format!("{backend:?} {version:?} {configuration} {working_dir:?}")),
+            ),
             (Cause::ModelChanged, text(model)),
             (Cause::ToolsChanged, digest_of(tools)),
             (Cause::SystemChanged, text(system)),
             (Cause::ThinkingChanged, text(&format!("{thinking:?} {thinking_display:?}"))),
             (Cause::EffortChanged, text(&format!("{effort:?}"))),
             (Cause::MaxTokensChanged, text(&format!("{max_tokens:?}"))),
+            (Cause::OptionsChanged, text(&options.onto(Json::NULL).to_string())),
+            (Cause::BetasChanged, Digest::of(setup.needed_betas().into_iter().map(str::as_bytes))),
         ])
     }
 
-    /// Leaves out the input whose change is `cause`, since a live process can be told of it.
-    pub(crate) fn ignore(&mut self, cause: Cause) {
-        for (_, digest) in self.0.iter_mut().filter(|(input, _)| *input == cause) {
+    /// Leaves out the inputs that a live process can be told for each call.
+    pub(crate) fn ignore_options(&mut self) {
+        let told = [Cause::EffortChanged, Cause::MaxTokensChanged, Cause::OptionsChanged];
+        for (_, digest) in self.0.iter_mut().filter(|(input, _)| told.contains(input)) {
             *digest = Digest::of([]);
         }
     }
@@ -57,10 +74,11 @@ fn digest_of(tools: &[Tool]) -> Digest {
     let mut sorted: Vec<_> = tools.iter().collect();
     sorted.sort_by_key(|tool| &tool.name);
     let mut hasher = PrefixHasher::default();
-    for Tool { name, description, input_schema } in sorted {
+    for Tool { name, description, input_schema, extra } in sorted {
         hasher.bytes(name.as_bytes());
         hasher.bytes(description.as_bytes());
         hasher.json(input_schema);
+        hasher.json(extra);
     }
     hasher.digest()
 }

@@ -29,6 +29,8 @@ pub struct Assembler {
     drafts: Vec<Draft>,
     stop: Option<Stop>,
     stop_details: Json,
+    stop_sequence: Option<Arc<str>>,
+    extra: Json,
     usage: Usage,
     bytes: usize,
     complete: bool,
@@ -48,9 +50,9 @@ impl Assembler {
         self.bytes += EVENT_OVERHEAD;
         match event {
             Event::Notice(_) => {}
-            Event::MessageStart { id, model, usage } if self.head.is_none() => {
+            Event::MessageStart { id, model, usage, extra } if self.head.is_none() => {
                 self.head = Some((id.clone(), model.clone()));
-                self.usage = *usage;
+                (self.usage, self.extra) = (*usage, extra.clone());
             }
             _ if self.head.is_none() || self.complete => return Err(out_of_order()),
             Event::BlockStart { index, block } if *index == self.drafts.len() => {
@@ -62,7 +64,9 @@ impl Assembler {
                 self.bytes += self.drafts.get_mut(*index).ok_or_else(out_of_order)?.push(delta);
             }
             Event::BlockStop { .. } => {}
-            Event::MessageDelta { stop, details, usage } => {
+            Event::MessageDelta { stop, details, sequence, extra, usage } => {
+                self.stop_sequence = sequence.clone().or(self.stop_sequence.take());
+                self.extra = self.extra.merged(extra);
                 if !details.is_null() {
                     self.stop_details = details.clone();
                 }
@@ -92,6 +96,16 @@ impl Assembler {
     /// What the service has said about why the model stopped, or `null`.
     pub fn stop_details(&self) -> &Json {
         &self.stop_details
+    }
+
+    /// The stop sequence that has ended the reply.
+    pub fn stop_sequence(&self) -> Option<&Arc<str>> {
+        self.stop_sequence.as_ref()
+    }
+
+    /// The message's other fields, such as `container`, or `null`.
+    pub fn extra(&self) -> &Json {
+        &self.extra
     }
 
     /// The tokens so far.
@@ -147,6 +161,10 @@ impl Draft {
             Delta::Signature(text) => (&mut self.signature, text),
             Delta::Other(json) => {
                 self.citations.extend(json.get("citation").cloned());
+                // As for a compaction, which comes whole.
+                if let Block::Other(whole) = &mut self.start {
+                    *whole = whole.merged(&json.without(&["type"]));
+                }
                 return json.to_string().len();
             }
         };
@@ -162,7 +180,7 @@ impl Draft {
                 block.text = joined(&block.text, &self.body);
                 if !self.citations.is_empty() {
                     block.extra =
-                        with(&block.extra, "citations", Json::array(self.citations.clone()));
+                        block.extra.with("citations", Json::array(self.citations.clone()));
                 }
             }
             Block::Thinking(block) => {
@@ -171,7 +189,7 @@ impl Draft {
             }
             _ if self.body.is_empty() => {}
             Block::ToolCall(call) => call.input = arguments(&self.body),
-            Block::Other(whole) => *whole = with(whole, "input", arguments(&self.body)),
+            Block::Other(whole) => *whole = whole.with("input", arguments(&self.body)),
             _ => {}
         }
         block
@@ -182,11 +200,6 @@ fn arguments(text: &str) -> Json {
     let parsed = text.parse::<Json>().ok();
     let usable = parsed.filter(|json| json.is_object() && !json.is_deeper_than(MAX_JSON_DEPTH));
     usable.unwrap_or_else(|| Json::object([(ToolCall::INVALID_JSON, text.into())]))
-}
-
-fn with(object: &Json, key: &str, value: Json) -> Json {
-    let others = object.fields().filter(|(name, _)| *name != key);
-    Json::object(others.map(|(name, value)| (name, value.clone())).chain([(key, value)]))
 }
 
 fn out_of_order() -> Error {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Json;
+use crate::{Effort, IntoText, Json, Result, Tool};
 
-/// Who wrote a message. The system prompt is a part of the [`Request`](crate::Request).
+/// Who wrote a message.
 ///
 /// ```
 /// use tether_core::{Message, Role};
@@ -23,6 +23,9 @@ pub enum Role {
     User,
     /// The model.
     Assistant,
+    /// The host, with instructions from here on. The first prompt is a part of the
+    /// [`Request`](crate::Request).
+    System,
 }
 
 /// One message of a history. It (de)serialises as in the Messages API.
@@ -42,12 +45,16 @@ pub struct Message {
     pub role: Role,
     /// What it holds.
     pub content: Vec<Block>,
+    /// In a system message, the effort from here on.
+    #[serde(rename = "output_config", serialize_with = "wire::effort")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
 }
 
 impl Message {
     /// A message of any blocks.
     pub fn new(role: Role, content: impl IntoIterator<Item = impl Into<Block>>) -> Self {
-        Self { role, content: content.into_iter().map(Into::into).collect() }
+        Self { role, content: content.into_iter().map(Into::into).collect(), effort: None }
     }
 
     /// A user message of one block, usually text.
@@ -58,6 +65,17 @@ impl Message {
     /// An assistant message of one block, usually text.
     pub fn assistant(content: impl Into<Block>) -> Self {
         Self::new(Role::Assistant, [content])
+    }
+
+    /// Instructions or a [change of tools](Block::tool_addition) from here on. Unlike a new prompt or
+    /// tool list, this keeps the prompt cache. It belongs after a user message.
+    pub fn system(content: impl Into<Block>) -> Self {
+        Self::new(Role::System, [content])
+    }
+
+    /// A system message that sets the effort from here on.
+    pub fn effort(effort: Effort) -> Self {
+        Self { role: Role::System, content: Vec::new(), effort: Some(effort) }
     }
 
     /// The user message that answers a reply's calls, in any order.
@@ -120,23 +138,35 @@ pub enum Block {
 
 impl Block {
     /// A text block.
-    pub fn text(text: impl Into<Arc<str>>) -> Self {
-        Self::Text(Text { text: text.into(), extra: Json::default() })
+    pub fn text<T>(text: impl IntoText<T>) -> Self {
+        Self::Text(Text { text: text.into_text(), extra: Json::default() })
     }
 
     /// An image from its media type, such as `image/png`, and its bytes in base64.
-    pub fn image(media_type: &str, base64: impl Into<Arc<str>>) -> Self {
-        Self::Image(Media::base64(media_type, base64.into()))
+    pub fn image<T>(media_type: &str, base64: impl IntoText<T>) -> Self {
+        Self::Image(Media::base64(media_type, base64.into_text()))
     }
 
     /// A PDF document from its bytes in base64.
-    pub fn pdf(base64: impl Into<Arc<str>>) -> Self {
-        Self::Document(Media::base64("application/pdf", base64.into()))
+    pub fn pdf<T>(base64: impl IntoText<T>) -> Self {
+        Self::Document(Media::base64("application/pdf", base64.into_text()))
     }
 
     /// Reasoning, with the signature that the service gave it.
-    pub fn thinking(text: impl Into<Arc<str>>, signature: impl Into<Arc<str>>) -> Self {
-        Self::Thinking(Thinking { text: text.into(), signature: signature.into() })
+    pub fn thinking<T, S>(text: impl IntoText<T>, signature: impl IntoText<S>) -> Self {
+        Self::Thinking(Thinking { text: text.into_text(), signature: signature.into_text() })
+    }
+
+    /// For a [system message](Message::system): offers `tool` from here on.
+    pub fn tool_addition(tool: &Tool) -> Self {
+        let tool = [("type", "tool_definition".into()), ("definition", tool.definition())];
+        Self::Other(Json::object([("type", "tool_addition".into()), ("tool", Json::object(tool))]))
+    }
+
+    /// For a [system message](Message::system): withdraws the tool `name` from here on.
+    pub fn tool_removal(name: &str) -> Self {
+        let tool = [("type", "tool_reference".into()), ("name", name.into())];
+        Self::Other(Json::object([("type", "tool_removal".into()), ("tool", Json::object(tool))]))
     }
 
     /// The text of a text block.
@@ -152,6 +182,18 @@ impl Block {
     /// Whether this is text that the Messages API would refuse as empty.
     pub fn is_blank(&self) -> bool {
         self.as_text().is_some_and(|text| text.trim_start().is_empty())
+    }
+
+    /// The id of a call of a tool that the service runs.
+    pub(crate) fn server_call_id(&self) -> Option<&str> {
+        let Self::Other(whole) = self else { return None };
+        matches!(whole.str("type"), Some("server_tool_use" | "mcp_tool_use"))
+            .then(|| whole.str("id"))?
+    }
+
+    /// The id of the call that a result of a tool of the service answers.
+    pub(crate) fn server_result_id(&self) -> Option<&str> {
+        if let Self::Other(whole) = self { whole.str("tool_use_id") } else { None }
     }
 }
 
@@ -249,8 +291,13 @@ impl ToolCall {
     pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
 
     /// A call, as in a history that was written elsewhere.
-    pub fn new(id: impl Into<Arc<str>>, name: impl Into<Arc<str>>, input: impl Into<Json>) -> Self {
-        Self { id: id.into(), name: name.into(), input: input.into(), extra: Json::default() }
+    pub fn new<I, N>(id: impl IntoText<I>, name: impl IntoText<N>, input: impl Into<Json>) -> Self {
+        Self {
+            id: id.into_text(),
+            name: name.into_text(),
+            input: input.into(),
+            extra: Json::default(),
+        }
     }
 
     /// Whether the model wrote arguments that are not a JSON object. Answer with an
@@ -264,8 +311,24 @@ impl ToolCall {
         ToolResult::new(self.id.clone(), [content])
     }
 
+    /// The result of a successful run that gave several blocks, such as text and an image.
+    pub fn result_blocks(&self, content: impl IntoIterator<Item = impl Into<Block>>) -> ToolResult {
+        ToolResult::new(self.id.clone(), content)
+    }
+
+    /// The result of a successful run that gave a value, as JSON text. A value that JSON cannot hold
+    /// gives an error result.
+    pub fn result_json(&self, value: &(impl Serialize + ?Sized)) -> ToolResult {
+        self.outcome(serde_json::to_string(value))
+    }
+
+    /// The result of a run that may have failed.
+    pub fn outcome(&self, outcome: Result<impl Into<Block>, impl ToString>) -> ToolResult {
+        outcome.map_or_else(|error| self.error(error.to_string()), |content| self.result(content))
+    }
+
     /// The result of a failed run.
-    pub fn error(&self, message: impl Into<Arc<str>>) -> ToolResult {
+    pub fn error<T>(&self, message: impl IntoText<T>) -> ToolResult {
         self.result(Block::text(message)).failed()
     }
 }
@@ -293,12 +356,12 @@ pub struct ToolResult {
 
 impl ToolResult {
     /// The result of a successful run.
-    pub fn new(
-        call_id: impl Into<Arc<str>>,
+    pub fn new<T>(
+        call_id: impl IntoText<T>,
         content: impl IntoIterator<Item = impl Into<Block>>,
     ) -> Self {
         let content = content.into_iter().map(Into::into).collect();
-        Self { call_id: call_id.into(), content, is_error: false }
+        Self { call_id: call_id.into_text(), content, is_error: false }
     }
 
     /// Marks the run as failed.
@@ -316,6 +379,18 @@ impl From<&str> for Block {
 
 impl From<String> for Block {
     fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&String> for Block {
+    fn from(text: &String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<Arc<str>> for Block {
+    fn from(text: Arc<str>) -> Self {
         Self::text(text)
     }
 }

@@ -2,14 +2,30 @@
 
 use std::sync::Arc;
 
+use serde::de::Error as _;
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
 use crate::{Block, Error, ErrorKind, Json, Notice, Result, Stop, Usage};
 
+/// The fields of a message that have a place of their own in an event or a reply.
+pub(super) const KNOWN_FIELDS: [&str; 9] = [
+    "id",
+    "type",
+    "role",
+    "model",
+    "content",
+    "stop_reason",
+    "stop_sequence",
+    "stop_details",
+    "usage",
+];
+
+const BESIDE_THE_DELTA: &str = "context_management";
+
 /// A step of a reply in progress. Apart from [`Event::Notice`], these are the stream events of
-/// the Messages API, and serialise as they do.
+/// the Messages API, and (de)serialise as they do.
 ///
 /// Only [`Turn::finish`](crate::Turn::finish) says whether the call succeeded.
 ///
@@ -34,6 +50,8 @@ pub enum Event {
         model: Arc<str>,
         /// The tokens so far.
         usage: Usage,
+        /// The message's other fields, such as `container`, or `null`.
+        extra: Json,
     },
     /// A block begins, usually empty.
     BlockStart {
@@ -61,6 +79,10 @@ pub enum Event {
         stop: Option<Stop>,
         /// The service's `stop_details`, as for a refusal, or `null`.
         details: Json,
+        /// The stop sequence that has ended the reply.
+        sequence: Option<Arc<str>>,
+        /// What else the service now says of the message, such as its `container`, or `null`.
+        extra: Json,
         /// The tokens so far.
         usage: Usage,
     },
@@ -101,12 +123,18 @@ impl Event {
         model: impl Into<Arc<str>>,
         usage: Usage,
     ) -> Self {
-        Self::MessageStart { id: id.into(), model: model.into(), usage }
+        Self::MessageStart { id: id.into(), model: model.into(), usage, extra: Json::NULL }
     }
 
     /// The [`Event::MessageDelta`] that says why the model has stopped.
     pub fn message_delta(stop: Stop, usage: Usage) -> Self {
-        Self::MessageDelta { stop: Some(stop), details: Json::default(), usage }
+        Self::MessageDelta {
+            stop: Some(stop),
+            details: Json::NULL,
+            sequence: None,
+            extra: Json::NULL,
+            usage,
+        }
     }
 
     /// The text that this event adds to the reply, if any.
@@ -134,7 +162,8 @@ impl Event {
             "message_start" => {
                 let message = field("message")?;
                 let name = |key| message.str(key).unwrap_or_default().into();
-                Self::MessageStart { id: name("id"), model: name("model"), usage: usage(message) }
+                let (usage, extra) = (usage(message), message.without(&KNOWN_FIELDS));
+                Self::MessageStart { id: name("id"), model: name("model"), usage, extra }
             }
             "content_block_start" => {
                 let block = Block::try_from(field("content_block")?.clone());
@@ -146,9 +175,15 @@ impl Event {
             }
             "content_block_stop" => Self::BlockStop { index: index()? },
             "message_delta" => {
-                let stop = field("delta")?.str("stop_reason").map(|stop| stop.to_owned().into());
-                let details = field("delta")?.get("stop_details").cloned().unwrap_or_default();
-                Self::MessageDelta { stop, details, usage: usage(json) }
+                let delta = field("delta")?;
+                let beside = json[BESIDE_THE_DELTA].clone();
+                Self::MessageDelta {
+                    stop: delta.str("stop_reason").map(|stop| stop.to_owned().into()),
+                    details: delta["stop_details"].clone(),
+                    sequence: delta["stop_sequence"].as_shared_str().cloned(),
+                    extra: delta.with(BESIDE_THE_DELTA, beside).without(&KNOWN_FIELDS),
+                    usage: usage(json),
+                }
             }
             "message_stop" => Self::MessageStop,
             _ => return Ok(None),
@@ -187,13 +222,13 @@ impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         match self {
-            Self::MessageStart { id, model, usage } => {
-                let message = json!({
+            Self::MessageStart { id, model, usage, extra } => {
+                let message = Json::from(json!({
                     "id": id, "type": "message", "role": "assistant", "model": model,
                     "content": [], "stop_reason": null, "stop_sequence": null, "usage": usage,
-                });
+                }));
                 map.serialize_entry("type", "message_start")?;
-                map.serialize_entry("message", &message)?;
+                map.serialize_entry("message", &message.merged(extra))?;
             }
             Self::BlockStart { index, block } => {
                 map.serialize_entry("type", "content_block_start")?;
@@ -209,13 +244,14 @@ impl Serialize for Event {
                 map.serialize_entry("type", "content_block_stop")?;
                 map.serialize_entry("index", index)?;
             }
-            Self::MessageDelta { stop, details, usage } => {
+            Self::MessageDelta { stop, details, sequence, extra, usage } => {
                 map.serialize_entry("type", "message_delta")?;
-                let mut delta = json!({"stop_reason": stop, "stop_sequence": null});
-                if !details.is_null() {
-                    delta["stop_details"] = json!(details);
+                let delta = Json::from(json!({"stop_reason": stop, "stop_sequence": sequence}));
+                let delta = delta.with("stop_details", details.clone()).merged(extra);
+                map.serialize_entry("delta", &delta.with(BESIDE_THE_DELTA, Json::NULL))?;
+                if let Some(beside) = extra.get(BESIDE_THE_DELTA) {
+                    map.serialize_entry(BESIDE_THE_DELTA, beside)?;
                 }
-                map.serialize_entry("delta", &delta)?;
                 map.serialize_entry("usage", usage)?;
             }
             Self::MessageStop => map.serialize_entry("type", "message_stop")?,
@@ -225,5 +261,16 @@ impl Serialize for Event {
             }
         }
         map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        if json.str("type") == Some("notice") {
+            return json["notice"].decode().map(Self::Notice).map_err(D::Error::custom);
+        }
+        let event = Self::from_json(&json).map_err(D::Error::custom)?;
+        event.ok_or_else(|| D::Error::custom(format!("{} is no type of event", json["type"])))
     }
 }

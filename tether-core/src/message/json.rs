@@ -1,12 +1,14 @@
 //! JSON that keeps its key order.
 
+mod convert;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 /// An immutable JSON value that is cheap to clone and keeps the order of its keys.
 ///
@@ -35,6 +37,9 @@ pub(crate) enum Node {
 }
 
 impl Json {
+    /// `null`.
+    pub const NULL: Self = Self(Node::Null);
+
     /// An object with these fields, in this order.
     pub fn object<K: Into<Arc<str>>>(fields: impl IntoIterator<Item = (K, Json)>) -> Self {
         Self(Node::Object(fields.into_iter().map(|(key, value)| (key.into(), value)).collect()))
@@ -77,6 +82,11 @@ impl Json {
         if let Node::Number(number) = &self.0 { number.as_u64() } else { None }
     }
 
+    /// The value of a whole number.
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Node::Number(number) = &self.0 { number.as_i64() } else { None }
+    }
+
     /// The value of any number.
     pub fn as_f64(&self) -> Option<f64> {
         if let Node::Number(number) = &self.0 { number.as_f64() } else { None }
@@ -99,11 +109,34 @@ impl Json {
 
     /// Reads the value as a `T`, such as a tool's own argument type.
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_value(serde_json::to_value(self)?)
+        serde_json::from_value(self.into())
+    }
+
+    /// Any value as JSON. The fields of a struct keep their order.
+    pub fn encode(value: &(impl Serialize + ?Sized)) -> serde_json::Result<Self> {
+        serde_json::to_string(value)?.parse()
+    }
+
+    /// This object with the field `key` set, in its old place or else last. `null` removes it.
+    #[must_use]
+    pub fn with(&self, key: &str, value: impl Into<Json>) -> Self {
+        let value = value.into();
+        let mut fields: Vec<_> = self.fields().map(|(name, old)| (name, old.clone())).collect();
+        let place = fields.iter().position(|(name, _)| *name == key).unwrap_or(fields.len());
+        fields.retain(|(name, _)| *name != key);
+        if !value.is_null() {
+            fields.insert(place, (key, value));
+        }
+        Self::object(fields)
     }
 
     pub(crate) fn as_shared_str(&self) -> Option<&Arc<str>> {
         if let Node::String(text) = &self.0 { Some(text) } else { None }
+    }
+
+    /// This object with each field of `other`.
+    pub(crate) fn merged(&self, other: &Self) -> Self {
+        other.fields().fold(self.clone(), |merged, (key, value)| merged.with(key, value.clone()))
     }
 
     /// The fields that are neither `null` nor named in `known`; `null` if there are none.
@@ -152,31 +185,6 @@ impl PartialEq for Json {
 }
 
 impl Eq for Json {}
-
-impl From<Value> for Json {
-    fn from(value: Value) -> Self {
-        match value {
-            Value::Null => Self(Node::Null),
-            Value::Bool(value) => Self(Node::Bool(value)),
-            Value::Number(number) => Self(Node::Number(number)),
-            Value::String(text) => text.as_str().into(),
-            Value::Array(items) => Self::array(items.into_iter().map(Self::from)),
-            Value::Object(map) => Self::object(map.into_iter().map(|(k, v)| (k, v.into()))),
-        }
-    }
-}
-
-impl From<&str> for Json {
-    fn from(text: &str) -> Self {
-        Self(Node::String(text.into()))
-    }
-}
-
-impl From<Arc<str>> for Json {
-    fn from(text: Arc<str>) -> Self {
-        Self(Node::String(text))
-    }
-}
 
 impl FromStr for Json {
     type Err = serde_json::Error;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Remedy;
 
@@ -39,6 +39,8 @@ named! {
         ClaudeSettings = "claude_settings",
         /// The overage guard could not read a report, or not save a latch.
         GuardImpaired = "guard_impaired",
+        /// The call has failed, and is sent again after a wait.
+        Retrying = "retrying",
     }
 }
 
@@ -59,7 +61,7 @@ named! {
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notice {
     /// What it is about.

@@ -1,5 +1,7 @@
 //! What a call gives back.
 
+mod wire;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Json, Message, Notice, Usage};
 
 /// The model's answer to one call, and how it came about.
+///
+/// It (de)serialises as a message of the Messages API, with the rest in the field `tether`.
 ///
 /// ```
 /// use tether_core::{Message, Reply, Request, Stop};
@@ -23,7 +27,8 @@ use crate::{Json, Message, Notice, Usage};
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "Json")]
 #[non_exhaustive]
 pub struct Reply {
     /// The message to add to the history.
@@ -32,8 +37,16 @@ pub struct Reply {
     pub stop: Stop,
     /// The service's `stop_details`, such as the category of a refusal, or `null`.
     pub stop_details: Json,
+    /// The stop sequence that has ended it.
+    pub stop_sequence: Option<Arc<str>>,
+    /// The message's other fields, such as `container`, or `null`.
+    pub extra: Json,
     /// The tokens of this call's one request.
     pub usage: Usage,
+    /// The model's context window in tokens, if the backend knows it.
+    pub context_window: Option<u64>,
+    /// What the request would cost at the API's list prices, if the backend says. A plan bills none of it.
+    pub cost_usd: Option<f64>,
     /// How the call reached a process.
     pub route: Route,
     /// For an import, why no warm process could serve it.
@@ -48,6 +61,15 @@ pub struct Reply {
     pub latency: Duration,
     /// The notices that the call also streamed.
     pub notices: Vec<Notice>,
+}
+
+impl Reply {
+    /// The share of the context window that the history and this reply take, from 0 to 1.
+    pub fn context_share(&self) -> Option<f64> {
+        let used = self.usage.total_input().saturating_add(self.usage.output);
+        let window = self.context_window.filter(|window| *window > 0)?;
+        Some((used as f64 / window as f64).min(1.0))
+    }
 }
 
 /// Why the model stopped.
@@ -80,6 +102,10 @@ pub enum Stop {
     Refusal,
     /// Any other reason, as the service named it.
     Other(String),
+    /// It wrote one of the request's stop sequences.
+    StopSequence,
+    /// The service has paused a long run of its own tools. Add the reply to the history, and call again.
+    PauseTurn,
 }
 
 impl Stop {
@@ -90,6 +116,8 @@ impl Stop {
             Self::ToolUse => "tool_use",
             Self::MaxTokens => "max_tokens",
             Self::Refusal => "refusal",
+            Self::StopSequence => "stop_sequence",
+            Self::PauseTurn => "pause_turn",
             Self::Other(reason) => reason,
         }
     }
@@ -97,7 +125,14 @@ impl Stop {
 
 impl From<String> for Stop {
     fn from(reason: String) -> Self {
-        let known = [Self::EndTurn, Self::ToolUse, Self::MaxTokens, Self::Refusal];
+        let known = [
+            Self::EndTurn,
+            Self::ToolUse,
+            Self::MaxTokens,
+            Self::Refusal,
+            Self::StopSequence,
+            Self::PauseTurn,
+        ];
         known.into_iter().find(|stop| stop.as_str() == reason).unwrap_or(Self::Other(reason))
     }
 }
@@ -205,5 +240,11 @@ named! {
         Probe = "probe",
         /// The host shut down.
         Shutdown = "shutdown",
+        /// An option differs, such as the temperature.
+        OptionsChanged = "options_changed",
+        /// The betas differ.
+        BetasChanged = "betas_changed",
+        /// The history has a new system message, which only an import can place.
+        SystemMessage = "system_message",
     }
 }

@@ -1,14 +1,18 @@
 //! What a host asks for.
 
 mod body;
+mod options;
 mod unsent;
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub use self::options::{Options, ToolChoice};
 use super::tool;
-use crate::{Error, Json, Message, Notice, Result, Tool};
+use crate::{Error, IntoText, Json, Message, Notice, Result, Tool};
 
 /// How the model reasons before it answers.
 ///
@@ -28,6 +32,8 @@ pub enum ThinkingMode {
     Adaptive,
     /// For at most this many tokens, on models that take a budget.
     Budget(u32),
+    /// Only between tool calls, on Sonnet 5.5.
+    BetweenTools,
 }
 
 named! {
@@ -46,6 +52,10 @@ named! {
         Summarized = "summarized",
         /// None: thinking blocks hold only a signature.
         Omitted = "omitted",
+        /// Only short updates on the model's progress.
+        Updates = "updates",
+        /// Only a title for each step.
+        Titles = "titles",
     }
 }
 
@@ -99,9 +109,32 @@ pub struct Setup {
     pub effort: Option<Effort>,
     /// The most tokens in a reply.
     pub max_tokens: Option<u32>,
+    /// Sampling, the choice of tool, the output format and the API's other fields.
+    pub options: Options,
+    /// The beta features that the host has named; see [`Setup::needed_betas`].
+    pub betas: BTreeSet<Arc<str>>,
+    /// The folder that the model is told of, in place of the backend's.
+    pub working_dir: Option<PathBuf>,
 }
 
 impl Setup {
+    /// The betas that the host has named, and those that its options cannot do without.
+    pub fn needed_betas(&self) -> BTreeSet<&str> {
+        let display = match self.thinking_display {
+            Some(ThinkingDisplay::Updates) => Some("thinking-display-updates-2026-08-18"),
+            Some(ThinkingDisplay::Titles) => Some("thinking-display-titles-2026-12-01"),
+            _ => None,
+        };
+        let mut betas: BTreeSet<&str> = self.betas.iter().map(|beta| &**beta).collect();
+        for beta in display.into_iter().chain(self.options.betas()) {
+            let feature = beta.trim_end_matches(|c: char| c == '-' || c.is_ascii_digit());
+            if !betas.iter().any(|named| named.starts_with(feature)) {
+                betas.insert(beta);
+            }
+        }
+        betas
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let model = &*self.model;
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.:/@[]".contains(c);
@@ -117,15 +150,16 @@ impl Setup {
         if self.max_tokens == Some(0) || self.thinking == Some(ThinkingMode::Budget(0)) {
             return Err(Error::invalid("the output cap and the thinking budget must be above 0"));
         }
+        self.options.check()?;
         tool::check(&self.tools)
     }
 }
 
 /// One call: the whole conversation so far, and how to continue it.
 ///
-/// It also deserialises from a Messages API body, in which `max_tokens` is optional. A field that
-/// would change the reply's form, such as a forced `tool_choice`, is an error there. Any other
-/// that is not sent, such as `temperature`, gives a [`Notice`].
+/// It (de)serialises as a Messages API body, in which `max_tokens` is optional. A field that is not
+/// sent gives a [`Notice`]. The conversation's key, the account, the working directory and
+/// [`one_off`](Self::one_off) are no part of a body.
 ///
 /// ```
 /// use serde_json::json;
@@ -152,15 +186,18 @@ pub struct Request {
 
 impl Request {
     /// Asks `model` to continue a history, which must end with a user message.
-    pub fn new(model: impl Into<Arc<str>>, history: impl AsRef<[Message]>) -> Self {
+    pub fn new<T>(model: impl IntoText<T>, history: impl AsRef<[Message]>) -> Self {
         let setup = Setup {
-            model: model.into(),
+            model: model.into_text(),
             system: Arc::default(),
             tools: Vec::new(),
             thinking: None,
             thinking_display: None,
             effort: None,
             max_tokens: None,
+            options: Options::default(),
+            betas: BTreeSet::new(),
+            working_dir: None,
         };
         let messages = history.as_ref().to_vec();
         Self {
@@ -173,9 +210,14 @@ impl Request {
         }
     }
 
+    /// A request with the model, prompt, tools and options of another.
+    pub fn with_setup(setup: Setup, history: impl AsRef<[Message]>) -> Self {
+        Self { setup, ..Self::new("", history) }
+    }
+
     /// Sets the system prompt.
-    pub fn system(mut self, prompt: impl Into<Arc<str>>) -> Self {
-        self.setup.system = prompt.into();
+    pub fn system<T>(mut self, prompt: impl IntoText<T>) -> Self {
+        self.setup.system = prompt.into_text();
         self
     }
 
@@ -203,23 +245,96 @@ impl Request {
         self
     }
 
-    /// Caps the reply. A cap that changes from call to call costs a launch each time.
+    /// Caps the reply.
     pub fn max_tokens(mut self, tokens: u32) -> Self {
         self.setup.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets how random the reply is, from 0 to 1. Models from Opus 4.7 on take no such setting, and
+    /// older ones none while they think. It then gives a notice, as do `top_p` and `top_k`.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.option("temperature", temperature)
+    }
+
+    /// Samples only from the likeliest tokens that add up to this share, from 0 to 1.
+    pub fn top_p(self, share: f64) -> Self {
+        self.option("top_p", share)
+    }
+
+    /// Samples only from this many of the likeliest tokens.
+    pub fn top_k(self, tokens: u32) -> Self {
+        self.option("top_k", tokens)
+    }
+
+    /// Ends the reply at any of these. [`Reply::stop_sequence`](crate::Reply::stop_sequence) says at which.
+    pub fn stop_sequences(self, sequences: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let sequences = sequences.into_iter().map(|sequence| Json::from(sequence.as_ref()));
+        self.option("stop_sequences", Json::array(sequences))
+    }
+
+    /// Sets whether the model may or must call a tool.
+    pub fn tool_choice(self, choice: ToolChoice) -> Self {
+        let choice = choice.onto(&self.setup.options["tool_choice"]);
+        self.option("tool_choice", choice)
+    }
+
+    /// Lets the reply hold one call at most.
+    pub fn one_call_at_a_time(self) -> Self {
+        let choice = options::one_call_at_a_time(&self.setup.options["tool_choice"]);
+        self.option("tool_choice", choice)
+    }
+
+    /// Has the reply be JSON that follows this schema, for [`Reply::parse`](crate::Reply::parse).
+    pub fn output_format(self, schema: impl Into<Json>) -> Self {
+        let format = Json::object([("type", "json_schema".into()), ("schema", schema.into())]);
+        self.option("output_config.format", format)
+    }
+
+    /// Tells the model how many tokens it has for the whole task, so that it can pace itself.
+    pub fn task_budget(self, tokens: u32) -> Self {
+        let budget = Json::object([("type", "tokens".into()), ("total", tokens.into())]);
+        self.option("output_config.task_budget", budget)
+    }
+
+    /// Sets any of the [`Options`] by its name in the Messages API, such as `container`. `null` unsets
+    /// it. A name that is not one of them, or a value that the API would refuse, gives a notice.
+    pub fn option(mut self, name: &str, value: impl Into<Json>) -> Self {
+        self.notices.extend(self.setup.options.set(name, value.into()).err());
+        self
+    }
+
+    /// Adds beta features of the API. A change of them costs a launch.
+    pub fn betas(mut self, betas: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        for beta in betas {
+            // As in the API's header, one string may list several.
+            for beta in beta.as_ref().split(',').map(str::trim).filter(|beta| !beta.is_empty()) {
+                match options::check_beta(beta, self.setup.betas.len()) {
+                    Ok(()) => _ = self.setup.betas.insert(beta.into()),
+                    Err(notice) => self.notices.push(notice),
+                }
+            }
+        }
+        self
+    }
+
+    /// Sets the folder that the model is told it works in. A relative one starts at the backend's.
+    pub fn working_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.setup.working_dir = Some(dir.into());
         self
     }
 
     /// Names the conversation. Processes are found by content; the name lets one go early once
     /// the conversation has moved on without it, and is what [`Tether::warm`](crate::Tether::warm)
     /// takes.
-    pub fn conversation(mut self, key: impl Into<Arc<str>>) -> Self {
-        self.conversation = Some(key.into());
+    pub fn conversation<T>(mut self, key: impl IntoText<T>) -> Self {
+        self.conversation = Some(key.into_text());
         self
     }
 
     /// Runs the call on this account instead of the default one.
-    pub fn account(mut self, name: impl Into<Arc<str>>) -> Self {
-        self.account = Some(name.into());
+    pub fn account<T>(mut self, name: impl IntoText<T>) -> Self {
+        self.account = Some(name.into_text());
         self
     }
 

@@ -1,15 +1,18 @@
 //! Token counts.
 
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::json;
 
 use crate::Json;
 
 const SHORT_CACHE: Duration = Duration::from_secs(5 * 60);
 const LONG_CACHE: Duration = Duration::from_secs(60 * 60);
 
-/// The tokens of one request. It (de)serialises as in the Messages API.
+/// The tokens of one request, or the sum of several. It (de)serialises as in the Messages API.
 ///
 /// ```
 /// use serde_json::json;
@@ -33,6 +36,12 @@ pub struct Usage {
     pub cache_write: u64,
     /// The part of `cache_write` that is kept for an hour. The rest is kept for five minutes.
     pub cache_write_1h: u64,
+    /// The part of `output` that was reasoning, where the service says.
+    pub thinking: u64,
+    /// The searches that the service has made.
+    pub web_searches: u64,
+    /// The pages that the service has fetched.
+    pub web_fetches: u64,
 }
 
 impl Usage {
@@ -67,33 +76,68 @@ impl Usage {
 
     /// A stream's counts are cumulative, and a later event may leave some out.
     pub(crate) fn merged(self, later: Self) -> Self {
+        self.combined(later, u64::max)
+    }
+
+    fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
-            input: self.input.max(later.input),
-            output: self.output.max(later.output),
-            cache_read: self.cache_read.max(later.cache_read),
-            cache_write: self.cache_write.max(later.cache_write),
-            cache_write_1h: self.cache_write_1h.max(later.cache_write_1h),
+            input: combine(self.input, other.input),
+            output: combine(self.output, other.output),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+            cache_write_1h: combine(self.cache_write_1h, other.cache_write_1h),
+            thinking: combine(self.thinking, other.thinking),
+            web_searches: combine(self.web_searches, other.web_searches),
+            web_fetches: combine(self.web_fetches, other.web_fetches),
         }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combined(other, u64::saturating_add)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        usages.fold(Self::default(), Add::add)
+    }
+}
+
+impl<'a> Sum<&'a Self> for Usage {
+    fn sum<I: Iterator<Item = &'a Self>>(usages: I) -> Self {
+        usages.copied().sum()
     }
 }
 
 impl From<Json> for Usage {
     fn from(json: Json) -> Self {
         let count = |object: &Json, key| object.get(key).and_then(Json::as_u64).unwrap_or(0);
-        let by_lifetime = json.get("cache_creation");
         Self {
             input: count(&json, "input_tokens"),
             output: count(&json, "output_tokens"),
             cache_read: count(&json, "cache_read_input_tokens"),
             cache_write: count(&json, "cache_creation_input_tokens"),
-            cache_write_1h: by_lifetime.map_or(0, |json| count(json, "ephemeral_1h_input_tokens")),
+            cache_write_1h: count(&json["cache_creation"], "ephemeral_1h_input_tokens"),
+            thinking: count(&json["output_tokens_details"], "thinking_tokens"),
+            web_searches: count(&json["server_tool_use"], "web_search_requests"),
+            web_fetches: count(&json["server_tool_use"], "web_fetch_requests"),
         }
     }
 }
 
 impl Serialize for Usage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::json!({
+        let mut usage = json!({
             "input_tokens": self.input,
             "output_tokens": self.output,
             "cache_read_input_tokens": self.cache_read,
@@ -102,7 +146,16 @@ impl Serialize for Usage {
                 "ephemeral_5m_input_tokens": self.cache_write_5m(),
                 "ephemeral_1h_input_tokens": self.cache_write_1h,
             },
-        })
-        .serialize(serializer)
+        });
+        if self.thinking > 0 {
+            usage["output_tokens_details"] = json!({ "thinking_tokens": self.thinking });
+        }
+        if (self.web_searches, self.web_fetches) != (0, 0) {
+            usage["server_tool_use"] = json!({
+                "web_search_requests": self.web_searches,
+                "web_fetch_requests": self.web_fetches,
+            });
+        }
+        usage.serialize(serializer)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tether_core::limits::{MAX_JSON_DEPTH, MAX_TOOLS};
-use tether_core::{Block, ErrorKind, Event, Message, NoticeKind, Request, Tool};
+use tether_core::{Block, ErrorKind, Event, Message, NoticeKind, Request, Tool, ToolChoice};
 use tether_testkit::Answer;
 
 use crate::normal_form::nested;
@@ -37,6 +37,29 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
         (good.clone().max_tokens(0), "the output cap and the thinking budget must be above 0"),
         (good.clone().tools(tools(MAX_TOOLS + 1)), "1025 tools are too many; offer at most 1024"),
         (good.clone().tools([tools(1), tools(1)].concat()), r#"tool "t0" is offered twice"#),
+        (
+            good.clone().tool_choice(ToolChoice::Any),
+            "`tool_choice` forces a call, but no tool is offered",
+        ),
+        (
+            good.clone().tools(tools(1)).tool_choice(ToolChoice::tool("b")),
+            r#"`tool_choice` names "b", which is not offered"#,
+        ),
+        (
+            good.clone().output_format("text"),
+            "`output_config.format` has to be of the type `json_schema`, with a `schema`",
+        ),
+        (
+            Request::new(
+                "sonnet",
+                [Message::user("Hi."), Message::system(Block::tool_removal("b"))],
+            ),
+            r#"a system message names the tool "b"; add it to `tools`"#,
+        ),
+        (
+            Request::new("sonnet", [Message::user("Hi."), Message::system(Block::pdf("AAAA"))]),
+            "a system message can only hold text, `tool_addition` and `tool_removal`",
+        ),
         (offering("", json!({"type": "object"})), r#"tool "" has no name"#),
         (offering("a", json!({})), r#"tool "a" needs a schema with "type": "object""#),
         (
@@ -62,10 +85,10 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
 
 #[tokio::test(start_paused = true)]
 async fn an_option_with_no_effect_is_streamed_and_kept_as_a_notice() {
-    let body = json!({"temperature": 0, "stop_sequences": [], "metadata": {}});
+    let body = json!({"temperature": 1.5, "stop_sequences": [], "metadata": {}});
     let mut turn = Rig::new().tether.stream(read(body).unwrap());
     let Some(Event::Notice(notice)) = turn.next().await else { panic!("no notice came first") };
-    assert_eq!(notice.message, "`temperature` has no effect: tether does not send it.");
+    assert_eq!(notice.message, "`temperature` has no effect: it has to be a number from 0 to 1.");
     assert_eq!(turn.finish().await.unwrap().notices, [notice]);
 }
 
@@ -95,19 +118,19 @@ async fn every_field_that_is_not_sent_is_named() {
         "a\u{1b}": false,
         "thread": {"type": "create"},
         "thinking": {"type": "adaptive", "b": 1},
-        "output_config": {"task_budget": {"type": "tokens", "total": 9}},
+        "output_config": {"h": 1},
         "system": [{"type": "text", "text": "Be brief.", "c": 1}],
         "tools": [{"name": "read", "input_schema": {"type": "object"}, "strict": false, "d": 1}],
         "messages": [
             {"role": "user", "content": "hi", "e": 1},
-            {"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x", "f": 1}, call]},
+            {"role": "assistant", "stop_reason": "tool_use", "usage": {}, "content": [{"type": "redacted_thinking", "data": "x", "f": 1}, call]},
             {"role": "user", "content": [result]},
         ],
     });
     let reply = Rig::new().tether.complete(read(body).unwrap()).await.unwrap();
     let named: Vec<_> =
         reply.notices.iter().filter_map(|it| it.message.split('`').nth(1)).collect();
-    let expected = r"a\u{1b} d messages[].e output_config.task_budget redacted_thinking.f system[].c thinking.b thread tool_result.g";
+    let expected = r"a\u{1b} messages[].e output_config.h redacted_thinking.f system[].c thinking.b thread tool_result.g tools[].d";
     assert_eq!(named.join(" "), expected);
 }
 

@@ -51,8 +51,8 @@ fn each_refusal_names_its_field() {
         (json!({"model": null}), "the request has no `model`"),
         (json!({"messages": "hi"}), "`messages` must be a list"),
         (
-            json!({"messages": [{"role": "system", "content": "hi"}]}),
-            "`messages[0]`: a message's `role` must be `user` or `assistant`",
+            json!({"messages": [{"role": "tool", "content": "hi"}]}),
+            "`messages[0]`: a message's `role` must be `user`, `assistant` or `system`",
         ),
         (
             json!({"messages": [{"role": "user", "content": 1}]}),
@@ -73,37 +73,76 @@ fn each_refusal_names_its_field() {
             json!({"tools": [{"name": "read", "description": ["Reads."]}]}),
             r#"`tools[0]`: the description of tool "read" must be text"#,
         ),
-        (
-            json!({"tools": [{"name": "search", "type": "web_search"}]}),
-            r#"`tools[0]`: tool "search" has the type "web_search"; only the host's own tools can be offered"#,
-        ),
         (json!({"max_tokens": -1}), "`max_tokens` must be a whole number of tokens"),
         (json!({"max_tokens": 1u64 << 32}), "`max_tokens` must be a whole number of tokens"),
         (
             json!({"thinking": {"type": "enabled"}}),
-            "`thinking.type` must be `disabled`, `adaptive`, or `enabled` with `budget_tokens`",
+            "`thinking.type` must be `disabled`, `adaptive`, `between_tools`, or `enabled` with `budget_tokens`",
         ),
         (
             json!({"output_config": {"effort": "most"}}),
             r#"`effort`: "most" is not one of low, medium, high, xhigh, max"#,
         ),
         (
-            json!({"tool_choice": {"type": "any"}}),
-            "tether does not send a `tool_choice` other than `auto`; leave it out",
-        ),
-        (
-            json!({"output_config": {"format": {}}}),
-            "tether does not send an output format; leave it out",
-        ),
-        (
             json!({"thread": {"type": "continue", "previous_message_id": "msg_a"}}),
             "`thread` cannot be continued, since the model would see no history; leave it out, \
              and send the whole conversation in `messages`",
         ),
-        (json!({"mcp_servers": [{}]}), "tether does not send `mcp_servers`; leave it out"),
     ];
     for (fields, expected) in cases {
         let error = read(fields).unwrap_err();
         assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::InvalidRequest, expected));
+    }
+}
+
+#[test]
+fn a_whole_body_is_written_as_it_was_read() {
+    let schema = json!({"type": "object", "additionalProperties": false});
+    let body = json!({
+        "model": "sonnet",
+        "max_tokens": 4000,
+        "system": "Be brief.",
+        "betas": ["a-2026", "b-2026"],
+        "temperature": 0.5,
+        "stop_sequences": ["END"],
+        "container": "container_a",
+        "thinking": {"type": "adaptive", "display": "updates", "block_binding": {"a": 1}},
+        "output_config": {"effort": "low", "format": {"type": "json_schema", "schema": schema}},
+        "tool_choice": {"type": "tool", "name": "read", "disable_parallel_tool_use": true},
+        "tools": [
+            {"name": "read", "description": "", "input_schema": schema, "strict": true},
+            {"type": "web_search_20250305", "name": "web_search", "max_uses": 1},
+            {"type": "mcp_toolset", "mcp_server_name": "wiki"},
+        ],
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "hi"}]},
+            {"role": "system", "content": [], "output_config": {"effort": "high"}},
+        ],
+    });
+    assert_eq!(json!(read(body.clone()).unwrap()), body);
+}
+
+#[test]
+fn what_is_the_default_or_an_older_spelling_changes_no_setup() {
+    let format = json!({"type": "json_schema", "schema": {}});
+    let tool = json!({"name": "a", "input_schema": {}});
+    let spelled_out =
+        json!({"name": "a", "input_schema": {}, "strict": false, "eager_input_streaming": true});
+    for (one, other) in [
+        (json!({"tool_choice": {"type": "auto", "disable_parallel_tool_use": false}}), json!({})),
+        (json!({"stop_sequences": [], "temperature": null}), json!({})),
+        (json!({"output_format": format}), json!({"output_config": {"format": format}})),
+        (json!({"betas": "b, a"}), json!({"betas": ["a", "b", "a"]})),
+        (json!({"tools": [spelled_out]}), json!({"tools": [tool]})),
+    ] {
+        assert_eq!(read(one).unwrap().setup(), read(other).unwrap().setup());
+    }
+}
+
+#[test]
+fn the_manual_lists_every_option() {
+    let table = include_str!("../../../docs/requests.md");
+    for name in tether_core::Options::names() {
+        assert!(table.contains(&format!("`{name}`")), "{name}");
     }
 }

@@ -91,6 +91,12 @@ impl Rig {
         Self::build(None, configure)
     }
 
+    /// With no tricks. Their wrapper has only the methods that a process had in the first release.
+    pub(crate) fn unwrapped() -> Self {
+        let rig = Self::new();
+        Self { tether: Tether::new(rig.backend.clone()), ..rig }
+    }
+
     pub(crate) fn with_state_in(folder: &Path) -> Self {
         Self::build(Some(folder.into()), |builder| builder)
     }

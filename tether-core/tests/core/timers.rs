@@ -98,3 +98,18 @@ async fn neither_a_tool_nor_a_pondering_model_times_out() {
     rig.once(Trick::Ponder(20));
     assert_eq!(route(&chat.go_on().await), HANDOFF);
 }
+
+#[test]
+fn an_idle_process_ends_while_nothing_drives_the_runtime() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let (retired, has_retired) = std::sync::mpsc::channel();
+    let rig = Rig::with(|builder| {
+        builder.keep_alive(SECOND / 5).observer(move |record: &tether_core::Record| {
+            if let tether_core::Record::Retire(it) = record {
+                let _ = retired.send(it.cause);
+            }
+        })
+    });
+    runtime.block_on(rig.idle("Hi."));
+    assert_eq!(has_retired.recv_timeout(MINUTE), Ok(Cause::Expired));
+}

@@ -99,6 +99,11 @@ impl Answer {
         Self { ending: Ending::Hang, ..self }
     }
 
+    #[cfg(feature = "upstream")]
+    pub(super) fn content(&self) -> &[Block] {
+        self.content.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn play(self, request: &Received, id: &str) -> Steps {
         let Self { content, stop, usage, allowance, ending } = self;
         let mut events = content.map_or_else(Vec::new, |content| {

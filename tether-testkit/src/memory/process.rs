@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::stream::{self, StreamExt};
 use tether_core::backend::{
-    Assembler, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
+    Assembler, Capabilities, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
 };
-use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Stop};
+use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Setup, Stop};
 
 use super::answer::{Step, Steps};
 use super::{MemoryBackend, Received};
@@ -23,9 +23,14 @@ pub(super) struct MemoryProcess {
 }
 
 impl MemoryProcess {
-    pub(super) fn new(backend: MemoryBackend, number: usize, launch: Launch) -> Self {
+    pub(super) fn new(
+        backend: MemoryBackend,
+        number: usize,
+        launch: Launch,
+        can: Capabilities,
+    ) -> Self {
         let Launch { setup, account, history, reporter, .. } = launch;
-        let messages = history.messages().to_vec();
+        let messages = sent(&history, can);
         let holds = Received { process: reporter.process(), setup, account, messages };
         let (steps, reply) = (stream::empty().boxed(), Assembler::default());
         Self { backend, number, reporter, holds, steps, reply }
@@ -39,8 +44,9 @@ impl MemoryProcess {
         let reply = std::mem::take(&mut self.reply);
         let message = reply.message();
         let says_something = |block: &Block| !block.is_thinking() && !block.is_blank();
-        let reusable = matches!(reply.stop(), Some(Stop::EndTurn | Stop::ToolUse))
-            && message.content.iter().any(says_something);
+        let reusable =
+            matches!(reply.stop(), Some(Stop::EndTurn | Stop::StopSequence | Stop::ToolUse))
+                && message.content.iter().any(says_something);
         self.holds.messages.push(message);
         Output::End { reusable }
     }
@@ -48,6 +54,14 @@ impl MemoryProcess {
 
 #[async_trait]
 impl Process for MemoryProcess {
+    fn set_setup(&mut self, setup: &Arc<Setup>) -> bool {
+        let is_told = self.backend.state().capabilities.options;
+        if is_told {
+            self.holds.setup = setup.clone();
+        }
+        is_told
+    }
+
     async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
         self.check_alive()?;
         if let Some(outcome) = self.backend.state().next_stage.take() {
@@ -55,6 +69,7 @@ impl Process for MemoryProcess {
         }
         let Some(added) = history.since(held) else { return Ok(Staged::Inexact) };
         match self.holds.messages.last_mut() {
+            _ if added.is_empty() => {}
             Some(last) if last.role == Role::User => last.content.extend_from_slice(added),
             _ => self.holds.messages.push(Message::new(Role::User, added.to_vec())),
         }
@@ -66,6 +81,14 @@ impl Process for MemoryProcess {
         let (number, scripted, responder) = self.backend.change(|state| {
             state.next_request.take().map_or(Ok(()), Err)?;
             state.requests.push(self.holds.clone());
+            #[cfg(feature = "upstream")]
+            if let Err(refusal) = state.judge(&self.holds) {
+                return Ok((
+                    state.requests.len(),
+                    Some(super::Answer::error(refusal)),
+                    state.responder.clone(),
+                ));
+            }
             Ok::<_, Error>((
                 state.requests.len(),
                 state.script.pop_front(),
@@ -107,6 +130,11 @@ impl Drop for MemoryProcess {
         self.backend.state().alive.remove(&self.number);
         self.reporter.exited(None);
     }
+}
+
+/// Without the capability, core has applied the system messages to the setup.
+pub(super) fn sent(history: &History, can: Capabilities) -> Vec<Message> {
+    if can.directives { history.to_messages() } else { history.messages().to_vec() }
 }
 
 fn killed() -> Error {

@@ -12,6 +12,7 @@ mod bad_input;
 mod basics;
 mod cancel;
 mod continuity;
+mod directives;
 mod edits;
 mod failures;
 mod files;
@@ -19,6 +20,7 @@ mod guard;
 mod host_death;
 mod inputs;
 mod odd_replies;
+mod options;
 mod pool;
 mod spares;
 mod subscription;
@@ -64,6 +66,7 @@ pub(super) fn all() -> Vec<Case> {
         ("basics", basics::cases()),
         ("cancel", cancel::cases()),
         ("continuity", continuity::cases()),
+        ("directives", directives::cases()),
         ("edits", edits::cases()),
         ("failures", failures::cases()),
         ("files", files::cases()),
@@ -71,6 +74,7 @@ pub(super) fn all() -> Vec<Case> {
         ("host_death", host_death::cases()),
         ("inputs", inputs::cases()),
         ("odd_replies", odd_replies::cases()),
+        ("options", options::cases()),
         ("pool", pool::cases()),
         ("spares", spares::cases()),
         ("subscription", subscription::cases()),

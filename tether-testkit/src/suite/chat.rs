@@ -121,9 +121,10 @@ pub(super) fn assert_kept(earlier: &Recorded, later: &Recorded) {
     // Effort that a message sets is in the prompt itself.
     let is_marked = |message: &serde_json::Value| message.get("output_config").is_some();
     let is_marked = later.body["messages"].as_array().is_some_and(|all| all.iter().any(is_marked));
-    for setting in ["model", "thinking"].into_iter().chain((!is_marked).then_some("output_config"))
-    {
-        assert_eq!(earlier.body[setting], later.body[setting], "`{setting}` is part of the prefix");
+    let effort = (!is_marked).then_some("/output_config/effort");
+    for setting in ["/model", "/thinking"].into_iter().chain(effort) {
+        let [before, now] = [earlier, later].map(|sent| sent.body.pointer(setting));
+        assert_eq!(before, now, "`{setting}` is part of the prefix");
     }
     let lost = later.lost_since(earlier);
     if let Some(first) = lost.first() {

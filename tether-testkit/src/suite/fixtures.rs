@@ -37,6 +37,10 @@ pub(super) fn overloaded() -> Response {
     Response::error(529, "overloaded_error", "Overloaded")
 }
 
+pub(super) fn block(json: serde_json::Value) -> Block {
+    tether_core::Json::from(json).try_into().expect("a block")
+}
+
 pub(super) fn open_calls(history: &[Message]) -> Vec<ToolCall> {
     history.last().into_iter().flat_map(Message::calls).cloned().collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::binding::CONTROLS_BETA;
-use super::prompt::tokens;
+use super::prompt::{items, tokens};
 use super::{Dropped, Recorded};
 
 /// Keeps a huge text from becoming a huge number of events.
@@ -16,6 +16,7 @@ pub(super) struct Reply<'a> {
     request: &'a Recorded,
     blocks: Vec<Value>,
     stop_reason: &'a str,
+    stop_sequence: Option<&'a str>,
 }
 
 impl<'a> Reply<'a> {
@@ -26,14 +27,21 @@ impl<'a> Reply<'a> {
         stop_reason: Option<&'a str>,
     ) -> Self {
         let mut blocks = blocks.to_vec();
-        let mut natural_stop = "end_turn";
+        let stop_sequence = cut_at_a_stop_sequence(&mut blocks, request);
+        let mut natural_stop = if stop_sequence.is_some() { "stop_sequence" } else { "end_turn" };
         for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
             natural_stop = "tool_use";
             if let Some(name) = call["name"].as_str().and_then(|name| prefixed(name, request)) {
                 call["name"] = name.into();
             }
         }
-        Self { number, request, blocks, stop_reason: stop_reason.unwrap_or(natural_stop) }
+        Self {
+            number,
+            request,
+            blocks,
+            stop_reason: stop_reason.unwrap_or(natural_stop),
+            stop_sequence,
+        }
     }
 
     pub(super) fn message(&self) -> Value {
@@ -55,8 +63,8 @@ impl<'a> Reply<'a> {
         }
         events.push(json!({
             "type": "message_delta",
-            "delta": {"stop_reason": self.stop_reason, "stop_sequence": null},
-            "usage": {"output_tokens": self.output_tokens()},
+            "delta": {"stop_reason": self.stop_reason, "stop_sequence": self.stop_sequence},
+            "usage": self.with_details(json!({"output_tokens": self.output_tokens()})),
         }));
         events.push(json!({"type": "message_stop"}));
         events
@@ -71,7 +79,7 @@ impl<'a> Reply<'a> {
             "model": self.request.body["model"],
             "content": content,
             "stop_reason": stop_reason,
-            "stop_sequence": null,
+            "stop_sequence": stop_reason.and(self.stop_sequence),
             "usage": {
                 "input_tokens": usage.input,
                 "output_tokens": output_tokens,
@@ -90,14 +98,45 @@ impl<'a> Reply<'a> {
         message
     }
 
+    /// Adds the counts of thinking and of searches to `usage`, where there are any.
+    fn with_details(&self, mut usage: Value) -> Value {
+        let of_type = |kind| self.blocks.iter().filter(move |block| block["type"] == kind);
+        let thinking: u64 = of_type("thinking").map(|block| tokens(&block.to_string())).sum();
+        if thinking > 0 {
+            usage["output_tokens_details"] = json!({"thinking_tokens": thinking});
+        }
+        let searches =
+            of_type("server_tool_use").filter(|call| call["name"] == "web_search").count();
+        if searches > 0 {
+            usage["server_tool_use"] = json!({"web_search_requests": searches});
+        }
+        usage
+    }
+
     fn output_tokens(&self) -> u64 {
         self.blocks.iter().map(|block| tokens(&block.to_string())).sum::<u64>().max(1)
     }
 }
 
+/// Ends `blocks` before the first of the request's stop sequences in them, and returns that.
+fn cut_at_a_stop_sequence<'a>(blocks: &mut Vec<Value>, request: &'a Recorded) -> Option<&'a str> {
+    let sequences = || items(&request.body["stop_sequences"]).iter().filter_map(Value::as_str);
+    let (index, kept, sequence) = blocks.iter().enumerate().find_map(|(index, block)| {
+        let text = block["text"].as_str()?;
+        let (at, sequence) = sequences().filter_map(|it| Some((text.find(it)?, it))).min()?;
+        Some((index, text[..at].to_owned(), sequence))
+    })?;
+    blocks.truncate(index + 1);
+    blocks[index]["text"] = kept.into();
+    Some(sequence)
+}
+
 /// The `mcp__server__name` under which `request` offers `name`, unless it offers `name` itself.
 fn prefixed(name: &str, request: &Recorded) -> Option<String> {
-    let offered = request.tool_names();
+    let mut offered = request.tool_names();
+    let added = request.blocks("system").into_iter();
+    offered
+        .extend(added.filter_map(|it| Some(it["tool"]["definition"]["name"].as_str()?.to_owned())));
     if offered.iter().any(|tool| tool == name) {
         return None;
     }
@@ -112,7 +151,17 @@ fn take_apart(block: &Value) -> (Value, Vec<Value>) {
     let mut start = block.clone();
     let mut take = |field: &str, empty: Value| std::mem::replace(&mut start[field], empty);
     let deltas = match block["type"].as_str() {
-        Some("text") => deltas("text_delta", "text", &take("text", json!(""))),
+        Some("text") => {
+            let cited = items(&block["citations"]).iter();
+            let cited =
+                cited.map(|citation| json!({"type": "citations_delta", "citation": citation}));
+            let mut all: Vec<_> = cited.collect();
+            if !all.is_empty() {
+                take("citations", json!([]));
+            }
+            all.extend(deltas("text_delta", "text", &take("text", json!(""))));
+            all
+        }
         Some("thinking") => {
             let mut deltas = deltas("thinking_delta", "thinking", &take("thinking", json!("")));
             let signature = take("signature", json!(""));
@@ -121,7 +170,7 @@ fn take_apart(block: &Value) -> (Value, Vec<Value>) {
             }
             deltas
         }
-        Some("tool_use") => match take("input", json!({})) {
+        Some("tool_use" | "server_tool_use") => match take("input", json!({})) {
             // The API spells "no arguments" as one empty delta, not as `{}`.
             input if input == json!({}) => {
                 vec![json!({"type": "input_json_delta", "partial_json": ""})]

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Recorded;
 use super::binding::CONTROLS_BETA;
 use super::model::{Family, Model};
+use super::option_rules;
 use super::prompt::{blocks, items};
 use super::validate::Check;
 
@@ -17,7 +18,8 @@ pub(super) fn check(request: &Recorded, model: Model) -> Check {
     ensure!(cap <= most, "max_tokens: {cap} > {most}, which is the maximum for this model");
     check_order(items(&body["messages"]), model)?;
     check_thinking(request, model)?;
-    check_sampling(body, model)
+    check_sampling(body, model)?;
+    option_rules::check(request, model)
 }
 
 fn check_order(messages: &[Value], model: Model) -> Check {
@@ -27,7 +29,7 @@ fn check_order(messages: &[Value], model: Model) -> Check {
             continue;
         }
         ensure!(
-            (model.family, model.version) != (Family::Sonnet, (5, 0)),
+            model.version >= (4, 8) && (model.family, model.version) != (Family::Sonnet, (5, 0)),
             "messages.{index}: role 'system' is not supported on this model"
         );
         let (before, after) = messages.split_at(index);
@@ -58,6 +60,7 @@ fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check
         "enabled" => version < (4, 7),
         "adaptive" => version > (4, 5),
         "disabled" => family != Family::Fable && (family != Family::Opus || version < (5, 5)),
+        "between_tools" => (family, version) == (Family::Sonnet, (5, 5)),
         _ => false,
     };
     ensure!(is_supported, "\"thinking.type.{kind}\" is not supported for this model");
@@ -65,11 +68,18 @@ fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check
         thinking["block_binding"].is_null() || request.has_beta(CONTROLS_BETA),
         "thinking.block_binding: Extra inputs are not permitted"
     );
-    if kind == "disabled" && family == Family::Opus && version >= (5, 0) {
+    ensure!(
+        !["disabled", "between_tools"].contains(&kind)
+            || thinking.as_object().is_some_and(|it| it.len() == 1),
+        "thinking.{kind}: Extra inputs are not permitted"
+    );
+    if kind == "between_tools"
+        || (kind == "disabled" && family == Family::Opus && version >= (5, 0))
+    {
         let effort = body["output_config"]["effort"].as_str().unwrap_or_default();
         ensure!(
             !["xhigh", "max"].contains(&effort),
-            "output_config.effort '{effort}' is not supported when thinking is disabled"
+            "output_config.effort '{effort}' is not supported when thinking is {kind}"
         );
     }
     if kind == "enabled" {
@@ -95,15 +105,35 @@ fn check_sampling(body: &Value, model: Model) -> Check {
         Some(kind) => kind != "disabled",
         None => model.thinks_by_default(),
     };
-    if thinks || model.version >= (5, 5) {
-        ensure!(
-            !matches!(body["tool_choice"]["type"].as_str(), Some("any" | "tool")),
-            "tool_choice: a forced tool is not supported on this model, or while it thinks"
-        );
-        ensure!(
-            body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
-            "`temperature` may only be set to 1 on this model, or while it thinks"
-        );
-    }
+    let is_forced = matches!(body["tool_choice"]["type"].as_str(), Some("any" | "tool"));
+    ensure!(
+        !is_forced || !(model.binds_thinking() || body["thinking"]["type"] == "enabled"),
+        "tool_choice: a forced tool is not supported on this model, or with a thinking budget"
+    );
+    let [temperature, top_p, top_k] =
+        ["temperature", "top_p", "top_k"].map(|key| body[key].as_f64());
+    let is_fixed = model.version >= (4, 7);
+    ensure!(
+        !(thinks || is_fixed) || temperature.is_none_or(|temperature| temperature == 1.0),
+        "`temperature` may only be set to 1 on this model, or while it thinks"
+    );
+    ensure!(
+        !(thinks || is_fixed) || top_k.is_none(),
+        "`top_k` must be unset on this model, or while it thinks"
+    );
+    ensure!(
+        top_p.is_none_or(|share| !is_fixed && (!thinks || share >= 0.95)),
+        "`top_p` must be unset on this model, or at least 0.95 while it thinks"
+    );
+    ensure!(
+        model.version < (4, 1) || temperature.is_none() || top_p.is_none(),
+        "`temperature` and `top_p` cannot both be specified for this model"
+    );
+    let mut edits =
+        items(&body["context_management"]["edits"]).iter().filter_map(|it| it["type"].as_str());
+    ensure!(
+        thinks || !edits.any(|kind| kind.starts_with("clear_thinking")),
+        "`clear_thinking` strategy requires `thinking` to be enabled or adaptive"
+    );
     Ok(())
 }

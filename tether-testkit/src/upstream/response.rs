@@ -75,7 +75,8 @@ impl Response {
 
     /// A reply of Messages API blocks, such as [`text`], [`thinking`] and [`call`] make.
     ///
-    /// Those three are streamed as deltas. Any other block is sent whole in `content_block_start`.
+    /// Those three, citations and the arguments of a server tool are streamed as deltas. Any other block is
+    /// sent whole in `content_block_start`. The reply ends at the first of the request's stop sequences.
     pub fn blocks(blocks: impl IntoIterator<Item = Value>) -> Self {
         Self::new(Content::Blocks(blocks.into_iter().collect()))
     }

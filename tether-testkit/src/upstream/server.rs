@@ -113,7 +113,7 @@ async fn read(body: Body) -> Result<Option<Vec<u8>>, axum::Error> {
 }
 
 /// Does the work that needs no lock.
-fn examine(request: &mut Recorded) -> Result<Examined, String> {
+pub(super) fn examine(request: &mut Recorded) -> Result<Examined, String> {
     request.body = serde_json::from_slice(&request.raw)
         .map_err(|error| format!("The request body is not valid JSON: {error}"))?;
     let (body, parts) = (&request.body, prompt::parts(&request.body));

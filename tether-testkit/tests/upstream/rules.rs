@@ -91,11 +91,65 @@ async fn a_budget_has_a_floor_and_fits_the_cap_unless_it_interleaves() {
 }
 
 #[tokio::test]
-async fn a_forced_tool_and_a_temperature_need_an_older_model_that_does_not_think() {
-    for (field, value) in [("tool_choice", json!({"type": "any"})), ("temperature", json!(0.5))] {
-        let off = json!({field: value, "thinking": {"type": "disabled"}});
-        assert_rule(off, field, ["sonnet-5-5", "sonnet-5"]).await;
-        assert_rule(json!({field: value}), field, ["sonnet-5", "sonnet-4-6"]).await;
+async fn sampling_needs_an_older_model_that_does_not_think() {
+    for (field, value) in [("temperature", 0.5), ("top_p", 0.5), ("top_k", 5.0)] {
+        assert_rule(json!({field: value}), field, ["opus-4-7", "sonnet-4-6"]).await;
+        let with =
+            |kind| json!({"model": "claude-sonnet-4-6", field: value, "thinking": {"type": kind}});
+        assert_boundary(with("adaptive"), field, with("disabled")).await;
+    }
+    assert_rule(json!({"temperature": 1, "top_p": 1}), "both", ["haiku-4-5", "sonnet-4-0"]).await;
+    let edits = json!({"context_management": {"edits": [{"type": "clear_thinking_20251015"}]}});
+    assert_rule(edits, "clear_thinking", ["sonnet-4-6", "sonnet-5"]).await;
+    let between = json!({"thinking": {"type": "between_tools"}});
+    assert_rule(between, "between_tools", ["opus-5-5", "sonnet-5-5"]).await;
+}
+
+#[tokio::test]
+async fn tools_and_formats_have_to_fit_together() {
+    let tool = |name: &str| json!({"name": name, "input_schema": {"type": "object"}});
+    let forced = json!({"tools": [tool("a")], "tool_choice": {"type": "any"}});
+    assert_rule(forced, "tool_choice", ["sonnet-5-5", "sonnet-5"]).await;
+    let choosing = |name| json!({"model": "claude-haiku-4-5", "tools": [tool("a")], "tool_choice": {"type": "tool", "name": name}});
+    assert_boundary(choosing("b"), "not found", choosing("a")).await;
+
+    let deferring = |is_deferred: bool| json!({"tools": [{"name": "a", "input_schema": {"type": "object"}, "defer_loading": is_deferred}]});
+    assert_boundary(deferring(true), "defer_loading", deferring(false)).await;
+    let format = |schema: Value| json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}});
+    let closed =
+        |a: Value| json!({"type": "object", "properties": {"a": a}, "additionalProperties": false});
+    assert_boundary(
+        format(closed(json!({"type": "object"}))),
+        "additionalProperties",
+        format(closed(json!({}))),
+    )
+    .await;
+    assert_boundary(format(closed(json!({"minimum": 0}))), "minimum", format(closed(json!({}))))
+        .await;
+    assert_boundary(
+        json!({"stop_sequences": ["\n"]}),
+        "stop_sequences",
+        json!({"stop_sequences": ["a"]}),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn some_fields_need_their_beta() {
+    let definition = json!({"type": "tool_definition", "definition": {"name": "a"}});
+    let addition = said("system", json!([{"type": "tool_addition", "tool": definition}]));
+    for (beta, fields) in [
+        ("task-budgets-2026-03-13", json!({"output_config": {"task_budget": {"total": 50_000}}})),
+        ("fast-mode-2026-02-01", json!({"model": "claude-opus-5", "speed": "fast"})),
+        ("inline-tools-2026-09-15", json!({"messages": [said("user", "Hi."), addition]})),
+    ] {
+        let upstream = scripted([]).await;
+        assert!(
+            rejection(&upstream, fields.clone())
+                .await
+                .is_some_and(|it| it.contains("not permitted"))
+        );
+        assert_eq!(ask_with(&upstream, &[("anthropic-beta", beta)], fields).await.head.status, 200);
     }
 }
 
@@ -146,8 +200,7 @@ async fn each_model_has_a_window_and_an_output_cap() {
 async fn thought_thrice(model: &str) -> (Upstream, Value) {
     let replies = ["a", "b", "c"].map(|thought| [thinking(thought), text("ok")]);
     let upstream = scripted(replies.clone().map(Response::blocks)).await;
-    let mut fields =
-        json!({"model": model, "system": "Be brief.", "messages": [said("user", "x")]});
+    let mut fields = json!({"model": model, "system": "Be brief.", "tools": [{"type": "first"}], "messages": [said("user", "x")]});
     for reply in replies {
         assert_eq!(rejection(&upstream, fields.clone()).await, None);
         let messages = fields["messages"].as_array_mut().unwrap();
@@ -173,7 +226,7 @@ async fn thinking_is_bound_to_all_that_came_before_it() {
     let harmless: [Change; 3] = [
         |body| body["messages"][1]["content"] = json!([text("ok")]),
         |body| body["messages"][1]["content"][1]["cache_control"] = json!({"type": "ephemeral"}),
-        |body| body["tools"] = json!([{"type": "later", "defer_loading": true}]),
+        |body| body["tools"] = json!([{"type": "first"}, {"type": "later", "defer_loading": true}]),
     ];
     for (model, binds) in
         [("claude-sonnet-5-5", true), ("claude-fable-5-1", true), ("claude-opus-5", false)]

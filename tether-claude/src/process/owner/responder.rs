@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tether_core::backend::{History, Mark, Output, Reporter, Staged};
-use tether_core::{Allowance, Effort, Error, Event, Result};
+use tether_core::backend::{Figures, History, Mark, Output, Reporter, Staged};
+use tether_core::{Allowance, Error, Event, Result, Setup};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -78,7 +78,7 @@ impl Owed {
 pub struct Responder {
     orders: mpsc::Receiver<Order>,
     outputs: mpsc::Sender<Result<Output>>,
-    effort: watch::Receiver<Option<Effort>>,
+    setup: watch::Receiver<Option<Arc<Setup>>>,
     needs_credits: Arc<AtomicBool>,
     retired: CancellationToken,
     launched: Option<oneshot::Sender<Result<()>>>,
@@ -92,12 +92,12 @@ pub struct Responder {
 impl Responder {
     /// A responder that owes [`Answer::Launched`].
     pub fn new(channels: Channels, reporter: Reporter) -> Self {
-        let Channels { ready, orders, outputs, effort, needs_credits, retired } = channels;
+        let Channels { ready, orders, outputs, setup, needs_credits, retired } = channels;
         let (launched, (staged, requested, reporting)) = (Some(ready), Default::default());
         Self {
             orders,
             outputs,
-            effort,
+            setup,
             needs_credits,
             retired,
             launched,
@@ -128,9 +128,9 @@ impl Responder {
         self.retired.clone()
     }
 
-    /// The effort of the call that was last staged.
-    pub fn effort(&self) -> Option<Effort> {
-        *self.effort.borrow()
+    /// The setup of the call that was last staged, unless that is only known from the launch.
+    pub fn setup(&self) -> Option<Arc<Setup>> {
+        self.setup.borrow().clone()
     }
 
     /// Says whether the model runs only on usage credits. Call it before [`Answer::Launched`].
@@ -157,6 +157,11 @@ impl Responder {
     pub fn emit(&self, events: impl IntoIterator<Item = Event>) -> Result<()> {
         let mut outputs = events.into_iter().map(|event| Ok(Output::Event(event)));
         outputs.try_for_each(|output| self.outputs.try_send(output).map_err(|_| gone()))
+    }
+
+    /// Says what is known of the reply beyond its events. Call it before [`Answer::Ended`].
+    pub fn figures(&self, figures: Figures) {
+        let _ = self.outputs.try_send(Ok(Output::Figures(figures)));
     }
 
     /// Says that the model is at work, unless core has more to read anyway.

@@ -58,9 +58,7 @@ impl Machine {
     fn verdict(&self, fault: Fault) -> Option<Action> {
         let owed = match self.state {
             State::Starting | State::Surveying => Owed::Launch,
-            State::HandingOver { .. } | State::SettingEffort { .. } | State::Rehearsing => {
-                Owed::Stage
-            }
+            State::HandingOver { .. } | State::Tuning { .. } | State::Rehearsing => Owed::Stage,
             State::Opening => Owed::Request,
             State::Reopening | State::Streaming { .. } => Owed::Reply,
             // The reply is whole and paid for, whatever becomes of the process.

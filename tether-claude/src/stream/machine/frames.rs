@@ -1,11 +1,13 @@
 //! What each frame of the CLI means in each state.
 
 use tether_core::backend::Staged;
-use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result};
+use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
 use super::{Action, Brake, Fault, INITIALIZE, Machine, State, Turn};
 use crate::owner::{Answer, protocol};
-use crate::stream::wire::{CliRequest, Frame, Outgoing, Response, Status, System, TurnResult};
+use crate::stream::wire::{
+    CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
+};
 
 impl Machine {
     pub(super) fn on_frame(&mut self, frame: Frame) -> Result<(), Fault> {
@@ -113,6 +115,7 @@ impl Machine {
 
     fn on_result(&mut self, result: Box<TurnResult>) -> Result<(), Fault> {
         self.turn = Turn::Over;
+        self.count_cost(*result.total_cost_usd);
         // The CLI reports only a change, and before the end of a turn whose response it has read.
         let is_rejected = result.api_error_status.is_some() && self.call.reply.head().is_none();
         if is_rejected
@@ -136,7 +139,7 @@ impl Machine {
                 if echoed == self.call.results.len()
                     && result.subtype.as_deref() == Some("error_max_turns") =>
             {
-                self.set_effort();
+                self.tune();
             }
             State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
             State::Rehearsing if result.is_braked() => {
@@ -194,9 +197,19 @@ impl Machine {
                     self.actions.push(Action::Started);
                 }
             }
-            State::SettingEffort { id: awaited } if id == awaited => {
-                self.settings = Some(outcome.unwrap_or_default().decode().unwrap_or_default());
-                self.rehearse();
+            State::Tuning { id: awaited } => {
+                let answer = outcome
+                    .map_err(|reason| protocol(&format!("refused an option ({reason:?})")))?;
+                if answer.get("applied").is_some() {
+                    self.settings = Some(answer.decode().unwrap_or_default());
+                }
+                if id == awaited {
+                    self.rehearse();
+                }
+            }
+            State::Settling { .. } if self.call.costing == Some(id) => {
+                let cost = outcome.ok().and_then(|cost| cost.decode::<SessionCost>().ok());
+                self.count_cost(cost.and_then(|cost| cost.usd()));
             }
             State::Settling { marker } if marker == Some(id) => self.end_call(),
             State::Querying { id: awaited } if id == awaited => {
@@ -214,8 +227,18 @@ impl Machine {
         let reply = self.call.reply.message();
         self.call.is_tainted |= !self.mcp.tools().is_harmless(&reply, stop)
             || !is_copy(&self.call.stored_reply, &reply);
-        let marker = reply.calls().next().map(|_| self.set_brake(self.call.is_tainted));
+        // A turn with calls stays open, so no result will say what it has cost.
+        self.call.costing = reply.calls().next().map(|_| self.ask(Control::GetSessionCost));
+        let marker = self.call.costing.map(|_| self.set_brake(self.call.is_tainted));
         self.state = State::Settling { marker };
+    }
+
+    fn count_cost(&mut self, total_usd: Option<f64>) {
+        let Some(total) = total_usd else { return };
+        let added = (total - std::mem::replace(&mut self.spent_usd, total)).max(0.0);
+        if matches!(self.state, State::Settling { .. }) {
+            *self.call.cost_usd.get_or_insert_default() += added;
+        }
     }
 
     fn end_call(&mut self) {
@@ -227,14 +250,16 @@ impl Machine {
     }
 }
 
-/// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls.
+/// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls, and
+/// the oldest loses citations.
 fn is_copy(stored: &[Block], reply: &Message) -> bool {
+    let citations = |block: &Text| block.extra["citations"].as_array().map_or(0, <[_]>::len);
     stored.len() == reply.content.len()
         && stored.iter().zip(&reply.content).all(|pair| match pair {
             (Block::ToolCall(a), Block::ToolCall(b)) => {
                 (&a.id, &a.name, &a.input) == (&b.id, &b.name, &b.input)
             }
-            (Block::Text(a), Block::Text(b)) => a.text == b.text,
+            (Block::Text(a), Block::Text(b)) => a.text == b.text && citations(a) == citations(b),
             (a, b) => a == b,
         })
 }

@@ -51,10 +51,10 @@ struct Harness {
 
 impl Harness {
     fn new(name: &str) -> Self {
-        let stage =
-            |block: Block, effort| Order::Stage { input: vec![block], effort: Some(effort) };
+        let at = |effort| CallOptions { effort: Some(effort), body: String::new() };
+        let stage = |block: Block, effort| Order::Stage { input: vec![block], options: at(effort) };
         let mut orders = VecDeque::from([
-            Order::Stage { input: Vec::new(), effort: Some(Effort::Low) },
+            Order::Stage { input: Vec::new(), options: at(Effort::Low) },
             Order::Request,
         ]);
         if name.ends_with("tool_loop") {
@@ -70,7 +70,7 @@ impl Harness {
         let start = Start {
             tools,
             system: "".into(),
-            effort: Some(Effort::Low),
+            options: at(Effort::Low),
             needs_rehearsal: true,
             patience: PATIENCE,
         };
@@ -172,8 +172,9 @@ impl Harness {
                 (None, format!("say {:?}", message.text()))
             }
             Action::Send(Outgoing::ControlRequest { request_id, request }) => {
-                if let Control::ApplyFlagSettings { settings: FlagSettings::Env { brake } } =
-                    request
+                if let Control::ApplyFlagSettings {
+                    settings: FlagSettings::Env(Variable::Brake(brake)),
+                } = request
                 {
                     let is_on = *brake == BRAKE_ON;
                     self.brake = (is_on.then(|| request_id.clone()), is_on && self.brake.1);

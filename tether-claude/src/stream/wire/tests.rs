@@ -22,7 +22,9 @@ fn what_is_sent() {
         Control::Interrupt,
         Control::ApplyFlagSettings { settings: FlagSettings::EffortLevel(Some(Effort::ExtraHigh)) },
         Control::ApplyFlagSettings { settings: FlagSettings::EffortLevel(None) },
-        Control::ApplyFlagSettings { settings: FlagSettings::Env { brake: "1" } },
+        Control::ApplyFlagSettings { settings: FlagSettings::Env(Variable::Brake("1")) },
+        Control::ApplyFlagSettings { settings: FlagSettings::Env(Variable::Body("{}".into())) },
+        Control::GetSessionCost,
     ];
     let mcp = Some(McpResponse { mcp_response: json!({ "id": 2 }).into() });
     let responses = [

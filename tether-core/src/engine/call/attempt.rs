@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::{Cached, Call, Outlet, unless_cancelled};
-use crate::backend::{Output, Staged};
+use crate::backend::{Figures, Output, Staged};
 use crate::engine::worker::{Recipe, Worker};
 use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
@@ -22,13 +22,22 @@ pub(super) struct Attempt<'a> {
     /// When the request left, or may have.
     pub(super) requested_at: Option<Instant>,
     latency: Option<Duration>,
+    figures: Figures,
     pub(super) reply: Assembler,
 }
 
 impl<'a> Attempt<'a> {
     pub(super) fn new(call: &'a Call<'a>, recipe: Recipe) -> Self {
         let (plan, reply) = (Plan::import(Cause::OneOff), Assembler::default());
-        Self { call, recipe, plan, requested_at: None, latency: None, reply }
+        Self {
+            call,
+            recipe,
+            plan,
+            requested_at: None,
+            latency: None,
+            figures: Figures::default(),
+            reply,
+        }
     }
 
     pub(super) async fn run(&mut self, outlet: &mut Outlet) -> Result<Reply> {
@@ -104,7 +113,10 @@ impl<'a> Attempt<'a> {
                 }
                 Ok(Staged::Inexact) => {
                     let message = "the backend cannot send this history as it is";
-                    (Cause::InexactInput, Error::new(ErrorKind::Protocol, message))
+                    let is_directed = self.call.history.ends_in_directive();
+                    let cause =
+                        if is_directed { Cause::SystemMessage } else { Cause::InexactInput };
+                    (cause, Error::new(ErrorKind::Protocol, message))
                 }
                 Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
                 Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
@@ -119,10 +131,18 @@ impl<'a> Attempt<'a> {
     }
 
     async fn stage(&self, worker: &mut Worker) -> Result<Staged> {
-        let held = worker.holds;
+        let (history, held) = (&self.call.history, worker.holds);
+        if history.ends_in_directive() && held != history.end() {
+            return Ok(Staged::Inexact);
+        }
+        let (wanted, launched) = (&self.call.setup, &worker.setup);
+        let is_as_launched = (wanted.effort, wanted.max_tokens, &wanted.options)
+            == (launched.effort, launched.max_tokens, &launched.options);
         let process = self.call.within(Phase::Launch, worker.process()).await?;
-        process.set_effort(self.call.setup.effort);
-        self.call.within(Phase::Handoff, process.stage(&self.call.history, held)).await
+        if !process.set_setup(wanted) && !is_as_launched {
+            return Ok(Staged::Inexact);
+        }
+        self.call.within(Phase::Handoff, process.stage(history, held)).await
     }
 
     /// The inner error is the process's promise that no request was made.
@@ -170,6 +190,10 @@ impl<'a> Attempt<'a> {
             let mut event = match self.call.within(phase, process.next()).await {
                 Ok(Output::Event(event)) => event,
                 Ok(Output::Progress) => continue,
+                Ok(Output::Figures(figures)) => {
+                    self.figures = figures;
+                    continue;
+                }
                 Ok(Output::End { reusable }) => return Ok(reusable),
                 // The reply is whole and paid for, whatever becomes of the process.
                 Err(_) if self.reply.stop().is_some() => return Ok(false),
@@ -197,7 +221,11 @@ impl<'a> Attempt<'a> {
             message: self.reply.message(),
             stop: stop.clone(),
             stop_details: self.reply.stop_details().clone(),
+            stop_sequence: self.reply.stop_sequence().cloned(),
+            extra: self.reply.extra().clone(),
             usage: self.reply.usage(),
+            context_window: self.figures.context_window,
+            cost_usd: self.figures.cost_usd,
             route: self.plan.route,
             cause: self.plan.cause,
             id: id.clone(),

@@ -37,7 +37,7 @@ impl Cached {
         let results = Message::results(self.reply.calls().map(|call| call.result(&*pending)));
         let line = format!("This is cache refresh {number}. Call no tool, and answer only: ok");
         let added = [self.reply.clone(), results.with(line)];
-        History::new([self.history.messages(), &added].concat())
+        History::new([&self.history.to_messages()[..], &added].concat())
     }
 }
 
@@ -66,6 +66,7 @@ pub(crate) async fn probe(
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
         one_off: true,
+        notices: Vec::new(),
         started: Instant::now(),
     };
     let deadline = call.started + TIME_LIMIT;

@@ -45,7 +45,9 @@ impl Prober {
             };
             if order.is_some() || due.is_some() {
                 let outcome = self.probe().instrument(tracing::info_span!("probe")).await;
-                order.map(|order| order.send(outcome));
+                if let Some(order) = order {
+                    let _ = order.send(outcome);
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::{Block, Media, Message, Role, Text, ToolCall, ToolResult};
-use crate::{Error, Json, Result};
+use crate::{Effort, Error, Json, Result};
 
 const CACHE_MARKER: &str = "cache_control";
 
@@ -16,10 +16,21 @@ impl TryFrom<Json> for Message {
         let role = match json.str("role") {
             Some("user") => Role::User,
             Some("assistant") => Role::Assistant,
-            _ => return Err(Error::invalid("a message's `role` must be `user` or `assistant`")),
+            Some("system") => Role::System,
+            _ => {
+                let message = "a message's `role` must be `user`, `assistant` or `system`";
+                return Err(Error::invalid(message));
+            }
         };
-        Ok(Self { role, content: Block::list(json.get("content"))? })
+        let effort = json["output_config"].get("effort").filter(|_| role == Role::System);
+        let effort =
+            effort.map(|effort| effort.as_str().unwrap_or_default().parse()).transpose()?;
+        Ok(Self { role, content: Block::list(json.get("content"))?, effort })
     }
+}
+
+pub(super) fn effort<S: Serializer>(effort: &Option<Effort>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map([("effort", effort)])
 }
 
 impl Block {

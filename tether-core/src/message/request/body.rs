@@ -1,15 +1,17 @@
-//! A request from a Messages API body.
+//! A request from a Messages API body, and back.
 
 use std::str::FromStr;
 
-use super::{Request, ThinkingMode, unsent};
-use crate::{Block, Error, Json, Result};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::{Options, Request, ThinkingMode, unsent};
+use crate::{Block, Error, Json, Result, Tool};
 
 impl TryFrom<Json> for Request {
     type Error = Error;
 
     fn try_from(body: Json) -> Result<Self> {
-        unsent::refuse_essential(&body)?;
+        unsent::refuse_thread(&body)?;
         let model =
             body.str("model").ok_or_else(|| Error::invalid("the request has no `model`"))?;
         let mut request = Self::new(model, []).system(system(&body)?);
@@ -26,7 +28,54 @@ impl TryFrom<Json> for Request {
         if let Some(output) = body.get("output_config") {
             setup.effort = word(output, "effort")?;
         }
-        Ok(request)
+        for name in Options::names() {
+            let value = name.split('.').fold(&body, |object, key| &object[key]);
+            let older =
+                (name == "output_config.format").then(|| body.get("output_format")).flatten();
+            request =
+                request.option(name, older.filter(|_| value.is_null()).unwrap_or(value).clone());
+        }
+        let betas = body["betas"].as_array().unwrap_or(std::slice::from_ref(&body["betas"]));
+        Ok(request.betas(betas.iter().filter_map(Json::as_str)))
+    }
+}
+
+impl Serialize for Request {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let setup = &self.setup;
+        let listed = |items: Vec<Json>| (!items.is_empty()).then(|| Json::array(items));
+        let display = setup.thinking_display.map(|display| display.as_str());
+        // A display needs a mode, and is of use only in that one.
+        let thinking = setup.thinking.or(display.map(|_| ThinkingMode::Adaptive));
+        let effort = setup.effort.map(|effort| Json::NULL.with("effort", effort.as_str()));
+        let body = Json::NULL
+            .with("model", setup.model.clone())
+            .with("max_tokens", setup.max_tokens)
+            .with("system", (!setup.system.is_empty()).then(|| setup.system.clone()))
+            .with("tools", listed(setup.tools.iter().map(Tool::definition).collect()))
+            .with("thinking", thinking.map(|mode| Json::from(mode).with("display", display)))
+            .with("output_config", effort)
+            .with("betas", listed(setup.betas.iter().cloned().map(Json::from).collect()));
+
+        let mut map = serializer.serialize_map(None)?;
+        for (key, value) in setup.options.onto(body).fields() {
+            map.serialize_entry(key, value)?;
+        }
+        map.serialize_entry("messages", &self.messages)?;
+        map.end()
+    }
+}
+
+/// The `thinking` of a Messages API body.
+impl From<ThinkingMode> for Json {
+    fn from(mode: ThinkingMode) -> Self {
+        let (kind, budget) = match mode {
+            ThinkingMode::Off => ("disabled", None),
+            ThinkingMode::Adaptive => ("adaptive", None),
+            ThinkingMode::Budget(tokens) => ("enabled", Some(tokens)),
+            ThinkingMode::BetweenTools => ("between_tools", None),
+        };
+        Self::NULL.with("type", kind).with("budget_tokens", budget)
     }
 }
 
@@ -40,9 +89,10 @@ fn thinking_mode(thinking: &Json) -> Result<ThinkingMode> {
     match (thinking.str("type"), count(thinking, "budget_tokens")?) {
         (Some("disabled"), _) => Ok(ThinkingMode::Off),
         (Some("adaptive"), _) => Ok(ThinkingMode::Adaptive),
+        (Some("between_tools"), _) => Ok(ThinkingMode::BetweenTools),
         (Some("enabled"), Some(tokens)) => Ok(ThinkingMode::Budget(tokens)),
         _ => Err(Error::invalid(
-            "`thinking.type` must be `disabled`, `adaptive`, or `enabled` with `budget_tokens`",
+            "`thinking.type` must be `disabled`, `adaptive`, `between_tools`, or `enabled` with `budget_tokens`",
         )),
     }
 }

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Error, Json, Notice, NoticeKind, Result};
+use crate::message::tool::EXTRA_FIELDS;
+use crate::{Error, Json, Notice, NoticeKind, Options, Result};
 
 /// `stream`, `metadata` and cache markers change nothing that the model sees.
 const BODY: &[&str] = &[
@@ -13,7 +14,8 @@ const BODY: &[&str] = &[
     "messages",
     "system",
     "tools",
-    "tool_choice",
+    "betas",
+    "output_format",
     "max_tokens",
     "thinking",
     "output_config",
@@ -26,33 +28,18 @@ const TOOL: &[&str] = &["type", "name", "description", "input_schema", "cache_co
 const TEXT: &[&str] = &["type", "text", "cache_control"];
 const RESULT: &[&str] = &["type", "tool_use_id", "content", "is_error", "cache_control"];
 
-/// Switches that are off unless they are set.
-const SWITCHES: &[&str] =
-    &["strict", "defer_loading", "eager_input_streaming", "disable_parallel_tool_use"];
-
 const MAX_NOTICES: usize = 32;
 const MAX_NAME_CHARS: usize = 60;
 
-/// Refuses a field without which the reply would answer another question.
-pub(super) fn refuse_essential(body: &Json) -> Result<()> {
+/// Without the thread the reply would answer another question.
+pub(super) fn refuse_thread(body: &Json) -> Result<()> {
     if body.get("thread").is_some_and(|thread| thread.str("type") != Some("create")) {
         return Err(Error::invalid(
             "`thread` cannot be continued, since the model would see no history; leave it out, \
              and send the whole conversation in `messages`",
         ));
     }
-    let choice = body.get("tool_choice");
-    let format = body.get("output_config").and_then(|output| output.get("format"));
-    let field = if choice.is_some_and(|choice| choice.str("type") != Some("auto")) {
-        "a `tool_choice` other than `auto`"
-    } else if format.or(body.get("output_format")).is_some() {
-        "an output format"
-    } else if body.get("mcp_servers").is_some_and(|servers| is_set("mcp_servers", servers)) {
-        "`mcp_servers`"
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(format!("tether does not send {field}; leave it out")))
+    Ok(())
 }
 
 /// A notice for each field that is set and not read.
@@ -60,8 +47,8 @@ pub(super) fn notices(body: &Json) -> Vec<Notice> {
     let mut names = BTreeSet::new();
     let mut look = |prefix: &str, object: Option<&Json>, read: &[&str]| {
         for (key, value) in object.into_iter().flat_map(Json::fields) {
-            if !read.contains(&key) && is_set(key, value) && names.len() < MAX_NOTICES {
-                let key: String = key.escape_debug().take(MAX_NAME_CHARS).collect();
+            let is_option = || Options::names().any(|name| name.strip_prefix(prefix) == Some(key));
+            if !read.contains(&key) && is_set(value) && !is_option() && names.len() < MAX_NOTICES {
                 names.insert(format!("{prefix}{key}"));
             }
         }
@@ -69,11 +56,19 @@ pub(super) fn notices(body: &Json) -> Vec<Notice> {
     look("", Some(body), BODY);
     look("thinking.", body.get("thinking"), THINKING);
     look("output_config.", body.get("output_config"), &["effort"]);
-    look("", body.get("tool_choice"), &["type"]);
-    items(body, "tools").for_each(|tool| look("", Some(tool), TOOL));
+    // Anthropic's tools keep all their fields.
+    let own = items(body, "tools").filter(|tool| tool.str("type").is_none_or(|it| it == "custom"));
+    let read = [TOOL, &EXTRA_FIELDS].concat();
+    own.for_each(|tool| look("tools[].", Some(tool), &read));
     items(body, "system").for_each(|block| look("system[].", Some(block), TEXT));
     for message in items(body, "messages") {
-        look("messages[].", Some(message), &["role", "content"]);
+        if message.str("role") == Some("system") {
+            look("messages[].", Some(message), &["role", "content", "output_config"]);
+            look("messages[].output_config.", message.get("output_config"), &["effort"]);
+        } else if message.get("stop_reason").is_none() {
+            // A reply that a host has kept whole also says how it came about.
+            look("messages[].", Some(message), &["role", "content"]);
+        }
         for block in items(message, "content") {
             // Blocks of other types keep all their fields.
             let (prefix, read) = match block.str("type") {
@@ -85,15 +80,19 @@ pub(super) fn notices(body: &Json) -> Vec<Notice> {
             look(prefix, Some(block), read);
         }
     }
-    let notice = |name| format!("`{name}` has no effect: tether does not send it.");
-    names.into_iter().map(|name| Notice::new(NoticeKind::OptionIgnored, notice(name))).collect()
+    names.iter().map(|name| notice(name)).collect()
+}
+
+pub(super) fn notice(name: &str) -> Notice {
+    let name: String = name.escape_debug().take(MAX_NAME_CHARS).collect();
+    let message = format!("`{name}` has no effect: tether does not send it.");
+    Notice::new(NoticeKind::OptionIgnored, message)
 }
 
 fn items<'a>(object: &'a Json, key: &str) -> impl Iterator<Item = &'a Json> {
     object.get(key).and_then(Json::as_array).into_iter().flatten()
 }
 
-fn is_set(key: &str, value: &Json) -> bool {
-    let is_off = SWITCHES.contains(&key) && value.as_bool() == Some(false);
-    !(value.is_null() || is_off || value.as_array().is_some_and(<[_]>::is_empty))
+fn is_set(value: &Json) -> bool {
+    !(value.is_null() || value.as_array().is_some_and(<[_]>::is_empty))
 }

@@ -174,7 +174,7 @@ async fn a_new_effort_keeps_the_prefix(host: &mut Host) {
         host.chat.options = options;
         let reply = host.say("Go on.").await;
         assert_eq!((effort(host).as_str(), &reply.notices[..]), (level, &[][..]));
-        assert_eq!(reply.route == Route::Append, host.can.effort && !restarts);
+        assert_eq!(reply.route == Route::Append, host.can.options && !restarts);
     }
     host.restart().await;
     host.say("And on.").await;

@@ -14,7 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
         names_of_the_clis_own_tools_are_free,
         a_schema_arrives_as_it_is,
         a_long_description_arrives_whole,
-        a_long_description_is_never_cut,
+        what_the_cli_would_alter_or_drop_arrives_as_it_is,
         fifty_parallel_calls_are_paired_by_id,
         many_tools_are_all_offered,
     ]
@@ -72,33 +72,23 @@ async fn a_schema_arrives_as_it_is(host: &mut Host) {
     assert_eq!(host.sent().body["tools"][0]["input_schema"], schema);
 }
 
-/// Offers a tool with a description of this length, and returns that.
-fn describe_at_length(host: &mut Host, characters: usize) -> String {
-    let description = "é".repeat(characters);
-    host.chat.tools[0].description = description.as_str().into();
-    description
-}
-
 async fn a_long_description_arrives_whole(host: &mut Host) {
-    let description = describe_at_length(host, 20_000);
-    host.say("Hello.").await;
-    assert!(host.sent().contains(&description), "the description was cut");
+    // Old CLIs cut it at 2,048.
+    for characters in [2_049, 20_000] {
+        let description = "é".repeat(characters);
+        (host.chat.tools[0].description, host.chat.cached) = (description.as_str().into(), None);
+        host.say("Hello.").await;
+        assert!(host.sent().contains(&description), "the description was cut");
+    }
 }
 
-/// Around the length at which old CLIs cut it. They may refuse the tool by name instead.
-async fn a_long_description_is_never_cut(host: &mut Host) {
-    for characters in [2_048, 2_049] {
-        let description = describe_at_length(host, characters);
-        match host.tether.complete(host.chat.request_for([Message::user("Hello.")])).await {
-            Ok(_) => {
-                host.requests += 1;
-                assert!(host.sent().contains(&description), "the description was cut");
-            }
-            Err(error) => {
-                assert!(characters > 2_048 && error.to_string().contains("\"read\""), "{error}");
-            }
-        }
-    }
+async fn what_the_cli_would_alter_or_drop_arrives_as_it_is(host: &mut Host) {
+    let schema = json!({"type": "object", "properties": {"a b$": {"description": "ﬁ\u{200b}"}}});
+    host.chat.tools = vec![Tool::new("read", "Wait…", schema.clone())];
+    assert_eq!(host.start_tools().await.notices, []);
+    let sent = host.sent().body["tools"][0].clone();
+    assert_eq!((&sent["description"], &sent["input_schema"]), (&json!("Wait…"), &schema));
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
 }
 
 async fn fifty_parallel_calls_are_paired_by_id(host: &mut Host) {

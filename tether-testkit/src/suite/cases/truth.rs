@@ -7,7 +7,7 @@ use tether_core::{
 };
 
 use super::{Case, Need};
-use crate::suite::fixtures::{HAIKU, SONNET, has_notice, image, open_calls, two_calls};
+use crate::suite::fixtures::{HAIKU, SONNET, block, has_notice, image, open_calls, two_calls};
 use crate::suite::host::Host;
 use crate::upstream::{Response, call};
 
@@ -31,10 +31,6 @@ pub(super) fn cases() -> Vec<Case> {
         Case::new(name, &[Need::Cli], case)
     }));
     cases
-}
-
-fn block(json: Value) -> Block {
-    Json::from(json).try_into().expect("a block")
 }
 
 /// Blocks of a reply that the CLI alters, and blocks of the result that follows it.
@@ -87,7 +83,7 @@ fn holds(value: &Value, part: &Value) -> bool {
 }
 
 /// The body that a new conversation sends, and the text of its notices.
-async fn sent_with(
+pub(super) async fn sent_with(
     host: &mut Host,
     model: &'static str,
     options: fn(Request) -> Request,
