@@ -2,13 +2,12 @@
 
 use std::io::Write;
 
-use tether_backend_print::PrintBackend;
-use tether_core::{Message, Request, Tether};
+use tether::{Message, Request};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let tether = Tether::new(PrintBackend::new());
+    let tether = tether::new();
     let mut history = Vec::new();
 
     eprintln!("Type a message. Ctrl-D leaves.");

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tether_core::backend::{
+use tether::backend::{
     Backend, History, Identity, Launch, Mark, Output, Process, Staged, async_trait,
 };
-use tether_core::{Account, Block, Event, Message, Request, Result, Stop, Tether, Usage};
+use tether::{Account, Block, Event, Message, Request, Result, Stop, Tether, Usage};
 
 /// It declares no capabilities, so every call gets a new process.
 #[derive(Debug)]

@@ -1,12 +1,11 @@
 //! An agent with one tool, on your own Claude Code login: `cargo run --bin tool-loop`.
 
 use serde_json::json;
-use tether_backend_print::PrintBackend;
-use tether_core::{Message, Request, Result, Stop, Tether, Tool, ToolCall, ToolResult};
+use tether::prelude::*;
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    let tether = Tether::new(PrintBackend::new());
+async fn main() -> tether::Result<()> {
+    let tether = tether::new();
     let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}});
     let tools = [Tool::new("count_letters", "Counts the letters of a word", schema)];
     let mut history = vec![Message::user("Which is longer, bowline or sheepshank?")];

@@ -1,0 +1,71 @@
+//! Use the official Claude Code CLI as the model of your own agent, under your own login.
+//!
+//! ```no_run
+//! use tether::prelude::*;
+//!
+//! # async fn ask() -> tether::Result<()> {
+//! let tether = tether::new();
+//! let reply = tether.complete(Request::new("sonnet", [Message::user("Name a knot.")])).await?;
+//! println!("{}", reply.message.text());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! All of [`tether_core`] is here too, and its page is a tour by task.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `print` (default) | `PrintBackend`, `new` and `builder` |
+//! | `sdk`, `tui` | `SdkBackend`, and on Unix `TuiBackend` |
+//! | `schemars` | `Tether::extract`, `Request::output` and `Tool::of` |
+//! | `blocking` | `blocking`, for a host with no async runtime |
+//! | `ledger` | `ledger`, a local record of requests |
+//! | `accounts` | `accounts`, `login` and `models`: several logins, and what each can use |
+
+#[cfg(feature = "blocking")]
+pub mod blocking;
+
+#[cfg(feature = "print")]
+pub use tether_backend_print::PrintBackend;
+#[cfg(feature = "sdk")]
+pub use tether_backend_sdk::SdkBackend;
+#[cfg(all(feature = "tui", unix))]
+pub use tether_backend_tui::TuiBackend;
+pub use tether_claude::Config;
+#[cfg(feature = "accounts")]
+pub use tether_claude::{Claude, accounts, login, models};
+pub use tether_core::*;
+
+/// What nearly every host uses. It has no `Result` and no `Error`, so that yours keep their names.
+pub mod prelude {
+    pub use tether_core::{
+        Block, Effort, ErrorKind, Event, Json, Message, Notice, Reply, Request, Retry, Stop,
+        Tether, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Usage, mend,
+    };
+}
+
+/// A local record of launches and requests, with no text of any conversation.
+#[cfg(feature = "ledger")]
+pub mod ledger {
+    pub use tether_ledger::*;
+
+    /// The ledger in tether's home, which the `tether` program reads too. Give it to
+    /// [`Builder::observer`](crate::Builder::observer).
+    pub fn in_home(config: &crate::Config) -> crate::Result<Ledger> {
+        Ok(Ledger::new(config.home_dir()?.join(FILE_NAME)))
+    }
+}
+
+/// A tether on the print backend and the user's own login. This does no I/O.
+///
+/// It keeps the CLI's notes and the overage latch in tether's home, which all hosts of the user share.
+#[cfg(feature = "print")]
+pub fn new() -> Tether {
+    builder(Config::new()).build()
+}
+
+/// Starts to configure a tether on the print backend. For another one, see [`Tether::builder`].
+#[cfg(feature = "print")]
+pub fn builder(config: Config) -> Builder {
+    Tether::builder(PrintBackend::with_config(config))
+}
