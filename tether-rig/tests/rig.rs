@@ -156,13 +156,48 @@ async fn errors_keep_their_kind_and_notices_are_shown() {
         .on_notice(move |notice| shown.lock().unwrap().push(notice.to_string()));
 
     upstream.script([Response::error(529, "overloaded_error", "Overloaded")]);
-    let request = CompletionRequest::new("Hello.").temperature(0.5).max_tokens(2000);
+    let request = CompletionRequest::new("Hello.").temperature(1.5).max_tokens(2000);
     let error = transport.clone().model("claude-haiku-4-5").call(request).await.unwrap_err();
     assert_eq!((error.report().code.as_deref(), error.is_retryable()), (Some("overloaded"), true));
     assert_eq!(upstream.last().unwrap().body["max_tokens"], 2000);
     assert!(notices.lock().unwrap()[0].contains("temperature"));
 
+    let request = CompletionRequest::new("Hello.").temperature(0.5);
+    transport.clone().model("opus").call(request).await.unwrap();
+    assert!(upstream.last().unwrap().body["model"].as_str().unwrap().starts_with("claude-opus-"));
+    assert!(matches!(&notices.lock().unwrap()[..], [_, only] if only.contains("temperature")));
+
     let model = transport.prepare(|request| request.account("nonesuch")).model("sonnet");
     let error = model.call("Hello.").await.unwrap_err();
     assert_eq!((error.report().code.as_deref(), error.is_retryable()), (Some("config"), false));
+}
+
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+struct Knot {
+    name: String,
+}
+
+#[tokio::test]
+async fn an_extractor_and_a_typed_prompt_work_on_new_and_old_models() {
+    let Fixture { tether, upstream, sandbox: _sandbox, .. } = fixture().await;
+    upstream.respond_with(|request| match request.tool_names().first() {
+        Some(submit) if request.body["tool_choice"]["type"] == "any" => {
+            Response::blocks([call("toolu_a", submit, json!({ "name": "bowline" }))])
+        }
+        _ if request.body["output_config"]["format"].is_object() => {
+            Response::text(r#"{"name":"bowline"}"#)
+        }
+        _ => Response::text("Prose."),
+    });
+    for name in ["sonnet", "claude-haiku-4-5"] {
+        let model = || tether_rig::model(&tether, name);
+        let extractor = rig_agent::extractor::ExtractorBuilder::<Knot>::new(model()).build();
+        assert_eq!(extractor.extract("A bowline.").await.unwrap().output.name, "bowline");
+        let agent = AgentBuilder::new(model()).build();
+        assert_eq!(
+            agent.prompt_typed::<Knot>("Name a knot.").await.unwrap().output.name,
+            "bowline"
+        );
+    }
+    assert_eq!(upstream.count(), 4);
 }
