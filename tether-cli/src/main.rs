@@ -150,6 +150,9 @@ fn the_manual_lists_every_command_option_and_choice() {
     };
     program.get_subcommands().for_each(|command| _ = row(format!("tether {}", command.get_name())));
     let options: Vec<_> = program.find_subcommand("stdio").unwrap().get_arguments().collect();
+    options.iter().for_each(|option| _ = row(format!("--{}", option.get_long().unwrap())));
+    // Those that are shared have a variable.
+    let options: Vec<_> = options.into_iter().filter(|option| option.get_env().is_some()).collect();
     for option in &options {
         let row = row(format!("--{}", option.get_long().unwrap()));
         assert!(row.contains(&format!("`{}`", option.get_env().unwrap().display())), "{row}");

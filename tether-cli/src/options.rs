@@ -19,7 +19,8 @@ use tether_core::{
 use tether_ledger::Ledger;
 
 /// A way to drive Claude Code.
-#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum BackendName {
     /// `claude -p`, over pipes
     #[default]

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::server::Server;
-pub(crate) use self::server::{Dialect, Exchange};
+pub(crate) use self::server::{AtEnd, Dialect, Exchange};
 use crate::options::Options;
 use crate::terminal;
 
@@ -26,6 +26,7 @@ const LAST_CALL: Duration = Duration::from_secs(3);
 /// Serves standard input and output, until the input ends or a signal comes.
 pub(crate) async fn serve<D: Dialect>(
     options: &Options,
+    at_end: AtEnd,
     dialect: impl FnOnce(Tether) -> D,
 ) -> Result<()> {
     let signal = termination().map_err(|error| Error::io("listen for signals", error))?;
@@ -35,7 +36,7 @@ pub(crate) async fn serve<D: Dialect>(
     let (output, queue) = mpsc::channel(BUFFERED_FRAMES);
 
     let serve = async {
-        let read = Server::new(service, output, stop.clone()).run(tokio::io::stdin());
+        let read = Server::new(service, output, stop.clone()).run(tokio::io::stdin(), at_end);
         let write = async {
             let _stop = stop.drop_guard_ref();
             let write = || frames::write_all(queue, io::stdout().lock());

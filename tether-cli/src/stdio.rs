@@ -6,24 +6,42 @@ mod inbound;
 mod ops;
 mod outbound;
 
+use std::io::{self, Write};
+
 use tether_core::Result;
 
 use self::ops::Service;
 use crate::options::Options;
-use crate::serve::serve;
+use crate::serve::{AtEnd, serve};
+use crate::terminal;
 
-const EXAMPLES: &str = r#"Example: start `tether stdio`, keep its input open, and write this line
-  {"id":"1","op":"turn","request":{"model":"sonnet","messages":[{"role":"user","content":"Hi"}]}}
+const SCHEMA: &str = include_str!("stdio/frames.schema.json");
 
-It answers with `event` frames, and then one `done` or `error`. End of input cancels what runs."#;
+const EXAMPLES: &str = r#"Example:
+  echo '{"id":1,"op":"turn","request":{"model":"sonnet","messages":[{"role":"user","content":"Hi"}]}}' |
+    tether stdio --wait
+
+It answers with `event` frames, and then one `done` or `error`. A host keeps the input open instead."#;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
+    /// At the end of input, let open ops finish instead of cancelling them
+    #[arg(long)]
+    wait: bool,
+
+    /// Print the JSON Schema of the frames, and exit
+    #[arg(long)]
+    schema: bool,
+
     #[command(flatten)]
     options: Options,
 }
 
-pub(crate) async fn run(Args { options }: Args) -> Result<()> {
-    serve(&options, |tether| Service { tether, options: options.clone() }).await
+pub(crate) async fn run(Args { wait, schema, options }: Args) -> Result<()> {
+    if schema {
+        return terminal::written(io::stdout().write_all(SCHEMA.as_bytes()));
+    }
+    let at_end = if wait { AtEnd::Wait } else { AtEnd::Cancel };
+    serve(&options, at_end, |tether| Service { tether, options: options.clone() }).await
 }

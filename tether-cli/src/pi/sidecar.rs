@@ -8,7 +8,7 @@ use tether_core::{Error, ErrorKind, Json, Result};
 use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog};
 
 use crate::options::{Options, set};
-use crate::serve::{Dialect, Exchange, serve};
+use crate::serve::{AtEnd, Dialect, Exchange, serve};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -24,7 +24,7 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
         let message = "Pi's extension is from another release; run `tether pi install` again";
         return Err(Error::new(ErrorKind::Config, message));
     }
-    serve(&options, |tether| {
+    serve(&options, AtEnd::Cancel, |tether| {
         let roster = options.access.roster();
         let provider = Provider::new(tether, roster.clone());
         let provider = set(provider, options.thinking_display(), Provider::thinking_display);
@@ -45,7 +45,7 @@ struct Op {
 }
 
 enum Task {
-    Turn(Call),
+    Turn(Box<Call>),
     Status,
     StoredModels,
     RefreshModels,
@@ -66,7 +66,7 @@ impl TryFrom<&Json> for Op {
     fn try_from(frame: &Json) -> Result<Self> {
         let text = |key| frame.str(key).map(str::to_owned);
         let task = match (frame.str("op"), frame.get("key").and_then(Json::as_u64)) {
-            (Some("turn"), _) => Task::Turn(Call::try_from(frame)?),
+            (Some("turn"), _) => Task::Turn(Box::new(Call::try_from(frame)?)),
             (Some("status"), _) => Task::Status,
             (Some("stored_models"), _) => Task::StoredModels,
             (Some("refresh_models"), _) => Task::RefreshModels,
@@ -105,7 +105,7 @@ impl Dialect for Sidecar {
 impl Sidecar {
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {
         match task {
-            Task::Turn(call) => self.provider.answer(call, outlet).await?,
+            Task::Turn(call) => self.provider.answer(*call, outlet).await?,
             Task::Status => self.provider.show_status(asker.account.as_deref(), outlet).await,
             Task::StoredModels => self.send_models(&asker, outlet).await?,
             Task::RefreshModels => self.refresh_models(&asker, outlet).await?,

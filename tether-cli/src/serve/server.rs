@@ -40,12 +40,21 @@ pub(crate) trait Dialect: Send + Sync + 'static {
     fn failure(error: Error) -> Self::Body;
 }
 
+/// What the end of input means for the ops that are open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AtEnd {
+    /// The host may have died, so nothing more is spent for it.
+    Cancel,
+    Wait,
+}
+
 /// One op's line to the host.
 #[derive(Debug)]
 pub(crate) struct Exchange<Body> {
     id: Id,
     frames: mpsc::Sender<Frame<Body>>,
     pub(crate) cancel: CancellationToken,
+    pub(crate) input_ended: CancellationToken,
 }
 
 impl<Body> Exchange<Body> {
@@ -68,6 +77,7 @@ pub(super) struct Server<D: Dialect> {
     service: Arc<D>,
     frames: mpsc::Sender<Frame<D::Body>>,
     stop: CancellationToken,
+    input_ended: CancellationToken,
     /// The ids whose verdict has not gone out yet.
     open: HashMap<Id, CancellationToken>,
     running: JoinSet<Frame<D::Body>>,
@@ -80,16 +90,20 @@ impl<D: Dialect> Server<D> {
         frames: mpsc::Sender<Frame<D::Body>>,
         stop: CancellationToken,
     ) -> Self {
-        let (open, running, verdicts) = Default::default();
-        Self { service, frames, stop, open, running, verdicts }
+        let (input_ended, open, running, verdicts) = Default::default();
+        Self { service, frames, stop, input_ended, open, running, verdicts }
     }
 
     /// Serves until the input ends or `stop` is cancelled, and then until each op has its verdict.
-    pub(super) async fn run(mut self, input: impl AsyncRead + Unpin) -> Result<()> {
+    pub(super) async fn run(mut self, input: impl AsyncRead + Unpin, at_end: AtEnd) -> Result<()> {
         let mut lines = Lines::new(input);
         let mut outcome = Ok(());
         let frames = self.frames.clone();
         loop {
+            let has_ended = self.input_ended.is_cancelled();
+            if has_ended && (at_end == AtEnd::Cancel || self.open.is_empty()) {
+                self.stop.cancel();
+            }
             let is_serving = !self.stop.is_cancelled();
             tokio::select! {
                 biased;
@@ -103,9 +117,9 @@ impl<D: Dialect> Server<D> {
                     Err(error) => std::panic::resume_unwind(error.into_panic()),
                 },
                 () = self.stop.cancelled(), if is_serving => {}
-                line = lines.next(), if is_serving && self.verdicts.len() < MAX_UNREAD => match line {
+                line = lines.next(), if is_serving && !has_ended && self.verdicts.len() < MAX_UNREAD => match line {
                     Ok(Some(line)) => self.accept(line),
-                    Ok(None) => self.stop.cancel(),
+                    Ok(None) => self.input_ended.cancel(),
                     Err(error) => {
                         outcome = Err(Error::io("read standard input", error));
                         self.stop.cancel();
@@ -145,7 +159,12 @@ impl<D: Dialect> Server<D> {
     fn start(&mut self, id: Id, op: D::Op) {
         let cancel = self.stop.child_token();
         self.open.insert(id.clone(), cancel.clone());
-        let exchange = Exchange { id, frames: self.frames.clone(), cancel };
+        let exchange = Exchange {
+            id,
+            frames: self.frames.clone(),
+            cancel,
+            input_ended: self.input_ended.clone(),
+        };
         let service = self.service.clone();
         self.running.spawn(async move {
             // A bug in one op must not end the others, whose replies are paid for.
@@ -204,7 +223,7 @@ mod tests {
     async fn a_panic_is_the_verdict_of_its_own_op() {
         let (frames, mut written) = mpsc::channel(1);
         let server = Server::new(Arc::new(Panics), frames, CancellationToken::new());
-        server.run(&br#"{"id": 1}"#[..]).await.unwrap();
+        server.run(&br#"{"id": 1}"#[..], AtEnd::Cancel).await.unwrap();
         assert_eq!(written.recv().await.unwrap().body, ErrorKind::Internal);
     }
 }

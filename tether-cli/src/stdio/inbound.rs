@@ -4,6 +4,9 @@ use tether_core::{Error, Json, Request, Result};
 
 use crate::options::set;
 
+pub(super) const OPS: [&str; 8] =
+    ["turn", "cancel", "prewarm", "allowance", "warm", "warming", "hello", "models"];
+
 /// Work that ends in one `done` or `error`.
 #[derive(Debug)]
 pub(super) enum Op {
@@ -12,6 +15,8 @@ pub(super) enum Op {
     Allowance { account: Option<String> },
     Warm { conversation: String },
     Warming,
+    Hello,
+    Models { account: Option<String> },
 }
 
 /// A request, and the account that its frame names.
@@ -34,9 +39,9 @@ impl TryFrom<&Json> for Op {
                 None => Err(Error::invalid("`warm` needs the `conversation` of an earlier turn")),
             },
             Some("warming") => Ok(Self::Warming),
-            _ => Err(Error::invalid(
-                "`op` must be one of: turn, cancel, prewarm, allowance, warm, warming",
-            )),
+            Some("hello") => Ok(Self::Hello),
+            Some("models") => Ok(Self::Models { account: text(frame, "account")? }),
+            _ => Err(Error::invalid(format!("`op` must be one of: {}", OPS.join(", ")))),
         }
     }
 }
@@ -47,6 +52,7 @@ impl Call {
         let body = body.ok_or_else(|| Error::invalid("`request` must be a Messages API body"))?;
         let request = Request::try_from(body.clone())?;
         let request = set(request, text(frame, "conversation")?, Request::conversation);
+        let request = set(request, text(frame, "working_dir")?, Request::working_dir);
         let request = if flag(frame, "one_off")? { request.one_off() } else { request };
         Ok(Self { request, account: text(frame, "account")? })
     }

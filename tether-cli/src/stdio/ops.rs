@@ -2,10 +2,11 @@
 
 use std::pin::pin;
 
-use tether_core::{Error, Request, Result, Tether};
+use tether_claude::models;
+use tether_core::{Account, Accounts, Error, ErrorKind, Request, Result, Tether};
 
 use super::inbound::{Call, Op};
-use super::outbound::{Answer, Body, Done, headers};
+use super::outbound::{Answer, Body, Done, Failure, Hello, headers};
 use crate::options::Options;
 use crate::serve::{Dialect, Exchange};
 
@@ -21,7 +22,14 @@ impl Dialect for Service {
     type Body = Body;
 
     async fn serve(&self, op: Op, exchange: &Exchange<Body>) -> Result<Body> {
-        self.perform(op, exchange).await.map(Body::Done)
+        match self.perform(op, exchange).await {
+            Err(error)
+                if error.kind() == ErrorKind::Cancelled && exchange.input_ended.is_cancelled() =>
+            {
+                Ok(Body::Error(Failure::at_end_of_input(error)))
+            }
+            outcome => outcome.map(Body::Done),
+        }
     }
 
     fn failure(error: Error) -> Body {
@@ -44,6 +52,20 @@ impl Service {
             Op::Warming => Ok(Done::Warming {
                 leases: self.tether.leases().into_iter().map(Into::into).collect(),
             }),
+            Op::Hello => {
+                let backend = self.options.backend(self.options.config()?);
+                let identity = backend.identity(&Account::default()).await;
+                let name = self.options.access.installation.backend;
+                Ok(Done::Hello(Box::new(Hello::new(name, backend.capabilities(), identity))))
+            }
+            Op::Models { account } => {
+                let roster = self.options.access.roster();
+                let account = roster.select(account.as_deref()).await?.account;
+                exchange
+                    .unless_cancelled(models::list(roster.claude(), &account))
+                    .await
+                    .map(Done::Models)
+            }
             Op::Allowance { account } => {
                 let allowance = self.tether.allowance(account.as_deref()).await?;
                 Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })

@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tether_claude::models::Models;
+use tether_claude::supported;
+use tether_core::backend::{Capabilities, Identity};
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
-    Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Phase, Remedy, Reply, Route,
-    Stop, Usage, clock,
+    Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Options, Phase, Remedy,
+    Reply, Result, Route, Stop, Usage, clock,
 };
 
+use super::inbound::OPS;
+use crate::options::BackendName;
 use crate::remedy::with_remedies;
 
 #[derive(Debug, Serialize)]
@@ -44,6 +49,47 @@ pub(super) enum Done {
     Warm { hit: bool, usage: Usage },
     Warming { leases: Vec<LeaseStatus> },
     Allowance { allowance: Option<Allowance>, headers: Headers },
+    Hello(Box<Hello>),
+    Models(Models),
+}
+
+/// It changes only if a host that was written for an earlier one would break.
+const PROTOCOL: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Hello {
+    tether: &'static str,
+    protocol: u32,
+    backend: BackendName,
+    claude: Option<Arc<str>>,
+    claude_tested: [&'static str; 2],
+    /// Why no call can be made, if that is known without one.
+    problem: Option<Failure>,
+    ops: &'static [&'static str],
+    options: Vec<&'static str>,
+    capabilities: BTreeMap<&'static str, bool>,
+}
+
+impl Hello {
+    pub(super) fn new(backend: BackendName, can: Capabilities, identity: Result<Identity>) -> Self {
+        Self {
+            tether: env!("CARGO_PKG_VERSION"),
+            protocol: PROTOCOL,
+            backend,
+            claude: identity.as_ref().ok().map(|identity| identity.version.clone()),
+            claude_tested: [supported::FLOOR, supported::CEILING],
+            problem: identity.err().map(Failure::from),
+            ops: &OPS,
+            options: Options::names().collect(),
+            capabilities: BTreeMap::from([
+                ("append", can.append),
+                ("handoff", can.handoff),
+                ("allowance", can.allowance),
+                ("options", can.options),
+                ("directives", can.directives),
+            ]),
+        }
+    }
 }
 
 type Headers = BTreeMap<String, String>;
@@ -61,6 +107,9 @@ pub(super) struct Answer {
     model: Arc<str>,
     account: Arc<str>,
     latency_ms: f64,
+    context_window: Option<u64>,
+    context_share: Option<f64>,
+    cost_usd: Option<f64>,
     headers: Headers,
 }
 
@@ -69,29 +118,36 @@ struct FinalMessage {
     #[serde(flatten)]
     message: Message,
     stop_reason: Stop,
+    stop_sequence: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Json::is_null")]
     stop_details: Json,
     usage: Usage,
+    #[serde(flatten)]
+    extra: Json,
 }
 
 impl Answer {
     pub(super) fn new(reply: Reply, allowance: Option<&Allowance>) -> Self {
-        let Reply {
-            message,
-            stop,
-            stop_details,
-            usage,
-            route,
-            cause,
-            id,
-            model,
-            account,
-            latency,
-            ..
-        } = reply;
-        let message = FinalMessage { message, stop_reason: stop, stop_details, usage };
-        let latency_ms = latency.as_micros() as f64 / 1000.0;
-        Self { message, route, cause, id, model, account, latency_ms, headers: headers(allowance) }
+        Self {
+            context_share: reply.context_share(),
+            context_window: reply.context_window,
+            cost_usd: reply.cost_usd,
+            message: FinalMessage {
+                message: reply.message,
+                stop_reason: reply.stop,
+                stop_sequence: reply.stop_sequence,
+                stop_details: reply.stop_details,
+                usage: reply.usage,
+                extra: reply.extra,
+            },
+            route: reply.route,
+            cause: reply.cause,
+            id: reply.id,
+            model: reply.model,
+            account: reply.account,
+            latency_ms: reply.latency.as_micros() as f64 / 1000.0,
+            headers: headers(allowance),
+        }
     }
 }
 
@@ -130,6 +186,15 @@ pub(super) struct Failure {
     phase: Option<Phase>,
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Message>,
+}
+
+impl Failure {
+    /// A cancel that the host may not have meant.
+    pub(super) fn at_end_of_input(cancelled: Error) -> Self {
+        let message = "the input has ended, and that cancels what runs; keep it open until the \
+                       verdict, or start `tether stdio --wait`";
+        Self { message: message.into(), ..cancelled.into() }
+    }
 }
 
 impl From<Error> for Failure {

@@ -230,3 +230,69 @@ async fn what_the_cli_leaves_out_after_a_refusal_gives_a_notice() {
     }
     host.stop().await;
 }
+
+#[tokio::test]
+async fn hello_and_models_make_no_request() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let hello = host.done(json!({"id": 1, "op": "hello"})).await;
+    assert_eq!(
+        (&hello["claude"], &hello["backend"]),
+        (&json!(tether_testkit::tools::CEILING), &json!("print"))
+    );
+    assert!(hello["problem"].is_null() && hello["capabilities"]["options"] == true, "{hello}");
+    assert_eq!(machine.sandbox.launches().len(), 0);
+    let models = host.done(json!({"id": 1, "op": "models"})).await;
+    assert!(
+        models["models"].as_array().unwrap().iter().any(|model| model["name"] == "sonnet"),
+        "{models}"
+    );
+    assert_eq!(machine.upstream.count(), 0);
+
+    let mut lost =
+        Host::start(machine.tether(&["stdio"]).env("TETHER_CLAUDE", machine.home().join("none")));
+    assert_eq!(
+        lost.done(json!({"id": 1, "op": "hello"})).await["problem"]["kind"],
+        "not_installed"
+    );
+}
+
+#[tokio::test]
+async fn each_reply_has_its_own_cost_and_its_share_of_the_window() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    machine.upstream.script([a_call()]);
+    let mut history = vec![user("word ".repeat(40_000))];
+    let mut costs = Vec::new();
+    for next in [its_result(), user("Thanks."), user("Bye.")] {
+        let done = host.done(turn(1, &history)).await;
+        assert_eq!(done["context_window"], 1_000_000);
+        assert!((0.05..0.06).contains(&done["context_share"].as_f64().unwrap()), "{done}");
+        costs.push(done["cost_usd"].as_f64().unwrap());
+        history.extend([done["message"].clone(), next]);
+    }
+    // The first writes the cache, and the others only read it.
+    assert!(costs[0] > 10.0 * costs[1] && (0.9..1.1).contains(&(costs[1] / costs[2])), "{costs:?}");
+    assert!(!host.lines.iter().any(|line| line.contains(r#""notice""#)), "{:?}", host.lines);
+}
+
+#[tokio::test]
+async fn a_piped_frame_is_told_how_to_wait() {
+    let machine = Machine::new().await;
+    machine.upstream.respond_with(|_| Response::text("never").hold(&Gate::new(), 0));
+    let verdict = async |arguments| {
+        let input = format!("{}\n", turn(1, &[user("Hi.")]));
+        let output = crate::host::finish(&mut machine.tether(arguments), &input).await.stdout;
+        output.lines().last().unwrap().parse::<Value>().unwrap()
+    };
+    let error = verdict(&["stdio"]).await["error"].take();
+    assert!(
+        error["kind"] == "cancelled" && error["message"].as_str().unwrap().contains("--wait"),
+        "{error}"
+    );
+    machine.upstream.respond_with(|_| Response::text("Hello."));
+    assert_eq!(
+        verdict(&["stdio", "--wait"]).await["done"]["message"]["content"][0]["text"],
+        "Hello."
+    );
+}

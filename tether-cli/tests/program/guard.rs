@@ -68,5 +68,6 @@ async fn a_line_of_too_many_values_is_refused_but_not_a_text_of_commas() {
         verdict["id"] == 1 && verdict["error"]["message"].to_string().contains("1000000 values"),
         "{verdict}"
     );
-    host.done(json!({"id": 2, "op": "warming", "x": format!("\\\"{zeros}")})).await;
+    host.send(json!({"id": 2, "op": "warming", "x": format!("\\\"{zeros}")})).await;
+    assert!(host.verdict().await["done"].is_object());
 }

@@ -14,6 +14,8 @@ use tether_testkit::upstream::{Response, Upstream, call};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use crate::schema;
+
 pub(crate) const TETHER: &str = env!("CARGO_BIN_EXE_tether");
 
 /// Fails a wait that would otherwise never end.
@@ -87,6 +89,8 @@ pub(crate) fn write_script(path: &Path, body: &str) {
 
 pub(crate) struct Host {
     child: Child,
+    /// Pi is driven over JSON lines too.
+    is_tether: bool,
     pub(crate) input: Option<ChildStdin>,
     pub(crate) output: Option<Lines<BufReader<ChildStdout>>>,
     /// Every line that has been read.
@@ -95,9 +99,10 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn start(command: &mut Command) -> Self {
+        let is_tether = command.as_std().get_args().next() == Some("stdio".as_ref());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = child.stdout.take().map(|output| BufReader::new(output).lines());
-        Self { input: child.stdin.take(), output, child, lines: Vec::new() }
+        Self { input: child.stdin.take(), output, child, is_tether, lines: Vec::new() }
     }
 
     pub(crate) async fn write(&mut self, bytes: impl AsRef<[u8]>) {
@@ -114,6 +119,9 @@ impl Host {
             let line = soon(self.output.as_mut().unwrap().next_line()).await.unwrap();
             let line = line.expect("the output has ended");
             let frame: Value = serde_json::from_str(&line).unwrap();
+            if self.is_tether {
+                schema::check("output", &frame);
+            }
             self.lines.push(line);
             if keys.iter().any(|key| frame.get(key).is_some()) {
                 return frame;
@@ -127,9 +135,11 @@ impl Host {
 
     /// Sends a frame that must succeed, and gives its `done`.
     pub(crate) async fn done(&mut self, frame: Value) -> Value {
+        schema::check("input", &frame);
         self.send(frame.clone()).await;
         let mut verdict = self.verdict().await;
         assert!(verdict["id"] == frame["id"] && verdict["done"].is_object(), "{verdict}");
+        schema::check(&format!("{}_done", frame["op"].as_str().unwrap()), &verdict["done"]);
         verdict["done"].take()
     }
 

@@ -15,6 +15,7 @@ mod lifetime;
 mod notes;
 mod options;
 mod pi;
+mod schema;
 mod sdk;
 mod terminal;
 mod warming;
