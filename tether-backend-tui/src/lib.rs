@@ -97,7 +97,7 @@ impl Default for TuiBackend {
 #[async_trait]
 impl Backend for TuiBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_directives()
+        Capabilities::WARM.with_fields().with_directives()
     }
 
     fn state_dir(&self) -> Option<&Path> {

@@ -266,17 +266,32 @@ pub struct Capabilities {
     /// A launch takes a history's [directives](History::directives). Otherwise core applies them to the
     /// prompt and the tools, with a notice.
     pub directives: bool,
+    /// A launch sends a setup's [`Options`](crate::Options) and betas, and every field of its tools.
+    /// Otherwise core leaves them out with a notice, or refuses a call that depends on them.
+    pub fields: bool,
 }
 
 impl Capabilities {
     /// `append`, `handoff` and `allowance`.
-    pub const WARM: Self =
-        Self { append: true, handoff: true, allowance: true, options: false, directives: false };
+    pub const WARM: Self = Self {
+        append: true,
+        handoff: true,
+        allowance: true,
+        options: false,
+        directives: false,
+        fields: false,
+    };
 
-    /// Adds [`options`](Self::options).
+    /// Adds [`fields`](Self::fields).
+    #[must_use]
+    pub const fn with_fields(self) -> Self {
+        Self { fields: true, ..self }
+    }
+
+    /// Adds [`options`](Self::options), and [`fields`](Self::fields).
     #[must_use]
     pub const fn with_options(self) -> Self {
-        Self { options: true, ..self }
+        Self { options: true, ..self.with_fields() }
     }
 
     /// Adds [`directives`](Self::directives).

@@ -104,10 +104,10 @@ pub struct Launched {
 }
 
 impl MemoryBackend {
-    /// A backend with [`Capabilities::WARM`] that answers `ok`.
+    /// A backend with [`Capabilities::WARM`] that takes all fields and answers `ok`.
     pub fn new() -> Self {
         let state = State {
-            capabilities: Capabilities::WARM,
+            capabilities: Capabilities::WARM.with_fields(),
             identity: Identity::new("memory", "1"),
             script: VecDeque::new(),
             responder: Arc::new(|request, id| Answer::text("ok").play(request, id)),

@@ -70,15 +70,15 @@ impl Import {
     }
 
     pub(crate) fn body_for(&self, tuning: &Tuning) -> String {
-        self.with_own(tuning.body(&self.tools))
+        tuning.body(self.with_own(tuning.launch_body()), &self.tools).to_string()
     }
 
     pub(crate) fn launch_body(&self) -> String {
-        self.with_own(self.tuning.launch_body())
+        self.with_own(self.tuning.launch_body()).to_string()
     }
 
-    fn with_own(&self, body: Json) -> String {
-        self.own_body.fields().fold(body, |body, (key, it)| body.with(key, it.clone())).to_string()
+    fn with_own(&self, body: Json) -> Json {
+        self.own_body.fields().fold(body, |body, (key, it)| body.with(key, it.clone()))
     }
 }
 

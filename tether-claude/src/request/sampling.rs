@@ -21,6 +21,9 @@ pub(super) fn fit(
     let is_default = options["temperature"].as_f64() == Some(1.0);
     let is_narrow = options["top_p"].as_f64().is_some_and(|share| share < LOWEST_TOP_P);
     let has_temperature = !options["temperature"].is_null() && (is_default || !thinks);
+    let mut edits = options["context_management"]["edits"].as_array().into_iter().flatten();
+    let edits_thinking =
+        edits.any(|edit| edit.str("type").is_some_and(|it| it.starts_with("clear_thinking")));
     let (none, thinking) = ("takes none", "takes none while it thinks");
     let rules = [
         ("temperature", !generation.takes_sampling() && !is_default, none),
@@ -35,6 +38,8 @@ pub(super) fn fit(
             "takes none beside a `temperature`",
         ),
         ("output_config.task_budget", !generation.takes_task_budget(), none),
+        ("context_management", edits_thinking && !thinks, "has no thinking to clear"),
+        ("inference_geo", !generation.takes_adaptive(), none),
         ("speed", !generation.has_fast_mode(), "has one speed"),
         ("thinking.block_binding", !generation.binds_thinking(), "does not bind its thinking"),
     ];

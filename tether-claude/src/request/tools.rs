@@ -27,6 +27,8 @@ pub const SERVER: &str = "host";
 pub(crate) const LATE_TOOLS: Version = Version::new(2, 1, 321);
 
 const MAX_NAME_CHARS: usize = 64;
+/// Linux takes 128 KiB in one variable, which also has to hold the call's options.
+const MAX_LIST_BYTES: usize = 96 << 10;
 
 /// The CLI drops a tool of this name without a word.
 const RESERVED: [&str; 1] = ["ToolSearch"];
@@ -101,7 +103,11 @@ impl Toolset {
         let is_plain = referenced.is_empty()
             && directives.late_tools.is_empty()
             && tools.iter().all(|tool| exact::passes(tool, &cli.version));
-        let exact_list = (!is_plain).then(|| exact::list(&tools, mode));
+        let is_normalised = tools.iter().any(exact::is_normalised);
+        let exact_list = (!is_plain || is_normalised).then(|| exact::list(&tools, mode));
+        // An odd character is not worth a variable with which no program can start.
+        let exact_list =
+            exact_list.filter(|list| !is_plain || list.to_string().len() < MAX_LIST_BYTES);
 
         // MCP now only has to route the calls, so it gets no schema that the CLI could refuse.
         let mut listed: Vec<Tool> = Vec::new();
@@ -117,7 +123,9 @@ impl Toolset {
                 listed.push(stand_in.with("type", tool.kind()));
             }
         }
-        Ok(Self { exact_list, referenced, notices, ..Self::new(&listed, mode)? })
+        let mut this = Self { exact_list, referenced, notices, ..Self::new(&listed, mode)? };
+        this.notices.extend(this.notice());
+        Ok(this)
     }
 
     /// What replaces the CLI's list in each request, if anything has to.
@@ -215,7 +223,6 @@ impl Toolset {
     }
 
     /// A notice if the CLI will normalise the text of any tool.
-    #[deprecated(note = "the tools of an `Import` are sent exactly")]
     pub fn notice(&self) -> Option<Notice> {
         let altered =
             self.tools.iter().filter(|it| self.exact_list.is_none() && exact::is_normalised(it));

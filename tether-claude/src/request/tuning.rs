@@ -73,10 +73,11 @@ impl Tuning {
         Json::NULL.with("thinking", self.thinking_field.clone()).with("max_tokens", self.max_tokens)
     }
 
-    /// All fields that replace those of the CLI's request.
-    pub(crate) fn body(&self, tools: &Toolset) -> Json {
-        let body = self.options.onto(self.launch_body()).with("tools", tools.exact_list().cloned());
-        let body = body.with("tool_choice", tools.choice(&self.options["tool_choice"]));
+    /// `base` with the other fields that replace those of the CLI's request.
+    pub(crate) fn body(&self, base: Json, tools: &Toolset) -> Json {
+        let body = self.options.onto(base);
+        let body = body.with("tools", tools.exact_list().or(body.get("tools")).cloned());
+        let body = body.with("tool_choice", tools.choice(&body["tool_choice"]));
         if self.hides_temperature() && body.get("context_management").is_none() {
             // The CLI's own is an edit of thinking, which the API refuses with thinking off.
             let fields = body.fields().map(|(key, value)| (key, value.clone()));

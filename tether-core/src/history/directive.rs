@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::limits::MAX_TOOLS;
 use crate::message::tool;
 use crate::{Block, Error, Json, Result, Setup, Tool};
 
@@ -41,6 +42,11 @@ impl Directive {
                     let tool = named_by(change, known)?.with("defer_loading", Json::NULL);
                     this.forget(&tool.name);
                     replace(known, tool.clone());
+                    tool::check(if known.len() > MAX_TOOLS {
+                        known
+                    } else {
+                        std::slice::from_ref(&tool)
+                    })?;
                     this.added.push(tool);
                 }
                 Block::Other(change) if change.str("type") == Some("tool_removal") => {
@@ -55,7 +61,6 @@ impl Directive {
                 }
             }
         }
-        tool::check(known)?;
         Ok(this)
     }
 

@@ -241,13 +241,11 @@ fn ends_in_server_tool(turn: &Message) -> bool {
 /// Whether `next` is what the model wrote once `turn` had been [resumed](Normalizer::resume). On the
 /// API it would open with the result of the call at which `turn` was paused.
 fn is_resumed(turn: &Message, next: &Message) -> bool {
-    let is_open = turn.content.last().and_then(Block::server_call_id).is_some();
     let goes_on = |block: &Block| {
         let id = block.server_result_id();
         id.is_some() && turn.content.iter().any(|call| call.server_call_id() == id)
     };
-    is_open
-        && ends_in_server_tool(turn)
+    ends_in_server_tool(turn)
         && !next.content.iter().any(goes_on)
         && !next.content.iter().all(|block| block.server_call_id().is_some())
 }

@@ -8,7 +8,7 @@ const NOT_RUN: &str = "This call was not run: the reply that made it was cut sho
 /// changed anything.
 ///
 /// Each call that has no result gets an error that says so, and a reply that holds neither text nor a
-/// call goes. Nothing else changes, so the prompt cache is kept. Call it before you add the user's next
+/// call goes, as does a server tool's call that the user has interrupted. Nothing else changes, so the prompt cache is kept. Call it before you add the user's next
 /// message, or after.
 ///
 /// ```
@@ -32,8 +32,17 @@ pub fn mend(history: &mut Vec<Message>) -> bool {
             has_changed = true;
             continue;
         }
-        mended.extend_from_slice(turn);
         let next = turns.peek().copied().unwrap_or_default();
+        let blocks = turn.iter().flat_map(|message| &message.content);
+        let finished: Vec<_> = blocks.filter_map(Block::server_result_id).collect();
+        for mut message in turn.iter().cloned() {
+            // At the end of the history the reply may only be paused.
+            let is_open = |block: &mut Block| {
+                !next.is_empty() && block.server_call_id().is_some_and(|id| !finished.contains(&id))
+            };
+            has_changed |= message.content.extract_if(.., is_open).count() > 0;
+            mended.push(message);
+        }
         let is_answered = |id: &str| {
             let mut blocks = next.iter().flat_map(|message| &message.content);
             blocks.any(|block| matches!(block, Block::ToolResult(result) if *result.call_id == *id))

@@ -26,7 +26,8 @@ const NAMING: [&str; 3] = ["properties", "$defs", "definitions"];
 /// constraint moves into the description.
 pub(crate) fn tighten(schema: &Json) -> Json {
     rewrite(schema, &|node| {
-        let mut node = node.with("oneOf", Json::NULL).with("anyOf", alternatives(&node));
+        let mut node =
+            share_properties(node.with("oneOf", Json::NULL).with("anyOf", alternatives(&node)));
         if is_object(&node) && node.get("additionalProperties").is_none() {
             node = node.with("additionalProperties", false);
         }
@@ -40,6 +41,27 @@ pub(crate) fn tighten(schema: &Json) -> Json {
         let described = node.with("description", format!("{words} ({})", hints.join(", ")).trim());
         loose.iter().fold(described, |node, (key, _)| node.with(key, Json::NULL))
     })
+}
+
+/// Closed, an object and its alternatives would forbid each other's properties. So each alternative
+/// gets the object's.
+fn share_properties(node: Json) -> Json {
+    let Some(alternatives) = node["anyOf"].as_array().filter(|_| is_object(&node)) else {
+        return node;
+    };
+    if !alternatives.iter().all(is_object) {
+        return node;
+    }
+    let join = |alternative: &Json| {
+        let both = [&node, alternative];
+        let properties = both.iter().flat_map(|it| it["properties"].fields());
+        let required = both.iter().flat_map(|it| it["required"].as_array().unwrap_or_default());
+        alternative
+            .with("properties", Json::object(properties.map(|(name, it)| (name, it.clone()))))
+            .with("required", Json::array(required.cloned()))
+    };
+    node.without(&["type", "properties", "required"])
+        .with("anyOf", Json::array(alternatives.iter().map(join)))
 }
 
 /// Why the service would refuse to enforce `schema`, if that is known.

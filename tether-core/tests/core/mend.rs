@@ -41,3 +41,15 @@ fn only_what_is_missing_is_added_and_only_what_is_hollow_goes() {
     let before = history.clone();
     assert!(!mend(&mut history) && history == before);
 }
+
+#[test]
+fn an_interrupted_call_of_a_server_tool_goes() {
+    let call =
+        serde_json::json!({ "type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search" });
+    let reply = Message::assistant("Looking.").with(tether_core::Block::Other(call.into()));
+    let mut history = vec![Message::user("Find it."), reply];
+    assert!(!mend(&mut history));
+    history.push(Message::user("Stop."));
+    assert!(mend(&mut history));
+    assert_eq!(history[1], Message::assistant("Looking."));
+}

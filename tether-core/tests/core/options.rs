@@ -20,7 +20,7 @@ async fn an_option_costs_a_launch_only_where_a_process_cannot_be_told() {
         (|it| it.working_dir("a"), Cause::BackendChanged, false),
     ];
     for (change, cause, is_told) in changes {
-        for can in [Capabilities::WARM, Capabilities::WARM.with_options()] {
+        for can in [Capabilities::WARM.with_fields(), Capabilities::WARM.with_options()] {
             let rig = Rig::unwrapped();
             rig.backend.set_capabilities(can);
             let request = change(rig.idle("Hi.").await.next_request());
@@ -75,4 +75,20 @@ fn a_token_is_not_shown() {
     let request = hello().option("mcp_servers", json!([{"authorization_token": "hunter2"}]));
     let shown = format!("{request:?}");
     assert!(shown.contains("mcp_servers") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_backend_that_sends_no_options_drops_none_in_silence() {
+    let backend = tether_testkit::MemoryBackend::new();
+    backend.set_capabilities(Capabilities::WARM);
+    let tether = tether_core::Tether::new(backend);
+    let tool = tether_core::Tool::new("read", "", serde_json::json!({ "type": "object" }));
+    let request = Request::new("m", [tether_core::Message::user("Hi")]).tools([tool.strict()]);
+
+    let reply = tether.complete(request.clone().temperature(0.5).betas(["new"])).await.unwrap();
+    let named = reply.notices.iter().map(|notice| notice.message.split('`').nth(1).unwrap());
+    assert_eq!(Vec::from_iter(named), ["temperature", "betas", "tools[].strict"]);
+
+    let forced = tether.complete(request.tool_choice(tether_core::ToolChoice::Any)).await;
+    assert!(forced.unwrap_err().to_string().contains("cannot send `tool_choice`"));
 }

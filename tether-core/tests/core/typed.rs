@@ -107,3 +107,19 @@ async fn what_cannot_be_extracted_says_why() {
     let error = extracted::<Verdict>(Answer::text("Prose.")).await.unwrap_err();
     assert_eq!(error.partial().unwrap().text(), "Prose.");
 }
+
+#[test]
+fn a_flattened_enum_can_still_be_satisfied_once_it_is_closed() {
+    let variant =
+        serde_json::json!({ "type": "object", "properties": { "kind": {} }, "required": ["kind"] });
+    let flat = serde_json::json!({
+        "type": "object", "properties": { "id": {} }, "required": ["id"], "oneOf": [variant],
+    });
+    let schema = serde_json::json!({ "type": "object", "properties": { "item": flat } });
+    let closed = Tool::new("t", "", schema).strict().input_schema;
+    let joined = serde_json::json!({ "anyOf": [{
+        "type": "object", "properties": { "id": {}, "kind": {} }, "required": ["id", "kind"],
+        "additionalProperties": false,
+    }] });
+    assert_eq!(closed["properties"]["item"], tether_core::Json::from(joined));
+}

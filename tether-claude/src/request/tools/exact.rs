@@ -14,11 +14,11 @@ use crate::Mode;
 const LONG_DESCRIPTIONS: Version = Version::new(2, 1, 280);
 const OLD_DESCRIPTION_CHARS: usize = 2048;
 
-/// Whether a CLI of this version would send `tool` as it is.
+/// Whether a CLI of this version would send `tool` as it is, unless it is [normalised](is_normalised).
 pub(super) fn passes(tool: &Tool, version: &Version) -> bool {
     let is_cut = *version < LONG_DESCRIPTIONS
         && tool.description.encode_utf16().count() > OLD_DESCRIPTION_CHARS;
-    tool.extra.is_null() && !is_cut && !has_odd_property(&tool.input_schema) && !is_normalised(tool)
+    tool.extra.is_null() && !is_cut && !has_odd_property(&tool.input_schema)
 }
 
 pub(super) fn list(tools: &[Tool], mode: Mode) -> Json {

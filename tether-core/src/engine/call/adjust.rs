@@ -3,7 +3,7 @@
 use crate::backend::History;
 use crate::engine::worker::Launcher;
 use crate::message::tool;
-use crate::{Notice, NoticeKind, Remedy, Result, Setup};
+use crate::{Error, Json, Notice, NoticeKind, Options, Remedy, Result, Setup};
 
 /// Returns a notice for each change that the host has not asked for.
 pub(super) fn adjust(
@@ -26,6 +26,10 @@ pub(super) fn adjust(
         notices.push(Notice::new(NoticeKind::InputAdjusted, message));
     }
 
+    if !launcher.backend.capabilities().fields {
+        notices.extend(leave_fields_out(setup)?);
+    }
+
     if setup.options["speed"].as_str() == Some("fast") && !launcher.guard.policy.allow_overage {
         setup.options.remove("speed");
         let message = "`speed` has no effect: a plan bills fast mode to usage credits, and overage \
@@ -35,4 +39,21 @@ pub(super) fn adjust(
         );
     }
     Ok(notices)
+}
+
+/// For a backend that sends only the prompt, plain tools, thinking, effort and the output cap.
+fn leave_fields_out(setup: &mut Setup) -> Result<Vec<Notice>> {
+    let essential = Options::ESSENTIAL.into_iter().find(|name| !setup.options[name].is_null());
+    if let Some(name) = essential.or_else(|| setup.tools.iter().find_map(|tool| tool.kind())) {
+        return Err(Error::invalid(format!("this backend cannot send `{name}`; leave it out")));
+    }
+    let options = std::mem::take(&mut setup.options);
+    let mut names: Vec<_> = options.iter().map(|(name, _)| name.to_owned()).collect();
+    names.extend((!std::mem::take(&mut setup.betas).is_empty()).then(|| "betas".into()));
+    for tool in &mut setup.tools {
+        let extra = std::mem::replace(&mut tool.extra, Json::NULL);
+        names.extend(extra.fields().map(|(name, _)| format!("tools[].{name}")));
+    }
+    let message = |name| format!("`{name}` has no effect: this backend cannot send it.");
+    Ok(names.iter().map(|name| Notice::new(NoticeKind::OptionIgnored, message(name))).collect())
 }

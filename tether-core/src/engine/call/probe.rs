@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::engine::worker::Recipe;
 use crate::observer::Probed;
 use crate::plan::{CacheState, Plan};
-use crate::{Cause, Error, ErrorKind, Message, Result, Usage};
+use crate::{Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -59,9 +59,19 @@ pub(crate) async fn probe(
     cache: CacheState,
     cancel: &CancellationToken,
 ) -> Result<Probe> {
+    let mut setup = Setup::clone(&cached.recipe.setup);
+    for name in ["compaction", "fallback_credit_token", "resumption"] {
+        setup.options.remove(name);
+    }
+    let choice = &setup.options["tool_choice"];
+    let is_forced =
+        |tool: &Tool| choice.str("type") == Some("any") || choice.str("name") == Some(&tool.name);
+    if setup.tools.iter().any(|tool| tool.kind().is_some() && is_forced(tool)) {
+        return Err(Error::invalid("no probe was sent: it could run one of Anthropic's tools"));
+    }
     let call = Call {
         engine,
-        setup: cached.recipe.setup.clone(),
+        setup: Arc::new(setup),
         history: Arc::new(cached.probe_history(number)?),
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),

@@ -22,7 +22,9 @@ impl TryFrom<Json> for Request {
         setup.tools = list(&body, "tools")?;
         setup.max_tokens = count(&body, "max_tokens")?;
         if let Some(thinking) = body.get("thinking") {
-            setup.thinking = Some(thinking_mode(thinking)?);
+            let is_only_tuned = thinking.get("type").is_none()
+                && thinking.get("display").or(thinking.get("block_binding")).is_some();
+            setup.thinking = (!is_only_tuned).then(|| thinking_mode(thinking)).transpose()?;
             setup.thinking_display = word(thinking, "display")?;
         }
         if let Some(output) = body.get("output_config") {
@@ -45,15 +47,14 @@ impl Serialize for Request {
         let setup = &self.setup;
         let listed = |items: Vec<Json>| (!items.is_empty()).then(|| Json::array(items));
         let display = setup.thinking_display.map(|display| display.as_str());
-        // A display needs a mode, and is of use only in that one.
-        let thinking = setup.thinking.or(display.map(|_| ThinkingMode::Adaptive));
+        let thinking = setup.thinking.map(Json::from).or(display.map(|_| Json::NULL));
         let effort = setup.effort.map(|effort| Json::NULL.with("effort", effort.as_str()));
         let body = Json::NULL
             .with("model", setup.model.clone())
             .with("max_tokens", setup.max_tokens)
             .with("system", (!setup.system.is_empty()).then(|| setup.system.clone()))
             .with("tools", listed(setup.tools.iter().map(Tool::definition).collect()))
-            .with("thinking", thinking.map(|mode| Json::from(mode).with("display", display)))
+            .with("thinking", thinking.map(|thinking| thinking.with("display", display)))
             .with("output_config", effort)
             .with("betas", listed(setup.betas.iter().cloned().map(Json::from).collect()));
 

@@ -38,9 +38,6 @@ const FIELDS: [Field; 20] = [
     ("speed", "`standard` or `fast`", |it| is_one_of(it, ["standard", "fast"])),
 ];
 
-/// Without one of these the reply would answer another question, so a wrong value is an error.
-const ESSENTIAL: [&str; 3] = ["tool_choice", "output_config.format", "mcp_servers"];
-
 const BETAS: [(&str, &str); 2] =
     [("output_config.task_budget", "task-budgets-2026-03-13"), ("speed", "fast-mode-2026-02-01")];
 
@@ -59,6 +56,9 @@ const BETAS: [(&str, &str); 2] =
 pub struct Options(BTreeMap<&'static str, Json>);
 
 impl Options {
+    /// Without one of these the reply would answer another question, so none is ever left out.
+    pub(crate) const ESSENTIAL: [&str; 3] = ["tool_choice", "output_config.format", "mcp_servers"];
+
     /// The name of every option that there is.
     pub fn names() -> impl Iterator<Item = &'static str> {
         FIELDS.iter().map(|(name, ..)| *name)
@@ -93,7 +93,7 @@ impl Options {
         if value.is_null() || value.as_array().is_some_and(<[_]>::is_empty) {
             return Ok(());
         }
-        if !is_valid(&value) && !ESSENTIAL.contains(&name) {
+        if !is_valid(&value) && !Self::ESSENTIAL.contains(&name) {
             let message = format!("`{name}` has no effect: it has to be {expected}.");
             return Err(Notice::new(NoticeKind::OptionIgnored, message));
         }
