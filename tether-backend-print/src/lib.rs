@@ -51,7 +51,7 @@ impl Default for PrintBackend {
 #[async_trait]
 impl Backend for PrintBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_options().with_directives()
+        stream::CAPABILITIES
     }
 
     fn state_dir(&self) -> Option<&Path> {

@@ -24,6 +24,7 @@ fn main() -> std::process::ExitCode {
         .known_limit("directives::an_effort_is_set", "this CLI does not mark a change of effort")
         .known_limit("options::a_reference_loads_a_deferred_tool", "this CLI sends a placeholder");
     let on_a_new_day = [
+        "rewinds::another_conversation_gets_none_of_the_notes",
         "surroundings::a_new_date_keeps_the_cache",
         "thinking::conversations_with_the_same_words_keep_their_own_notes",
         "thinking::it_lasts_for_months",
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         floor.known_limit(case, "this CLI puts the date and the address before the first message")
     });
     let on_a_new_effort = [
+        "rewinds::a_new_effort_survives_a_screenshot",
         "thinking::a_new_effort_keeps_the_prefix",
         "thinking::a_new_effort_within_a_tool_loop_applies_or_gives_a_notice",
     ];

@@ -1,295 +1,251 @@
-// Runs the Agent SDK's `query()`, and speaks Claude Code's stream-json on its own standard streams.
-// It only translates: the host decides, and its plan, the one argument, holds the SDK's options.
+// Runs one `query()` of the Agent SDK for each session, between the host's stream-json and the CLI's.
+// It only translates: the host decides, and runs the CLIs. `bridge.rs` has the form of the lines.
 
-/** @import { ChildProcessByStdio } from "node:child_process" */
-/** @import { Readable, Writable } from "node:stream" */
 /** @import * as Sdk from "@anthropic-ai/claude-agent-sdk" */
 
 /**
- * @typedef {object} Plan
- * @property {string} sdk The SDK's entry file.
- * @property {Sdk.Options} options
- * @property {string} variablePrefix Marks the variables that are meant for the CLI.
- * @property {number} maxLineLength
- *
  * @typedef {{ subtype: "initialize", systemPrompt: string[], systemPromptSnapshot: boolean,
  *   sdkMcpServers: string[] }} Initialize
- * @typedef {Initialize | { subtype: "get_settings" | "get_usage" | "get_session_cost" | "interrupt" }
- *   | { subtype: "apply_flag_settings", settings: Sdk.Settings }} Request
+ * @typedef {Initialize | { subtype: "apply_flag_settings", settings: Sdk.Settings } | { subtype:
+ *   "get_settings" | "get_usage" | "get_session_cost" | "interrupt" | "rewind_conversation" }} Request
  * @typedef {{ type: "control_request", request_id: string, request: Request }} Question
  * @typedef {{ type: "control_response",
  *   response: { request_id: string, response: { mcp_response: object } } }} McpAnswer
  * @typedef {{ onmessage?: (message: object) => void, send(message: object): Promise<void> }} McpLink
  * @typedef {Sdk.Query & { getSettings(): Promise<object>,
  *   request(request: Request): Promise<{ response?: object }> }} Query The SDK's types omit these.
- * @typedef {ChildProcessByStdio<Writable, Readable, null>} Cli
- * @typedef {{ line: string, isHeld: boolean }} CliLine
  */
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { EventEmitter, once } from "node:events";
 import { PassThrough, Transform } from "node:stream";
 import { setImmediate as settled } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
-/** @type {Plan} */
-const plan = JSON.parse(readFileSync(process.argv[2], "utf8"));
+const [sdkFile, maxLineLength] = process.argv.slice(-2);
 /** @type {typeof Sdk} */
-const sdk = await import(pathToFileURL(plan.sdk).href);
+const sdk = await import(pathToFileURL(sdkFile).href);
 
-const IS_WINDOWS = process.platform === "win32";
-/** The id of the question whose answer shows that the host has read all before it. */
-const CAUGHT_UP = "caught up";
-const MAX_QUEUED_LINES = 4096;
+/** @type {Map<string, Session>} */
+const sessions = new Map();
 
-const prompts = new PassThrough({ objectMode: true });
-/** @type {Map<string, McpLink>} Each MCP server is its own request id: calls have ids of their own. */
-const servers = new Map();
-/** @type {Query | undefined} */
-let query;
-/** @type {Cli | undefined} */
-let cli;
-/** Whether a prompt has gone in whose request the CLI has yet to announce. */
-let isPrompted = false;
-/** How many announcements the CLI is stopped for. */
-let holds = 0;
+/** What the SDK takes for its child. */
+class RemoteCli extends EventEmitter {
+  stdin = lines();
+  stdout = new PassThrough();
+  killed = false;
+  /** @type {number | null} */
+  exitCode = null;
 
-// The bridge ends when the CLI has, so that its last lines are passed on.
-process.on("SIGTERM", () => (cli ? signal("SIGTERM") : process.exit()));
-process.on("uncaughtException", abort);
-
-for await (const line of lines(process.stdin, String)) {
-  take(JSON.parse(line));
-  await settled();
-}
-abort(new Error("the host is gone"));
-
-/** @param {Question | McpAnswer | Sdk.SDKUserMessage} line */
-function take(line) {
-  if (line.type === "user") {
-    isPrompted = true;
-    prompts.write(line);
-  } else if (line.type === "control_request") {
-    answer(line);
-  } else if (line.response.request_id === CAUGHT_UP) {
-    if (--holds === 0) signal("SIGCONT");
-  } else {
-    servers.get(line.response.request_id)?.send(line.response.response.mcp_response);
+  /** @returns {boolean} */
+  kill() {
+    this.killed = true;
+    return true;
   }
 }
 
-/** @param {Question} question */
-async function answer({ request_id, request }) {
-  /** @type {(outcome: object) => void} */
-  const reply = (outcome) =>
-    say({ type: "control_response", response: { request_id, ...outcome } });
-  try {
-    reply({ subtype: "success", response: await perform(request) });
-  } catch (error) {
-    // A CLI that has ended has refused nothing, and its exit tells the host more.
-    if (!cli || isRunning(cli)) reply({ subtype: "error", error: `${error}` });
+class Session {
+  cli = new RemoteCli();
+  prompts = new PassThrough({ objectMode: true });
+  /** @type {Map<string, McpLink>} Each MCP server is its own request id: calls have ids of their own. */
+  servers = new Map();
+  /** @type {Query | undefined} */
+  query;
+
+  /**
+   * @param {string} number
+   * @param {Sdk.Options} options
+   */
+  constructor(number, options) {
+    this.number = number;
+    this.options = options;
+    sessions.set(number, this);
   }
-}
 
-/**
- * @param {Request} request
- * @returns {Promise<unknown>}
- */
-function perform(request) {
-  if (request.subtype === "initialize") {
-    query = start(request);
-    return query.initializationResult();
+  /** Says which command the SDK would run, and runs nothing. */
+  plan() {
+    const blank = { systemPrompt: [""], systemPromptSnapshot: false, sdkMcpServers: [] };
+    this.start(blank, ({ command, args, env }) => {
+      this.write("p", JSON.stringify({ command, args, env }));
+    });
   }
-  if (query && request.subtype === "get_settings") return query.getSettings();
-  if (query && request.subtype === "get_session_cost") {
-    return query.request(request).then((answer) => answer.response);
+
+  /**
+   * @param {Omit<Initialize, "subtype">} host
+   * @param {(options: Sdk.SpawnOptions) => void} onSpawn
+   * @returns {Query}
+   */
+  start({ systemPrompt, systemPromptSnapshot, sdkMcpServers }, onSpawn) {
+    const query = sdk.query({
+      prompt: this.prompts,
+      options: {
+        ...this.options,
+        env: {},
+        systemPrompt: { type: "custom", prompt: systemPrompt, snapshot: systemPromptSnapshot },
+        mcpServers: Object.fromEntries(sdkMcpServers.map((name) => [name, this.server(name)])),
+        spawnClaudeCodeProcess: (options) => {
+          onSpawn(options);
+          return this.cli;
+        },
+      },
+    });
+    this.query = /** @type {Query} */ (query);
+    this.relay(query).catch((error) => this.end(error));
+    return this.query;
   }
-  if (query && request.subtype === "interrupt") return query.interrupt();
-  if (query && request.subtype === "get_usage") {
-    return query.usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET({ skipBehaviors: true });
+
+  /** @param {Sdk.Query} messages */
+  async relay(messages) {
+    for await (const message of messages) this.say(message);
   }
-  if (query && request.subtype === "apply_flag_settings") {
-    return query.applyFlagSettings(request.settings);
+
+  /** @param {Question | McpAnswer | Sdk.SDKUserMessage} line */
+  fromHost(line) {
+    if (line.type === "control_request") {
+      this.answer(line);
+    } else if (line.type === "control_response") {
+      this.servers.get(line.response.request_id)?.send(line.response.response.mcp_response);
+    } else {
+      this.prompts.write(line);
+    }
   }
-  throw new Error(`the bridge cannot translate ${request.subtype}`);
-}
 
-/**
- * @param {Initialize} request
- * @returns {Query}
- */
-function start({ systemPrompt, systemPromptSnapshot, sdkMcpServers }) {
-  const { options, variablePrefix } = plan;
-  const variables = Object.entries(process.env)
-    .filter(([name]) => name.startsWith(variablePrefix))
-    .map(([name, value]) => [name.slice(variablePrefix.length), value]);
-  const started = sdk.query({
-    prompt: prompts,
-    options: {
-      ...options,
-      env: Object.fromEntries(variables),
-      systemPrompt: { type: "custom", prompt: systemPrompt, snapshot: systemPromptSnapshot },
-      mcpServers: Object.fromEntries(sdkMcpServers.map((name) => [name, serverOfHost(name)])),
-      spawnClaudeCodeProcess: spawnCli,
-    },
-  });
-  relay(started);
-  return /** @type {Query} */ (started);
-}
-
-/** @param {Sdk.Query} messages */
-async function relay(messages) {
-  for await (const message of messages) say(message);
-}
-
-/**
- * The SDK only ever connects a server, so raw schemas can pass with no MCP library between.
- * @param {string} name
- * @returns {Sdk.McpSdkServerConfigWithInstance}
- */
-function serverOfHost(name) {
-  /** @param {McpLink} link */
-  const connect = async (link) => {
-    servers.set(name, link);
-    link.onmessage = (message) => {
-      // The SDK answers notifications itself.
-      if ("id" in message) ask(name, message);
-    };
-  };
-  const server = /** @type {unknown} */ ({ type: "sdk", name, instance: { connect } });
-  return /** @type {Sdk.McpSdkServerConfigWithInstance} */ (server);
-}
-
-/**
- * @param {Sdk.SpawnOptions} options
- * @returns {Sdk.SpawnedProcess}
- */
-function spawnCli({ command, args, env }) {
-  const child = spawn(command, args, {
-    env,
-    stdio: ["pipe", "pipe", "inherit"],
-    windowsHide: true,
-  });
-  cli = child;
-  child.on("error", abort);
-  tieToBridge(child);
-  const output = child.stdout;
-  child.stdout = new PassThrough();
-  Promise.all([once(child, "exit"), feed(output, /** @type {PassThrough} */ (child.stdout))]).then(
-    () => process.stdout.write("", () => exitAs(child)),
-  );
-  return child;
-}
-
-/**
- * Node cannot ask for a parent-death signal. So a shell waits for the end of a pipe that only the
- * bridge holds, and then kills the bridge's process group. It also holds the CLI's input open, so
- * that the CLI has nothing to react to in the meantime. On Windows, Node's job object does this.
- * @param {Cli} child
- */
-function tieToBridge(child) {
-  if (IS_WINDOWS) return;
-  const script = `trap '' HUP TERM; read -r _; kill -s KILL -- -${process.pid}`;
-  spawn("/bin/sh", ["-c", script], { env: {}, stdio: ["pipe", "ignore", "ignore", child.stdin] });
-}
-
-/**
- * The host kills a CLI that announces a request of its own too soon for the brake, and has only
- * milliseconds for that. So that the way through the bridge costs none of them, the CLI is stopped
- * until the host has seen the announcement.
- * @param {string} line
- * @returns {CliLine}
- */
-function holdIfUnprompted(line) {
-  if (IS_WINDOWS || !line.includes('"status":"requesting"')) return { line, isHeld: false };
-  const isHeld = !isPrompted;
-  isPrompted = false;
-  if (isHeld && holds++ === 0) signal("SIGSTOP");
-  return { line, isHeld };
-}
-
-/**
- * The SDK hands messages, answers and MCP calls out by separate ways, and the host relies on their
- * order. So each line has gone all the way through before the SDK gets the next.
- * @param {Readable} output
- * @param {Writable} sdkInput
- */
-async function feed(output, sdkInput) {
-  for await (const { line, isHeld } of lines(output, holdIfUnprompted)) {
+  /** @param {string} line */
+  fromCli(line) {
     // The SDK gives these only to a `sessionStore`, which makes it copy the user's credentials.
     const isMirror =
       line.includes('"type":"transcript_mirror"') && JSON.parse(line).type === "transcript_mirror";
-    (isMirror ? process.stdout : sdkInput).write(`${line}\n`);
-    if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
-    await settled();
-    if (isHeld) ask(CAUGHT_UP, { jsonrpc: "2.0", id: 0, method: "ping" });
+    if (isMirror) this.write("h", line);
+    else this.cli.stdout.write(`${line}\n`);
+  }
+
+  /** @param {Question} question */
+  async answer({ request_id, request }) {
+    /** @type {(outcome: object) => void} */
+    const reply = (outcome) =>
+      this.say({ type: "control_response", response: { request_id, ...outcome } });
+    try {
+      reply({ subtype: "success", response: await this.perform(request) });
+    } catch (error) {
+      reply({ subtype: "error", error: `${error}` });
+    }
+  }
+
+  /**
+   * @param {Request} request
+   * @returns {Promise<unknown>}
+   */
+  perform(request) {
+    if (request.subtype === "initialize") {
+      const connect = () => this.cli.stdin.on("data", (line) => this.write("c", line));
+      return this.start(request, connect).initializationResult();
+    }
+    const { query } = this;
+    if (!query) throw new Error("the session has not begun");
+    switch (request.subtype) {
+      case "get_settings":
+        return query.getSettings();
+      case "interrupt":
+        return query.interrupt();
+      case "get_usage":
+        return query.usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET({
+          skipBehaviors: true,
+        });
+      case "apply_flag_settings":
+        return query.applyFlagSettings(request.settings);
+      default:
+        return query.request(request).then((answer) => answer.response);
+    }
+  }
+
+  /**
+   * The SDK only ever connects a server, so raw schemas can pass with no MCP library between.
+   * @param {string} name
+   * @returns {Sdk.McpSdkServerConfigWithInstance}
+   */
+  server(name) {
+    /** @param {McpLink} link */
+    const connect = async (link) => {
+      this.servers.set(name, link);
+      link.onmessage = (message) => {
+        // The SDK answers notifications itself.
+        if (!("id" in message)) return;
+        const request = { subtype: "mcp_message", message };
+        this.say({ type: "control_request", request_id: name, request });
+      };
+    };
+    const server = /** @type {unknown} */ ({ type: "sdk", name, instance: { connect } });
+    return /** @type {Sdk.McpSdkServerConfigWithInstance} */ (server);
+  }
+
+  /** @param {unknown} [error] */
+  end(error) {
+    this.write("e", error === undefined ? "" : JSON.stringify(`${error}`));
+    if (!sessions.delete(this.number)) return;
+    this.cli.exitCode = 0;
+    this.cli.stdout.end();
+    this.cli.emit("exit", 0, null);
+    this.prompts.end();
+    this.query?.close();
+  }
+
+  /** @param {object} line */
+  say(line) {
+    this.write("h", JSON.stringify(line));
+  }
+
+  /**
+   * @param {string} kind
+   * @param {string} payload
+   */
+  write(kind, payload) {
+    if (sessions.has(this.number)) process.stdout.write(`${this.number} ${kind} ${payload}\n`);
   }
 }
 
 /**
  * Splits on LF alone: Node's readline also splits on U+2028, which JSON text may hold.
- * @template T
- * @param {Readable} stream
- * @param {(line: string) => T} onArrival Does not wait for earlier lines to be consumed.
- * @returns {AsyncIterable<T>}
+ * @returns {Transform}
  */
-function lines(stream, onArrival) {
+function lines() {
   let partial = "";
-  const splitter = new Transform({
+  return new Transform({
     decodeStrings: false,
     readableObjectMode: true,
-    readableHighWaterMark: MAX_QUEUED_LINES,
     /** @param {string} chunk */
     transform(chunk, _encoding, done) {
       const pieces = chunk.split("\n");
       pieces[0] = partial + pieces[0];
       partial = pieces.pop() ?? "";
-      for (const item of pieces.map(onArrival)) this.push(item);
-      done(partial.length > plan.maxLineLength ? new Error("a line is too long") : null);
+      for (const line of pieces) this.push(line);
+      done(partial.length > Number(maxLineLength) ? new Error("a line is too long") : null);
     },
   });
-  return stream.setEncoding("utf8").pipe(splitter);
 }
 
-/**
- * Unlike `cli.kill`, this does not mark the CLI as killed, after which the SDK would not write.
- * @param {NodeJS.Signals} name
- */
-function signal(name) {
-  if (cli?.pid && isRunning(cli)) process.kill(cli.pid, name);
+/** @param {string} line */
+function take(line) {
+  const space = line.indexOf(" ");
+  const [number, kind, payload] = [line.slice(0, space), line[space + 1], line.slice(space + 3)];
+  try {
+    if (kind === "p") new Session(number, JSON.parse(payload)).plan();
+    else if (kind === "o") new Session(number, JSON.parse(payload));
+    else if (kind === "h") sessions.get(number)?.fromHost(JSON.parse(payload));
+    else if (kind === "c") sessions.get(number)?.fromCli(payload);
+    else if (kind === "s") sessions.get(number)?.write("s", "");
+    else sessions.get(number)?.end();
+  } catch (error) {
+    sessions.get(number)?.end(error);
+  }
 }
 
-/**
- * @param {Cli} child
- * @returns {boolean}
- */
-function isRunning({ exitCode, signalCode }) {
-  return exitCode === null && signalCode === null;
-}
+// The SDK rejects what a session that has ended was still waiting for. That must not end the others.
+process.on("unhandledRejection", () => {});
 
-/**
- * @param {string} request_id
- * @param {object} message MCP, for the host's server.
- */
-function ask(request_id, message) {
-  say({ type: "control_request", request_id, request: { subtype: "mcp_message", message } });
+// The SDK hands messages, answers and MCP calls out by separate ways, and the host relies on their
+// order. So each line has gone all the way through before the next is taken.
+for await (const line of process.stdin.setEncoding("utf8").pipe(lines())) {
+  take(line);
+  if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
+  await settled();
 }
-
-/** @param {object} line */
-function say(line) {
-  process.stdout.write(`${JSON.stringify(line)}\n`);
-}
-
-/** @param {Cli} child */
-function exitAs({ exitCode, signalCode }) {
-  if (signalCode) process.removeAllListeners(signalCode).kill(process.pid, signalCode);
-  process.exit(exitCode ?? 1);
-}
-
-/** @param {Error} error */
-function abort(error) {
-  signal("SIGKILL");
-  process.stderr.write(`Agent SDK bridge: ${error.message}\n`);
-  process.exit(1);
-}
+process.exit();

@@ -1,88 +1,180 @@
-//! The command that runs `bridge.mjs`.
+//! The one Node process that runs `bridge.mjs` for all sessions.
+//!
+//! Each line on its pipes is the number of a session, a [`Kind`] and a payload, with a space between.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde_json::{Map, Value, json};
-use tether_claude::{Import, stream, tools};
+use tether_claude::child::{self, Child};
+use tether_claude::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
 
 const SOURCE: &str = include_str!("bridge.mjs");
 
-/// The CLI's variables pass through Node under this prefix. Neither Node nor the SDK can then act
-/// on one, as on `NODE_OPTIONS` or `NODE_DEBUG`, and none has to be written to a file.
-const FOR_CLI: &str = "TETHER_CLI_";
-
-/// All that Node itself gets.
+/// All that Node gets. It thus sees no token, and does not act on `NODE_OPTIONS` or the like.
 const FOR_NODE: [&str; 5] =
     ["HOME", "USERPROFILE", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
+/// A line of the host's holds a prompt or a message, which JSON can make six times as long.
+const MAX_BYTES: usize = 6 * MAX_LINE_BYTES;
+/// Room for the largest reply. No session ever keeps another waiting.
+const MAX_QUEUED_LINES: usize = MAX_LINE_BYTES / 32;
 
+/// What a line is. `bridge.mjs` says what it does with each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    /// The SDK's options, and in the answer the command that it would run.
+    Plan = b'p',
+    /// The options of a session that begins.
+    Open = b'o',
+    /// From the host, or for it.
+    Host = b'h',
+    /// From the CLI, or for it.
+    Cli = b'c',
+    /// It comes back once all before it has passed.
+    Sync = b's',
+    /// The session is over. In the answer, a payload is the SDK's error.
+    End = b'e',
+}
+
+/// What the bridge says to a session.
+pub(crate) type Inbox = mpsc::Receiver<(Kind, Vec<u8>)>;
+
+#[derive(Debug)]
+struct Session {
+    inbox: mpsc::Sender<(Kind, Vec<u8>)>,
+    cli: Option<mpsc::Sender<Vec<u8>>>,
+}
+
+/// The open sessions, or how the bridge has ended.
+type Sessions = Mutex<Result<HashMap<u64, Session>, String>>;
+
+/// Dropping it ends the process.
+#[derive(Debug)]
 pub(crate) struct Bridge {
-    pub(crate) node: PathBuf,
-    /// The SDK's entry file.
-    pub(crate) sdk: PathBuf,
+    input: mpsc::Sender<Vec<u8>>,
+    sessions: Arc<Sessions>,
+    last_session: AtomicU64,
 }
 
 impl Bridge {
-    pub(crate) fn command(&self, import: &Import) -> Result<Command> {
-        let plan = json!({
-            "sdk": text(&self.sdk)?,
-            "options": options(import)?,
-            "variablePrefix": FOR_CLI,
-            // The host's lines hold a prompt or a message, which JSON can make six times as long.
-            "maxLineLength": 6 * MAX_LINE_BYTES,
-        });
-        let mut command = import.command(&self.node, &stream::environment(import))?;
-        // It would have the SDK turn on the CLI's debug log.
-        command.env_remove("DEBUG_CLAUDE_AGENT_SDK");
-        set_variables_aside(&mut command);
-        command.arg(import.add_file("bridge.mjs", SOURCE.as_bytes())?);
-        command.arg(import.add_file("plan.json", plan.to_string().as_bytes())?);
-        Ok(command)
-    }
-}
+    /// Starts `node` on the SDK's entry file.
+    pub(crate) fn start(mut node: Command, sdk: &Path) -> Result<Self> {
+        let kept = node
+            .get_envs()
+            .filter(|(name, _)| FOR_NODE.iter().any(|it| name.eq_ignore_ascii_case(it)));
+        let kept: Vec<(OsString, OsString)> =
+            kept.filter_map(|(name, value)| Some((name.into(), value?.into()))).collect();
+        node.env_clear().envs(kept).current_dir(sdk.parent().unwrap_or(sdk));
+        node.args(["--input-type=module", "--eval", SOURCE, "--"])
+            .arg(sdk)
+            .arg(MAX_BYTES.to_string());
 
-/// The SDK's `Options`, but for the prompt and the tools, which follow on stdin.
-fn options(import: &Import) -> Result<Value> {
-    let switches = ["session-mirror", "no-chrome", "disable-slash-commands"];
-    let switches = switches.into_iter().map(|flag| (flag.to_owned(), Value::Null));
-    let model = import.model_flags().into_iter().map(|(flag, value)| (flag.into(), value.into()));
-    let mut options = json!({
-        "pathToClaudeCodeExecutable": text(&import.cli.path)?,
-        "resume": text(&import.transcript)?,
-        "resumeSessionAt": import.last_entry.to_string(),
-        "includePartialMessages": true,
-        "maxTurns": 1,
-        "tools": Vec::from_iter(import.own_tool()),
-        "allowedTools": [format!("mcp__{}", tools::SERVER)],
-        "strictMcpConfig": true,
-        "settingSources": [],
-        "extraArgs": switches.chain(model).collect::<Map<_, _>>(),
-    });
-    if let Some(settings) = &import.settings {
-        let file = import.add_file("settings.json", settings.to_string().as_bytes())?;
-        options["settings"] = text(&file)?.into();
+        let (input, queue) = mpsc::channel(MAX_QUEUED_LINES);
+        let sessions = Arc::new(Mutex::new(Ok(HashMap::new())));
+        let routed = sessions.clone();
+        child::on_own_thread(async move || {
+            let end = serve(node, queue, &routed).await;
+            *lock(&routed) = Err(end);
+        })?;
+        Ok(Self { input, sessions, last_session: AtomicU64::default() })
     }
-    Ok(options)
-}
 
-fn set_variables_aside(command: &mut Command) {
-    let set = command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-    let variables: Vec<(OsString, OsString)> = set.collect();
-    command.env_clear();
-    for (name, value) in variables {
-        if FOR_NODE.iter().any(|kept| name.eq_ignore_ascii_case(kept)) {
-            command.env(&name, &value);
+    pub(crate) fn is_running(&self) -> bool {
+        lock(&self.sessions).is_ok()
+    }
+
+    /// Begins a session. The lines for its CLI go straight to `cli`.
+    pub(crate) fn join(&self, cli: Option<mpsc::Sender<Vec<u8>>>) -> (u64, Inbox) {
+        let number = self.last_session.fetch_add(1, Ordering::Relaxed);
+        let (inbox, received) = mpsc::channel(MAX_QUEUED_LINES);
+        if let Ok(sessions) = &mut *lock(&self.sessions) {
+            sessions.insert(number, Session { inbox, cli });
         }
-        command.env(OsString::from_iter([FOR_CLI.into(), name]), value);
+        (number, received)
+    }
+
+    pub(crate) fn leave(&self, session: u64) {
+        let _ = self.send(session, Kind::End, b"");
+        if let Ok(sessions) = &mut *lock(&self.sessions) {
+            sessions.remove(&session);
+        }
+    }
+
+    /// A bridge that has ended is no error here: the session's inbox closes.
+    pub(crate) fn send(&self, session: u64, kind: Kind, payload: &[u8]) -> Result<()> {
+        let line =
+            [format!("{session} {} ", char::from(kind as u8)).as_bytes(), payload, b"\n"].concat();
+        match self.input.try_send(line) {
+            Err(mpsc::error::TrySendError::Full(_)) => Err(self.failure()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why a session's inbox has closed.
+    pub(crate) fn failure(&self) -> Error {
+        failure(lock(&self.sessions).as_ref().err().map_or("it could not keep up", String::as_str))
     }
 }
 
-fn text(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| {
-        let message = format!("Node cannot open {path:?}, which is not UTF-8; use another path");
-        Error::new(ErrorKind::Config, message)
-    })
+pub(crate) fn failure(cause: &str) -> Error {
+    Error::new(
+        ErrorKind::Exited,
+        format!("the Agent SDK bridge has failed ({cause}); send the call again"),
+    )
+}
+
+/// Returns how the process has ended.
+async fn serve(node: Command, mut queue: mpsc::Receiver<Vec<u8>>, sessions: &Sessions) -> String {
+    let (mut child, mut stdin, stdout) = match Child::spawn(node) {
+        Ok(spawned) => spawned,
+        Err(error) => return error.to_string(),
+    };
+    let write = async {
+        let mut lines = Vec::new();
+        while queue.recv_many(&mut lines, 256).await > 0 {
+            // Reading finds out why the pipe has closed.
+            let _ = stdin.write_all(&std::mem::take(&mut lines).concat()).await;
+        }
+    };
+    let read = async {
+        let mut lines = Lines::with_limit(stdout, MAX_BYTES);
+        while let Ok(Some(Line::Whole(line))) = lines.next().await {
+            route(&line, sessions);
+        }
+    };
+    tokio::select! {
+        () = write => {}
+        () = read => {}
+    }
+    child.describe_exit().await
+}
+
+fn route(line: &[u8], sessions: &Sessions) -> Option<()> {
+    let (number, rest) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
+    let number = str::from_utf8(number).ok()?.parse().ok()?;
+    let kinds = [Kind::Host, Kind::Cli, Kind::Sync, Kind::Plan, Kind::End];
+    let kind = kinds.into_iter().find(|kind| rest.get(1) == Some(&(*kind as u8)))?;
+    let payload = rest.get(3..)?.to_vec();
+
+    let mut sessions = lock(sessions);
+    let sessions = sessions.as_mut().ok()?;
+    let is_stuck = match sessions.get(&number)? {
+        Session { cli: Some(cli), .. } if kind == Kind::Cli => {
+            matches!(cli.try_send(payload), Err(mpsc::error::TrySendError::Full(_)))
+        }
+        Session { inbox, .. } => inbox.try_send((kind, payload)).is_err(),
+    };
+    is_stuck.then(|| drop(sessions.remove(&number)))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

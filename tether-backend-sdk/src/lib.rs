@@ -18,9 +18,10 @@
 mod bridge;
 mod node;
 mod sdk;
+mod session;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 pub use sdk::SDK_VERSION;
 #[cfg(feature = "install")]
@@ -32,15 +33,18 @@ use tether_core::{Account, Backend, Result};
 
 use crate::bridge::Bridge;
 use crate::node::Node;
+use crate::session::ThroughSdk;
 
 const NAME: &str = "sdk";
 
-/// Runs Claude Code through the Agent SDK, with one Node process for each CLI.
+/// Runs Claude Code through the Agent SDK, with one Node process for all its CLIs.
 #[derive(Debug, Clone)]
 pub struct SdkBackend {
     claude: Claude,
     node: Arc<Node>,
     sdk_dir: Option<PathBuf>,
+    /// It lives while any CLI does.
+    bridge: Arc<Mutex<Weak<Bridge>>>,
 }
 
 impl SdkBackend {
@@ -51,25 +55,46 @@ impl SdkBackend {
 
     /// The backend with these settings. This does no I/O.
     pub fn with_config(config: Config) -> Self {
-        Self { claude: Claude::new(config), node: Node::new("node").into(), sdk_dir: None }
+        let (claude, node) = (Claude::new(config), Node::new("node").into());
+        Self { claude, node, sdk_dir: None, bridge: Arc::default() }
     }
 
     /// The folder whose `node_modules` holds the SDK. The default is where `install` puts it.
     #[must_use]
     pub fn agent_sdk(self, dir: impl Into<PathBuf>) -> Self {
-        Self { sdk_dir: Some(dir.into()), ..self }
+        Self { sdk_dir: Some(dir.into()), bridge: Arc::default(), ..self }
     }
 
     /// The Node to run. The default is `node` on `PATH`.
     #[must_use]
     pub fn node(self, program: impl Into<PathBuf>) -> Self {
-        Self { node: Node::new(program).into(), ..self }
+        Self { node: Node::new(program).into(), bridge: Arc::default(), ..self }
     }
 
-    async fn bridge(&self) -> Result<Bridge> {
+    /// Node, and the SDK's entry file.
+    async fn locate(&self) -> Result<(PathBuf, PathBuf)> {
         let node = self.node.locate(&self.claude).await?;
         let sdk = sdk::locate(self.claude.config(), self.sdk_dir.as_deref()).await?;
-        Ok(Bridge { node, sdk })
+        Ok((node, sdk))
+    }
+
+    fn running_bridge(&self) -> Option<Arc<Bridge>> {
+        let shared = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.upgrade().filter(|bridge| bridge.is_running())
+    }
+
+    async fn bridge(&self) -> Result<Arc<Bridge>> {
+        if let Some(bridge) = self.running_bridge() {
+            return Ok(bridge);
+        }
+        let (node, sdk) = self.locate().await?;
+        let mut shared = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        let bridge = match shared.upgrade().filter(|bridge| bridge.is_running()) {
+            Some(bridge) => bridge,
+            None => Arc::new(Bridge::start(self.claude.command(node, &Account::default()), &sdk)?),
+        };
+        *shared = Arc::downgrade(&bridge);
+        Ok(bridge)
     }
 }
 
@@ -82,7 +107,7 @@ impl Default for SdkBackend {
 #[async_trait]
 impl Backend for SdkBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_options().with_directives()
+        stream::CAPABILITIES
     }
 
     fn state_dir(&self) -> Option<&Path> {
@@ -91,12 +116,14 @@ impl Backend for SdkBackend {
 
     async fn identity(&self, _: &Account) -> Result<Identity> {
         // Only checked: the SDK has one version, and which Node runs it changes no request.
-        self.bridge().await?;
+        if self.running_bridge().is_none() {
+            self.locate().await?;
+        }
         self.claude.identity(NAME, &self.claude.locate().await?)
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
-        let bridge = self.bridge().await?;
-        stream::launch(&self.claude, NAME, launch, move |import| bridge.command(import)).await
+        let transport = ThroughSdk::new(self.bridge().await?);
+        stream::launch_through(&self.claude, NAME, launch, transport).await
     }
 }

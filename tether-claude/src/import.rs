@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tether_core::backend::{History, Launch};
-use tether_core::{Block, Cause, Error, ErrorKind, Json, Result, Setup};
+use tether_core::{Account, Block, Cause, Error, ErrorKind, Json, Result, Setup};
 use uuid::Uuid;
 
 use crate::cli::policy;
@@ -21,7 +21,7 @@ use crate::request::directives::Directives;
 use crate::request::generation::{context_window, is_alias};
 use crate::request::tuning::Tuning;
 use crate::tools::Toolset;
-use crate::transcript::Transcript;
+use crate::transcript::{Transcript, UserEntry};
 use crate::{Claude, Cli, Mode, fidelity};
 
 /// A launch, written to a private folder that goes when this is dropped.
@@ -47,6 +47,7 @@ pub struct Import {
     /// Whether a rehearsal of its first request could show anything new.
     pub(crate) needs_rehearsal: bool,
     pub(crate) bookmark: Bookmark,
+    pub(crate) user_entries: Vec<UserEntry>,
     pub(crate) tuning: Tuning,
     pub(crate) tools: Toolset,
     pub(crate) directives: Directives,
@@ -59,7 +60,14 @@ pub struct Import {
     /// The fields that the host has the CLI add to each request by a variable.
     own_body: Json,
     lacks_opening: bool,
-    dir: RunDir,
+    folder: Folder,
+}
+
+/// Where a process keeps its files, and the session that they are named after.
+#[derive(Debug, Clone)]
+pub(crate) struct Folder {
+    dir: Arc<RunDir>,
+    session: Uuid,
 }
 
 impl Import {
@@ -68,6 +76,23 @@ impl Import {
         claude: &Claude,
         backend: &str,
         mode: Mode,
+        cli: Cli,
+        launch: Launch,
+        model: Option<String>,
+    ) -> Result<Self> {
+        Self::write_in(None, claude, (backend, mode), cli, launch, model)
+    }
+
+    /// Writes `launch` in the place of this import, whose transcript has to be gone.
+    pub(crate) fn overwrite(&self, backend: &str, launch: Launch) -> Result<Self> {
+        let (folder, cli) = (Some(self.folder.clone()), self.cli.clone());
+        Self::write_in(folder, &self.claude, (backend, self.mode), cli, launch, None)
+    }
+
+    fn write_in(
+        folder: Option<Folder>,
+        claude: &Claude,
+        (backend, mode): (&str, Mode),
         cli: Cli,
         mut launch: Launch,
         model: Option<String>,
@@ -91,14 +116,18 @@ impl Import {
         launch.setup = Arc::new(setup);
         let (store, messages) = (store_of(&launch), launch.history.messages());
         fidelity::check_media(messages, alias, &model, &cli)?;
-        let Found { notes, bookmark, lacks_opening } = find(&store, &model, &launch);
+        let Found { notes, bookmark, lacks_opening } =
+            find(&store, &model, &launch.history, &launch.account);
         let tuning = Tuning::new(&launch.setup, &model);
         if !is_alias(&model) {
             tuning.check()?;
         }
 
         let write = || -> io::Result<_> {
-            let (dir, session) = (RunDir::create(&home)?, Uuid::new_v4());
+            let Folder { dir, session } = match folder {
+                Some(folder) => folder,
+                None => Folder { dir: RunDir::create(&home)?.into(), session: Uuid::new_v4() },
+            };
             let name = format!("{session}.jsonl");
             let (mut path, file) = dir.create_file(&name)?;
             // The CLI keeps media by address only in a session from its own folder.
@@ -114,9 +143,9 @@ impl Import {
                 directives: &directives.entries,
                 notes: &notes,
             };
-            Ok((transcript.write(file, session, messages)?, path, dir))
+            Ok((transcript.write(file, session, messages)?, path, Folder { dir, session }))
         };
-        let (last_entry, transcript, dir) =
+        let (user_entries, transcript, folder) =
             write().map_err(|error| Error::io(format!("write to {}", home.display()), error))?;
         let needs_rehearsal = notes.is_empty() || !claude.rehearsals().has_passed(&cli, &launch);
         Ok(Self {
@@ -124,7 +153,8 @@ impl Import {
             cli,
             launch,
             transcript,
-            last_entry,
+            last_entry: transcript::last_entry(folder.session),
+            user_entries,
             settings,
             model,
             notes,
@@ -140,7 +170,7 @@ impl Import {
             own_body,
             claude: claude.clone(),
             lacks_opening,
-            dir,
+            folder,
         })
     }
 
@@ -151,9 +181,10 @@ impl Import {
             return true;
         }
         let assumed = std::mem::replace(&mut self.model, model.to_owned());
-        let Launch { setup, history, .. } = &self.launch;
+        let Launch { setup, history, account, .. } = &self.launch;
         self.store.save_alias(&setup.model, model);
-        let (tuning, found) = (Tuning::new(setup, model), find(&self.store, model, &self.launch));
+        let (tuning, found) =
+            (Tuning::new(setup, model), find(&self.store, model, history, account));
         let mut blocks = history.messages().iter().flat_map(|message| &message.content);
         let fitted = fit(&self.asked, history, model, &self.cli, self.mode).ok();
         let is_fitted = fitted.is_some_and(|(fitted, directives, tools)| {
@@ -169,6 +200,18 @@ impl Import {
         is_right
     }
 
+    /// The notes that an import of `history` would replay, if it would start the CLI as this one has.
+    pub(crate) fn notes_for(&self, history: &History) -> Option<Found> {
+        let Self { asked, model, cli, .. } = self;
+        let (setup, directives, tools) = fit(asked, history, model, cli, self.mode).ok()?;
+        fidelity::check_media(history.messages(), &asked.model, model, cli).ok()?;
+        let is_same = setup == *self.launch.setup
+            && tools == self.tools
+            && directives.notices == self.directives.notices;
+        let found = is_same.then(|| find(&self.store, model, history, &self.launch.account))?;
+        (!found.lacks_opening).then_some(found)
+    }
+
     /// Whether a start should be spent on learning the notes that the history has to open with.
     pub fn lacks_opening(&self) -> bool {
         self.lacks_opening && self.launch.cause != Cause::Probe
@@ -177,7 +220,7 @@ impl Import {
     /// Writes one more private file, and returns its path.
     pub fn add_file(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
         let write = || -> io::Result<_> {
-            let (path, mut file) = self.dir.create_file(name)?;
+            let (path, mut file) = self.folder.dir.create_file(name)?;
             file.write_all(content).map(|()| path)
         };
         write().map_err(|error| Error::io(format!("write {name}"), error))
@@ -213,13 +256,13 @@ fn fit(
     Ok((setup, directives, tools))
 }
 
-/// The notes to replay for `launch`.
-fn find(store: &Store, model: &str, launch: &Launch) -> Found {
-    let mut found = store.look_up(model, &launch.history);
-    if !launch.history.has_reply() {
+/// The notes to replay for `history`.
+fn find(store: &Store, model: &str, history: &History, account: &Account) -> Found {
+    let mut found = store.look_up(model, history);
+    if !history.has_reply() {
         // The CLI's own would be an earlier conversation's. It writes true ones in the same place.
         found.notes.retain(|note| note.as_preface().is_some());
     }
-    let notes = found.notes.into_iter().map(|note| note.made_on(&launch.account.name));
+    let notes = found.notes.into_iter().map(|note| note.made_on(&account.name));
     Found { notes: notes.collect(), ..found }
 }

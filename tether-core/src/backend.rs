@@ -7,9 +7,9 @@
 //! 2. [`Process::request`] makes the one request, once the overage guard has agreed.
 //! 3. [`Process::next`] gives the reply, event by event.
 //!
-//! A process is only a cache. Core never asks one to cancel, rewind or recover: it drops it, and
-//! launches another with the whole history. A backend that cannot keep processes at all declares
-//! no [`Capabilities`], and every call is an import.
+//! A process is only a cache. On any doubt core drops it, and launches another with the whole history.
+//! Each of the [`Capabilities`] spares some of those launches. A backend that cannot keep processes
+//! at all declares none, and every call is an import.
 
 mod reporter;
 
@@ -25,7 +25,7 @@ pub use crate::history::directive::Directive;
 pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
 pub use crate::message::assembler::Assembler;
-use crate::{Account, Cause, Event, Request, Result, Setup};
+use crate::{Account, Cause, Error, ErrorKind, Event, Request, Result, Setup};
 
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -135,13 +135,32 @@ pub trait Process: Send {
     /// Brings the process up to `history`, which is what it holds plus [`History::since`] `held`.
     /// Right after a launch there may be nothing to add.
     ///
-    /// After an error or [`Staged::Inexact`], core imports the history into a new process.
+    /// After [`Staged::Inexact`] core tries [`Process::rewind`], if the backend declares that. Otherwise,
+    /// and after an error, it imports the history into a new process.
     async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged>;
+
+    /// Stages `history` from whatever the process holds, which may be another conversation. Nothing
+    /// that the two do not share may reach the model. See [`Capabilities::rewind`].
+    async fn rewind(&mut self, _history: &Arc<History>) -> Result<Staged> {
+        Ok(Staged::Inexact)
+    }
+
+    /// Says that nothing will go on from the last request: its reply is cancelled, has failed or is
+    /// not reusable. Returns at once, with whether the process stops and waits to be rewound.
+    fn interrupt(&mut self) -> bool {
+        false
+    }
+
+    /// Makes a standby the process that a launch with `history`, and the setup that it was just
+    /// given, would be. See [`Capabilities::standby`].
+    async fn import(&mut self, _history: &Arc<History>) -> Result<()> {
+        Err(Error::new(ErrorKind::Internal, "the backend declares `standby`, but has none"))
+    }
 
     /// Makes the request. An error promises that none was made, so that core may import instead.
     async fn request(&mut self) -> Result<()>;
 
-    /// The next piece of the reply. An error ends the call and the process.
+    /// The next piece of the reply. An error ends the call.
     async fn next(&mut self) -> Result<Output>;
 
     /// Whether its model is known to run only on usage credits.
@@ -269,6 +288,11 @@ pub struct Capabilities {
     /// A launch sends a setup's [`Options`](crate::Options) and betas, and every field of its tools.
     /// Otherwise core leaves them out with a notice, or refuses a call that depends on them.
     pub fields: bool,
+    /// A process can be [interrupted](Process::interrupt) and [rewound](Process::rewind).
+    pub rewind: bool,
+    /// A process that is launched for [`Cause::Standby`] waits for its history, prompt and tools until
+    /// [`Process::import`].
+    pub standby: bool,
 }
 
 impl Capabilities {
@@ -280,6 +304,8 @@ impl Capabilities {
         options: false,
         directives: false,
         fields: false,
+        rewind: false,
+        standby: false,
     };
 
     /// Adds [`fields`](Self::fields).
@@ -298,6 +324,18 @@ impl Capabilities {
     #[must_use]
     pub const fn with_directives(self) -> Self {
         Self { directives: true, ..self }
+    }
+
+    /// Adds [`rewind`](Self::rewind).
+    #[must_use]
+    pub const fn with_rewind(self) -> Self {
+        Self { rewind: true, ..self }
+    }
+
+    /// Adds [`standby`](Self::standby), and [`options`](Self::options).
+    #[must_use]
+    pub const fn with_standby(self) -> Self {
+        Self { standby: true, ..self.with_options() }
     }
 }
 

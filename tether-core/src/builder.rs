@@ -61,7 +61,7 @@ impl Builder {
                 spares: true,
             },
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
-            max_parked: 4,
+            max_parked: 10,
             max_running: 16,
             warming: None,
             retry: Retry::times(0),
@@ -74,8 +74,9 @@ impl Builder {
         self
     }
 
-    /// How many processes may wait between calls, spares included. The least recently used goes
-    /// first. The default is 4.
+    /// How many processes may wait between calls, spares and the standby included. Those that no
+    /// conversation uses go first, then idle ones, and last those that wait for a tool; among equals,
+    /// the least recently used. The default of 10 holds a parent, eight sub-agents and the standby.
     pub fn max_parked(mut self, processes: usize) -> Self {
         self.max_parked = processes;
         self
@@ -108,8 +109,9 @@ impl Builder {
         self
     }
 
-    /// Whether a process that is lost to a cancel, a retryable error or a cut reply is replaced in
-    /// the background, if the pool has room. A spare makes no request. The default is yes.
+    /// Whether processes are launched in the background, if the pool has room: a standby once there
+    /// have been two imports, and a spare for one that could not be kept after a cancel, a retryable
+    /// error or a cut reply. Neither makes a request. The default is yes.
     pub fn spares(mut self, launch: bool) -> Self {
         self.parking.spares = launch;
         self
@@ -167,6 +169,7 @@ impl Builder {
             idle_timeout: self.idle_timeout,
             tasks: Default::default(),
             launches: Default::default(),
+            pace: Default::default(),
         };
         let engine = Engine {
             launcher,
@@ -174,6 +177,7 @@ impl Builder {
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
+            imports: Default::default(),
             retry: self.retry,
             running: Arc::new(Semaphore::new(self.max_running)),
             closing: Default::default(),

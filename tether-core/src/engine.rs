@@ -19,6 +19,7 @@ pub mod warming;
 pub(crate) mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -38,6 +39,8 @@ pub(crate) struct Engine {
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
     pub(crate) retry: Retry,
+    /// How many requests have taken the import route.
+    pub(crate) imports: AtomicU64,
     /// One permit for each call that may run.
     pub(crate) running: Arc<Semaphore>,
     /// Cancelled at shutdown, and with it every call.

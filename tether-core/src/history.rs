@@ -15,7 +15,8 @@ use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
 use crate::{Block, Effort, Error, Message, Notice, Result, Role, Tool};
 
-/// The service looks for a cached prefix only some 20 blocks back, so older ones need no digest.
+/// Older messages need no digest: the service looks for a cached prefix only some 20 blocks back,
+/// and feeding more than these to a live process would be no faster than an import.
 const MARKED_MESSAGES: usize = 48;
 
 /// A place in a history, and the digest of everything before it.
@@ -39,6 +40,13 @@ pub struct Mark {
     pub blocks: usize,
     /// Their digest.
     pub digest: Digest,
+}
+
+impl Mark {
+    /// The start of every history.
+    pub fn start() -> Self {
+        Self { blocks: 0, digest: Digest::of([]) }
+    }
 }
 
 /// A history in normal form: roles alternate, the Messages API takes every block, and results come
@@ -179,8 +187,29 @@ impl History {
         self.passes(mark).then(|| &unanswered[held..])
     }
 
+    /// The place after so many blocks, if it is among the [`marks`](Self::marks).
+    pub fn mark_at(&self, blocks: usize) -> Option<Mark> {
+        match self.end.blocks.checked_sub(blocks)? {
+            0 => Some(self.end),
+            back => self.marks.get(self.marks.len().checked_sub(back)?).copied(),
+        }
+    }
+
+    /// Where a live process that holds this history up to `mark` goes on: the index of a message, and
+    /// how many of its blocks are held. `None` if `mark` is not among the [`marks`](Self::marks), or
+    /// a system message follows it, which only an import can place.
+    pub fn place_of(&self, mark: Mark) -> Option<(usize, usize)> {
+        self.passes(mark).then_some(())?;
+        let (mut index, mut before) = (self.messages.len(), self.end.blocks);
+        while before > mark.blocks {
+            index -= 1;
+            before -= counted(&self.messages[index]).count();
+        }
+        self.system.range(index..).next().is_none().then_some((index, mark.blocks - before))
+    }
+
     pub(crate) fn passes(&self, mark: Mark) -> bool {
-        self.marks().any(|own| own == mark)
+        self.mark_at(mark.blocks) == Some(mark)
     }
 
     /// The digest of the first block: what a conversation with no key is recognised by.

@@ -7,6 +7,7 @@ fn main() -> std::process::ExitCode {
 
     let subjects = [
         ("warm", Capabilities::WARM.with_fields()),
+        ("rewinding", Capabilities::WARM.with_rewind().with_standby()),
         ("cold", Capabilities::default().with_fields()),
     ];
     suite::main(subjects.map(|(name, capabilities)| {

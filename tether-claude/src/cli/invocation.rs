@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::cli::claude::unblock;
 use crate::lines::{self, Line, Lines};
-use crate::renewal::{self, Lock};
+use crate::renewal::Lock;
 use crate::stream::wire::{Control, Frame, Greeting, Outgoing, Response};
 use crate::{Claude, child};
 
@@ -239,12 +239,7 @@ async fn relay(
 }
 
 async fn end(process: &mut Child, renewal: &Lock) -> io::Result<ExitStatus> {
-    let renewed = async {
-        while renewal.is_held() && matches!(process.try_wait(), Ok(None)) {
-            tokio::time::sleep(renewal::POLL).await;
-        }
-    };
-    let _ = timeout(renewal::TIME, renewed).await;
+    renewal.wait(|| matches!(process.try_wait(), Ok(None))).await;
     #[cfg(unix)]
     if let Some(id) = process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
         let _ = rustix::process::kill_process(id, rustix::process::Signal::TERM);

@@ -25,7 +25,7 @@ impl Import {
         let environment = &self.claude.config().environment;
         environment.fix(&mut command, more)?;
         // The CLI logs the text of each failed tool. On Linux that log then goes with the process.
-        command.env("XDG_CACHE_HOME", self.dir.path());
+        command.env("XDG_CACHE_HOME", self.folder.dir.path());
         command.env(Self::BODY_VARIABLE, self.launch_body());
         if self.model == "claude-sonnet-5" {
             // The API documents that it takes no system messages, but the CLI would send some.
@@ -44,6 +44,13 @@ impl Import {
             command.env(BETAS, betas.join(","));
         }
         Ok(command)
+    }
+
+    /// Whether the commands of the two differ only in what a live CLI can be told.
+    pub(crate) fn starts_as(&self, other: &Self) -> bool {
+        self.tuning.suits(&other.tuning)
+            && (&self.transcript, &self.model, self.adds_tools(), self.own_tool())
+                == (&other.transcript, &other.model, other.adds_tools(), other.own_tool())
     }
 
     /// The flags for the model, thinking and effort, each with its value and without its dashes.

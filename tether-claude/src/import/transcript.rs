@@ -25,7 +25,29 @@ pub fn write(
     notes: &[Note],
 ) -> io::Result<Uuid> {
     let tools = Toolset::new(&[], mode).map_err(io::Error::other)?;
-    Transcript { mode, model, tools: &tools, directives: &[], notes }.write(to, session, messages)
+    let transcript = Transcript { mode, model, tools: &tools, directives: &[], notes };
+    transcript.write(to, session, messages).map(|_| last_entry(session))
+}
+
+/// The id that a session's transcript ends with. A standby has to know it before the history.
+pub(crate) fn last_entry(session: Uuid) -> Uuid {
+    step(session, -1)
+}
+
+/// The id so many entries after `id`. Counting is as unique as chance, and spares a system call for
+/// each entry. It is in the first digits, since the CLI finds a rewind's target by those.
+pub(crate) fn step(id: Uuid, entries: i128) -> Uuid {
+    Uuid::from_u128(id.as_u128().wrapping_add_signed(entries << 96))
+}
+
+/// A user entry of a transcript.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct UserEntry {
+    pub(crate) id: Uuid,
+    /// The index of its message.
+    pub(crate) message: usize,
+    /// Otherwise it holds that message's results.
+    pub(crate) has_words: bool,
 }
 
 /// What a history is written with.
@@ -38,27 +60,49 @@ pub(crate) struct Transcript<'a> {
     pub(crate) notes: &'a [Note],
 }
 
-impl Transcript<'_> {
+impl<'a> Transcript<'a> {
     pub(crate) fn write(
         self,
-        to: impl Write,
+        mut to: impl Write,
         session: Uuid,
-        messages: &[Message],
-    ) -> io::Result<Uuid> {
+        messages: &'a [Message],
+    ) -> io::Result<Vec<UserEntry>> {
+        let timestamp = &humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let (entries, mut parent, mut users) = (self.entries(messages), None, Vec::new());
+        for (body, place) in entries.iter().zip(1 - entries.len() as i128..) {
+            let uuid = step(last_entry(session), place);
+            if let Entry::User { message: Words { index, content, .. } } = body {
+                let has_words = split_results(content).0.is_empty();
+                users.push(UserEntry { id: uuid, message: *index, has_words });
+            }
+            let parent_uuid = parent.replace(uuid);
+            let line = Line {
+                parent_uuid,
+                is_sidechain: false,
+                body,
+                uuid,
+                timestamp,
+                session_id: session,
+            };
+            serde_json::to_writer(&mut to, &line)?;
+            to.write_all(b"\n")?;
+        }
+        to.flush().map(|()| users)
+    }
+
+    fn entries(self, messages: &'a [Message]) -> Vec<Entry<'a>> {
         let Self { mode, model, tools, directives, notes } = self;
         let mut directives = directives.iter().peekable();
-        let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let mut writer = Writer { to, session, timestamp, last: None };
         // The CLI refuses a file with no entry. This one renders as nothing.
-        writer.entry(json!({
+        let mut entries = vec![Entry::Other(Json::from(json!({
             "type": "attachment",
             "attachment": { "type": "session_context", "context": {} },
-        }))?;
+        })))];
         for (index, message) in messages.iter().enumerate() {
             if message.role == Role::Assistant {
                 let effort = Fact::Effort.latest(notes, index);
                 let message = Reply::new(index, message, model, tools);
-                writer.entry(Entry::Assistant { message, effort, per_turn_effort: effort })?;
+                entries.push(Entry::Assistant { message, effort, per_turn_effort: effort });
                 continue;
             }
             // A live process holds results apart from what follows, and notes are placed by that.
@@ -71,13 +115,15 @@ impl Transcript<'_> {
                 preface.map(Block::text).into_iter().chain(words.to_vec()).collect();
             let results: Vec<_> =
                 results.iter().map(|result| with_alias(result, tools).into_owned()).collect();
-            for content in [&results, &words].into_iter().filter(|part| !part.is_empty()) {
-                writer.entry(Entry::User { message: Words { role: Role::User, content } })?;
+            for content in [results, words].into_iter().filter(|part| !part.is_empty()) {
+                entries.push(Entry::User { message: Words { index, role: Role::User, content } });
             }
             while let Some((_, entry)) = directives.next_if(|(after, _)| *after == index) {
-                writer.entry(entry)?;
+                entries.push(Entry::Other(entry.clone()));
             }
-            own.filter(|note| !note.is_fact()).try_for_each(|note| writer.entry(&note.entry))?;
+            entries.extend(
+                own.filter(|note| !note.is_fact()).map(|note| Entry::Other(note.entry.clone())),
+            );
         }
         // The UI invents a reply to a transcript with none, unless it ends in a failure. The model is
         // never shown one of those.
@@ -85,22 +131,21 @@ impl Transcript<'_> {
             let message = Reply {
                 id: "msg_import_none".into(),
                 role: Role::Assistant,
-                model: "<synthetic>",
+                model: "<synthetic>".into(),
                 content: vec![Cow::Owned(Block::text("Ready."))],
                 stop_reason: "stop_sequence",
                 usage: NoUsage::default(),
             };
-            writer.entry(
-                json!({ "type": "assistant", "isApiErrorMessage": true, "message": message }),
-            )?;
+            let failure =
+                json!({ "type": "assistant", "isApiErrorMessage": true, "message": message });
+            entries.push(Entry::Other(failure.into()));
         }
-        writer.to.flush()?;
-        Ok(writer.last.unwrap_or(session))
+        entries
     }
 }
 
 /// `block` with the names that the model knows its tools by.
-fn with_alias<'a>(block: &'a Block, tools: &Toolset) -> Cow<'a, Block> {
+pub(crate) fn with_alias<'a>(block: &'a Block, tools: &Toolset) -> Cow<'a, Block> {
     Cow::Owned(match (block, reference(block)) {
         (Block::ToolCall(call), _) => {
             let Cow::Owned(name) = tools.model_name(&call.name) else {
@@ -122,38 +167,14 @@ fn with_alias<'a>(block: &'a Block, tools: &Toolset) -> Cow<'a, Block> {
     })
 }
 
-struct Writer<W> {
-    to: W,
-    session: Uuid,
-    timestamp: String,
-    last: Option<Uuid>,
-}
-
-impl<W: Write> Writer<W> {
-    fn entry<T: Serialize>(&mut self, body: T) -> io::Result<()> {
-        // Counting on from a random id is as unique, and spares a system call for each entry.
-        let uuid = Uuid::from_u128(self.last.unwrap_or(self.session).as_u128().wrapping_add(1));
-        let line = Line {
-            parent_uuid: self.last.replace(uuid),
-            is_sidechain: false,
-            body,
-            uuid,
-            timestamp: &self.timestamp,
-            session_id: self.session,
-        };
-        serde_json::to_writer(&mut self.to, &line)?;
-        self.to.write_all(b"\n")
-    }
-}
-
 /// The fields are in the order in which the CLI writes them.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a, T> {
+struct Line<'a> {
     parent_uuid: Option<Uuid>,
     is_sidechain: bool,
     #[serde(flatten)]
-    body: T,
+    body: &'a Entry<'a>,
     uuid: Uuid,
     timestamp: &'a str,
     session_id: Uuid,
@@ -163,7 +184,7 @@ struct Line<'a, T> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Entry<'a> {
     User {
-        message: Words<'a>,
+        message: Words,
     },
     Assistant {
         message: Reply<'a>,
@@ -173,40 +194,51 @@ enum Entry<'a> {
         #[serde(rename = "perTurnEffort", skip_serializing_if = "Option::is_none")]
         per_turn_effort: Option<&'a str>,
     },
+    #[serde(untagged)]
+    Other(Json),
 }
 
 #[derive(Serialize)]
-struct Words<'a> {
+struct Words {
+    #[serde(skip)]
+    index: usize,
     role: Role,
-    content: &'a [Block],
+    content: Vec<Block>,
 }
 
-#[derive(Serialize)]
+/// An earlier reply, as the CLI takes it in a transcript and on its input.
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "message")]
-struct Reply<'a> {
+pub(crate) struct Reply<'a> {
     id: String,
     role: Role,
-    model: &'a str,
-    content: Vec<Cow<'a, Block>>,
+    model: Cow<'a, str>,
+    pub(crate) content: Vec<Cow<'a, Block>>,
     stop_reason: &'static str,
     usage: NoUsage,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 struct NoUsage {
     input_tokens: u8,
     output_tokens: u8,
 }
 
 impl<'a> Reply<'a> {
-    fn new(index: usize, message: &'a Message, model: &'a str, tools: &Toolset) -> Self {
+    pub(crate) fn new(index: usize, message: &'a Message, model: &'a str, tools: &Toolset) -> Self {
         Self {
             id: format!("msg_import_{index}"),
             role: Role::Assistant,
-            model,
+            model: model.into(),
             content: message.content.iter().map(|block| with_alias(block, tools)).collect(),
             stop_reason: if message.calls().next().is_some() { "tool_use" } else { "end_turn" },
             usage: NoUsage::default(),
         }
+    }
+
+    pub(crate) fn into_owned(self) -> Reply<'static> {
+        let Self { id, role, model, content, stop_reason, usage } = self;
+        let content = content.into_iter().map(|block| Cow::Owned(block.into_owned())).collect();
+        Reply { id, role, model: model.into_owned().into(), content, stop_reason, usage }
     }
 }

@@ -38,7 +38,7 @@ impl Bookkeeper {
         &self.import.tools
     }
 
-    /// Whether the process has made a request.
+    /// Whether the process has made a request for its present conversation.
     pub fn has_requested(&self) -> bool {
         self.examined > 0
     }
@@ -51,6 +51,14 @@ impl Bookkeeper {
     /// Adds the policy that the process runs under.
     pub fn disclose_policy(&mut self, policy: &Policy) {
         self.policy = policy.findings().to_vec();
+    }
+
+    /// The process has gone back to before the message `index`. At 0 it begins another conversation.
+    pub(crate) fn rewind(&mut self, index: usize) {
+        self.examined = self.examined.min(index);
+        if index == 0 {
+            self.about_tuning.clear();
+        }
     }
 
     /// The request for `history` is made. It was to have `setup`, and has the effort `level`.

@@ -87,6 +87,10 @@ impl Child {
         Self { stderr: process.stderr.take().map(|pipe| tokio::spawn(tail(pipe))), process }
     }
 
+    pub(crate) fn id(&self) -> Option<u32> {
+        self.process.id()
+    }
+
     /// Asks the group to end. The CLI does not finish a [renewal](crate::renewal) of its login first.
     pub fn terminate(&mut self) {
         #[cfg(unix)]
@@ -110,7 +114,7 @@ impl Child {
         #[cfg(unix)]
         let group = group_of(self.process.id());
         let status = tokio::time::timeout(KILL_TIME, self.process.wait()).await.ok()?.ok()?;
-        // A bridge that was killed has not waited for its CLI.
+        // A wrapper that was killed has not waited for its CLI.
         #[cfg(unix)]
         if let Some(group) =
             group.filter(|_| std::os::unix::process::ExitStatusExt::signal(&status) == Some(9))
@@ -125,17 +129,25 @@ impl Child {
         Some(status)
     }
 
-    /// Reaps a child that ended unasked, and says how it did.
+    /// Reaps a CLI that ended unasked, and says how it did.
     pub async fn explain_exit(&mut self) -> Error {
-        let status = self.reap().await.map_or("no status".into(), |status| status.to_string());
-        let mut message = format!("Claude Code ended unexpectedly ({status}); send the call again");
+        let exit = self.describe_exit().await;
+        Error::new(
+            ErrorKind::Exited,
+            format!("Claude Code ended unexpectedly ({exit}); send the call again"),
+        )
+    }
+
+    /// Reaps the child, and gives its status with the end of its standard error.
+    pub async fn describe_exit(&mut self) -> String {
+        let mut exit = self.reap().await.map_or("no status".into(), |status| status.to_string());
         if let Some(stderr) = self.stderr.take()
             && let Ok(Ok(tail)) = tokio::time::timeout(Duration::from_secs(1), stderr).await
             && !tail.trim_ascii().is_empty()
         {
-            message += &format!(". It said: {:?}", String::from_utf8_lossy(tail.trim_ascii()));
+            exit += &format!("; it said: {:?}", String::from_utf8_lossy(tail.trim_ascii()));
         }
-        Error::new(ErrorKind::Exited, message)
+        exit
     }
 }
 
@@ -151,7 +163,7 @@ fn group_of(leader: Option<u32>) -> Option<rustix::process::Pid> {
 }
 
 #[cfg(unix)]
-fn signal_group(leader: Option<u32>, signal: rustix::process::Signal) {
+pub(crate) fn signal_group(leader: Option<u32>, signal: rustix::process::Signal) {
     if let Some(group) = group_of(leader) {
         let _ = rustix::process::kill_process_group(group, signal);
     }

@@ -68,6 +68,12 @@ impl<T> Server<T> {
         Some((ticket, response(message, outcome)))
     }
 
+    /// Forgets the calls and results that have found no partner.
+    pub(crate) fn forget_calls(&mut self) {
+        self.parked.clear();
+        self.results.clear();
+    }
+
     /// The response that hands a result over, unless the CLI has yet to ask for it.
     pub fn result(&mut self, result: &ToolResult) -> Option<(T, Json)> {
         let Some((ticket, message)) = self.parked.remove(&result.call_id) else {

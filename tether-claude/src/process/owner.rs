@@ -36,6 +36,9 @@ pub struct Channels {
     pub needs_credits: Arc<AtomicBool>,
     /// Cancelled once core has dropped the process, or its launch.
     pub retired: CancellationToken,
+    pub(crate) reuses: mpsc::Receiver<Reuse>,
+    /// Set from an interrupt until the owner takes the rewind that follows.
+    pub(crate) is_interrupted: Arc<AtomicBool>,
 }
 
 /// The former name of [`Channels`].
@@ -62,6 +65,14 @@ pub enum Order {
     },
 }
 
+/// The optional methods of [`Process`], which only a [`Responder`] passes on.
+#[derive(Debug)]
+pub(crate) enum Reuse {
+    Interrupt,
+    Rewind { history: Arc<History>, done: oneshot::Sender<Result<Staged>> },
+    Import { history: Arc<History>, done: oneshot::Sender<Result<()>> },
+}
+
 /// Runs `owner` [on a thread of its own](child::on_own_thread), and waits until it is ready.
 pub async fn launch<F: Future<Output = ()>>(
     owner: impl FnOnce(Channels) -> F + Send + 'static,
@@ -71,13 +82,17 @@ pub async fn launch<F: Future<Output = ()>>(
     let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
     let (ready, readiness) = oneshot::channel();
     let (setup, staged_setup) = watch::channel(None);
-    let needs_credits = Arc::<AtomicBool>::default();
+    // An interrupt, and the rewind that follows it.
+    let (reuses, reuse_queue) = mpsc::channel(2);
+    let (needs_credits, is_interrupted): (Arc<AtomicBool>, Arc<AtomicBool>) = Default::default();
     let _retire = retired.clone().drop_guard();
     let handle = Handle {
         orders,
         outputs: output_queue,
         setup,
+        reuses,
         needs_credits: needs_credits.clone(),
+        is_interrupted: is_interrupted.clone(),
         _retire,
     };
     let channels = Channels {
@@ -87,6 +102,8 @@ pub async fn launch<F: Future<Output = ()>>(
         setup: staged_setup,
         needs_credits,
         retired,
+        reuses: reuse_queue,
+        is_interrupted,
     };
     child::on_own_thread(move || owner(channels))?;
     readiness.await.unwrap_or_else(|_| Err(gone()))?;
@@ -97,16 +114,19 @@ struct Handle {
     orders: mpsc::Sender<Order>,
     outputs: mpsc::Receiver<Result<Output>>,
     setup: watch::Sender<Option<Arc<Setup>>>,
+    reuses: mpsc::Sender<Reuse>,
     needs_credits: Arc<AtomicBool>,
+    is_interrupted: Arc<AtomicBool>,
     _retire: DropGuard,
 }
 
-impl Handle {
-    async fn ask<T>(&self, order: impl FnOnce(oneshot::Sender<Result<T>>) -> Order) -> Result<T> {
-        let (answer, answered) = oneshot::channel();
-        self.orders.send(order(answer)).await.map_err(|_| gone())?;
-        answered.await.unwrap_or_else(|_| Err(gone()))
-    }
+async fn ask<O, T>(
+    owner: &mpsc::Sender<O>,
+    order: impl FnOnce(oneshot::Sender<Result<T>>) -> O,
+) -> Result<T> {
+    let (answer, answered) = oneshot::channel();
+    owner.send(order(answer)).await.map_err(|_| gone())?;
+    answered.await.unwrap_or_else(|_| Err(gone()))
 }
 
 #[async_trait]
@@ -117,11 +137,29 @@ impl Process for Handle {
     }
 
     async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
-        self.ask(|done| Order::Stage { history: history.clone(), held, done }).await
+        ask(&self.orders, |done| Order::Stage { history: history.clone(), held, done }).await
+    }
+
+    async fn rewind(&mut self, history: &Arc<History>) -> Result<Staged> {
+        self.interrupt();
+        let staged =
+            ask(&self.reuses, |done| Reuse::Rewind { history: history.clone(), done }).await;
+        // What is left of the reply that was interrupted.
+        while self.outputs.try_recv().is_ok() {}
+        staged
+    }
+
+    fn interrupt(&mut self) -> bool {
+        let is_known = self.is_interrupted.swap(true, Ordering::SeqCst);
+        self.is_alive() && (is_known || self.reuses.try_send(Reuse::Interrupt).is_ok())
+    }
+
+    async fn import(&mut self, history: &Arc<History>) -> Result<()> {
+        ask(&self.reuses, |done| Reuse::Import { history: history.clone(), done }).await
     }
 
     async fn request(&mut self) -> Result<()> {
-        self.ask(|made| Order::Request { made }).await
+        ask(&self.orders, |made| Order::Request { made }).await
     }
 
     async fn next(&mut self) -> Result<Output> {

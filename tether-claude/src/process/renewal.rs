@@ -33,4 +33,14 @@ impl Lock {
         let touched = self.0.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         touched.is_some_and(|touched| touched.elapsed().unwrap_or_default() < STALE)
     }
+
+    /// Waits, for [`TIME`] at most, while the lock is held and the process `is_running`.
+    pub(crate) async fn wait(&self, mut is_running: impl FnMut() -> bool) {
+        let renewed = async {
+            while self.is_held() && is_running() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        let _ = tokio::time::timeout(TIME, renewed).await;
+    }
 }

@@ -60,7 +60,7 @@ pub fn reference(block: &Block) -> Option<&str> {
 }
 
 /// The tools of one process.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Toolset {
     /// What MCP lists.
     tools: Vec<Tool>,

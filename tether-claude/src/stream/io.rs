@@ -1,112 +1,44 @@
 //! The one loop that reads, writes and sleeps for a process. The [`Machine`] decides.
 
+mod staging;
+
 use std::collections::VecDeque;
-use std::process::Command;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use tether_core::backend::{Figures, History, Launch, Mark, Staged};
+use tether_core::backend::{Figures, History, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{
-    Allowance, Block, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Setup, Usage,
-};
-use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{mpsc, watch};
+use tether_core::{Allowance, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Usage};
+use tokio::sync::watch;
 
-use super::machine::{self, Action, CallOptions, Fault, Input, Machine, Order};
+use super::anchors::Anchors;
+use super::feed::Feed;
+use super::launching::Spawned;
+use super::machine::{self, Action, Fault, Input, Machine, Order};
 use super::wire::{Frame, Outgoing, RateLimit};
+use super::{Link, Transport};
 use crate::child::Child;
-use crate::lines::{self, Line, Lines};
-use crate::owner::{self, Answer, Channels, Demand, Responder, protocol};
+use crate::lines::{self, Line};
+use crate::owner::{self, Answer, Demand, Responder, protocol};
 use crate::request::generation::bare;
-use crate::request::tuning::Tuning;
-use crate::tools::{split_results, survives_live};
-use crate::{Bookkeeper, Claude, Cli, FLOOR, Failure, Import, Mode, Policy, fidelity, renewal};
+use crate::tools::split_results;
+use crate::{Bookkeeper, FLOOR, Failure, Policy, renewal};
 
-const MAX_UNREAD_LINES: usize = 4096;
-
-/// What a process is launched from.
-pub(super) struct Launching<F> {
-    pub(super) claude: Claude,
-    pub(super) backend: &'static str,
-    pub(super) cli: Cli,
-    pub(super) launch: Launch,
-    pub(super) command: F,
-}
-
-impl<F: Fn(&Import) -> Result<Command>> Launching<F> {
-    /// The life of the thread that owns the process.
-    ///
-    /// Only a running CLI can say what an alias means and which notes it opens with. While the store
-    /// knows neither, an import can take a second start.
-    pub(super) async fn run(self, channels: Channels) {
-        let mut core = Responder::new(channels, self.launch.reporter.clone());
-        let mut model = None;
-        loop {
-            let mut io = match self.spawn(model.take(), &mut core) {
-                Ok(io) => io,
-                Err(error) => return core.answer(Answer::Launched(Err(error))).await,
-            };
-            io.run().await;
-            let status = io.child.reap().await;
-            model = (io.start == Start::ToRepeat).then(|| io.books.import.model.clone());
-            // Shutdown waits for the last reporter, and so for the files to be gone.
-            drop(io);
-            if model.is_none() || core.retired().is_cancelled() {
-                return core.exited(status).await;
-            }
-        }
-    }
-
-    fn spawn<'a>(&self, model: Option<String>, core: &'a mut Responder) -> Result<Io<'a>> {
-        let start = if model.is_none() { Start::First } else { Start::Last };
-        let (cli, launch) = (self.cli.clone(), self.launch.clone());
-        let import = Import::write(&self.claude, self.backend, Mode::Print, cli, launch, model)?;
-        let command = (self.command)(&import)?;
-        let books = Bookkeeper::new(import);
-        let (child, pipe, stdout) = Child::spawn(command)?;
-        let (stdin, queue) = mpsc::channel(MAX_UNREAD_LINES);
-        tokio::spawn(feed(pipe, queue));
-        let setup = machine::Start {
-            tools: books.tools().clone(),
-            system: books.import.launch.setup.system.clone(),
-            options: CallOptions {
-                effort: books.import.tuning.effort,
-                body: books.import.launch_body(),
-            },
-            needs_rehearsal: books.import.needs_rehearsal,
-            patience: owner::patience(&self.launch),
-        };
-        let (machine, actions) = Machine::start(setup, Instant::now());
-        Ok(Io {
-            machine,
-            actions: actions.into(),
-            child,
-            stdin,
-            stdout: Lines::new(stdout),
-            start,
-            staged: None,
-            allowance: None,
-            reason: None,
-            service_error: None,
-            has_pending_notes: self.claude.pending_notes().register(core.retired()),
-            has_pending_report: self.claude.pending_reports().register(core.retired()),
-            core,
-            books,
-        })
-    }
-}
-
-struct Io<'a> {
+pub(super) struct Io<'a> {
     machine: Machine,
     actions: VecDeque<Action>,
     core: &'a mut Responder,
     child: Child,
-    stdin: mpsc::Sender<Vec<u8>>,
-    stdout: Lines<ChildStdout>,
+    link: Box<dyn Link>,
     start: Start,
     staged: Option<Arc<History>>,
+    anchors: Anchors,
+    feed: Option<Feed>,
+    /// Whether it may hold a reply that it was fed.
+    has_fed_replies: bool,
+    /// Whether the CLI has repaired a refused request, which it goes on doing after a rewind.
+    has_resent: bool,
     /// What the service last said about the account.
     allowance: Option<Allowance>,
     /// The service's code for why it has refused the last request.
@@ -121,15 +53,60 @@ struct Io<'a> {
 
 /// Which start of a launch this is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Start {
+pub(super) enum Start {
     First,
     /// The first, which has shown that the transcript must be written again.
     ToRepeat,
     Last,
 }
 
-impl Io<'_> {
-    async fn run(&mut self) {
+impl<'a> Io<'a> {
+    pub(super) fn new(
+        Spawned { child, pipes, options, is_braked, import }: Spawned,
+        transport: &mut dyn Transport,
+        start: Start,
+        core: &'a mut Responder,
+    ) -> Result<Self> {
+        let setup = machine::Start {
+            tools: import.tools.clone(),
+            system: import.launch.setup.system.clone(),
+            options,
+            is_braked,
+            needs_rehearsal: import.needs_rehearsal,
+            last_entry: import.last_entry,
+            patience: owner::patience(&import.launch),
+        };
+        let (machine, actions) = Machine::start(setup, Instant::now());
+        Ok(Self {
+            machine,
+            actions: actions.into(),
+            child,
+            link: transport.connect(pipes)?,
+            start,
+            staged: None,
+            anchors: Anchors::new(&import),
+            feed: None,
+            has_fed_replies: false,
+            has_resent: false,
+            allowance: None,
+            reason: None,
+            service_error: None,
+            has_pending_notes: import.claude.pending_notes().register(core.attention()),
+            has_pending_report: import.claude.pending_reports().register(core.attention()),
+            core,
+            books: Bookkeeper::new(import),
+        })
+    }
+
+    /// Serves core until the process has ended. Sets `repeat_for` to a model if the launch has to
+    /// start again.
+    pub(super) async fn run(mut self, repeat_for: &mut Option<String>) -> Option<ExitStatus> {
+        self.serve().await;
+        *repeat_for = (self.start == Start::ToRepeat).then(|| self.books.import.model.clone());
+        self.child.reap().await
+    }
+
+    async fn serve(&mut self) {
         let (retired, mut alarm) = (self.core.retired(), owner::Alarm::new());
         loop {
             while let Some(action) = self.actions.pop_front() {
@@ -147,20 +124,27 @@ impl Io<'_> {
                 tokio::task::yield_now().await;
                 self.has_pending_report.send_replace(false);
             }
+            if self.machine.is_at_rest() && *self.has_pending_notes.borrow() {
+                self.has_pending_notes.send_replace(false);
+            }
             if self.machine.is_closed() {
                 return;
             }
-            let takes_orders = !self.machine.is_ending();
             let input = tokio::select! {
                 biased;
-                () = retired.cancelled(), if takes_orders => Input::Order(Order::Retire),
+                () = retired.cancelled(), if !self.machine.is_ending() => Input::Order(Order::Retire),
                 () = alarm.at(self.machine.deadline()) => Input::Deadline,
                 // Before any order, since the CLI may have ended.
-                line = self.stdout.next(), if self.machine.is_listening() => self.read(line.ok().flatten()).await,
-                wish = self.core.next(), if takes_orders => Input::Order(match wish {
-                    Demand::Stage { history, held } => self.stage(history, held).await,
+                line = self.link.next(), if self.machine.is_listening() => self.read(line).await,
+                wish = self.core.next(), if !self.machine.is_winding_down() => Input::Order(match wish {
+                    Demand::Stage { history, held } => match self.stage(history, held).await {
+                        Some(order) => order,
+                        None => continue,
+                    },
                     Demand::Request => Order::Request,
-                    Demand::Retire => Order::Retire,
+                    Demand::Interrupt => Order::Interrupt,
+                    Demand::Rewind(history) => self.rewind(history).await,
+                    Demand::Retire | Demand::Import(_) => Order::Retire,
                 }),
             };
             self.actions.extend(self.machine.handle(input, Instant::now()));
@@ -168,22 +152,26 @@ impl Io<'_> {
     }
 
     /// Also takes from a frame what is no part of the protocol: notes, the allowance and totals.
-    async fn read(&mut self, line: Option<Line>) -> Input {
+    async fn read(&mut self, line: Result<Option<Line>>) -> Input {
         let frame = match line {
-            Some(Line::Whole(line)) => lines::parse_as(&line).unwrap_or(Frame::Unknown),
-            Some(Line::TooLong) => {
+            Ok(Some(Line::Whole(line))) => lines::parse_as(&line).unwrap_or(Frame::Unknown),
+            Ok(Some(Line::TooLong)) => {
                 return Input::Lost(protocol(&format!(
                     "wrote a line of over {} MiB",
                     MAX_LINE_BYTES >> 20
                 )));
             }
-            None => return Input::Lost(self.child.explain_exit().await),
+            Ok(None) => return Input::Lost(self.child.explain_exit().await),
+            Err(error) => return Input::Lost(error),
         };
         match &frame {
             Frame::TranscriptMirror { entries } => {
                 self.service_error =
                     entries.iter().find_map(service_error).or(self.service_error.take());
                 let (real, unsent) = entries.split_at(self.count_sent(entries));
+                if let Some(feed) = &mut self.feed {
+                    real.iter().for_each(|entry| feed.mirrored(entry));
+                }
                 if self.books.tracker.mirror(&self.books.import, real) {
                     self.has_pending_notes.send_replace(false);
                 }
@@ -220,10 +208,10 @@ impl Io<'_> {
         Input::Frame(frame)
     }
 
-    /// How many of these transcript entries belong to the conversation. On its way out the CLI gets or
+    /// How many of these transcript entries belong to the conversation. As it winds down the CLI gets or
     /// invents results for its open calls, and may add notes after them that no request has held.
     fn count_sent(&self, entries: &[Json]) -> usize {
-        if !self.machine.is_ending() {
+        if !self.machine.is_winding_down() {
             return entries.len();
         }
         let reply = self.machine.reply().message();
@@ -234,25 +222,6 @@ impl Io<'_> {
             ids.any(|id| reply.calls().any(|call| *call.id == *id))
         };
         entries.iter().position(answers_a_call).unwrap_or(entries.len())
-    }
-
-    async fn stage(&mut self, history: Arc<History>, held: Mark) -> Order {
-        let import = &self.books.import;
-        let tuning = Tuning::new(&self.setup(), &import.model);
-        let input = live_input(import, &history, held).filter(|_| tuning.suits(&import.tuning));
-        let (Ok(()), Some(input)) = (tuning.check(), input.map(<[_]>::to_vec)) else {
-            self.core.answer(Answer::Staged(tuning.check().map(|()| Staged::Inexact))).await;
-            return Order::Retire;
-        };
-        let options = CallOptions { effort: tuning.effort, body: import.body_for(&tuning) };
-        self.books.tracker.stage(&history);
-        self.staged = Some(history);
-        Order::Stage { input, options }
-    }
-
-    /// The setup of the call that is staged.
-    fn setup(&self) -> Arc<Setup> {
-        self.core.setup().unwrap_or_else(|| self.books.import.launch.setup.clone())
     }
 
     /// Returns what the machine has to hear of it.
@@ -268,6 +237,7 @@ impl Io<'_> {
                     .await
                     .map(Input::Order);
             }
+            Action::Stepped(is_taken) => return Some(Input::Order(self.feed_on(is_taken).await)),
             Action::Rehearsed => {
                 let import = &self.books.import;
                 self.books.tracker.keep_opening(import);
@@ -285,7 +255,7 @@ impl Io<'_> {
                 ));
             }
             Action::Progress => self.core.progress(),
-            Action::Resent => self.notify([resent("what it had refused, such as an image")]),
+            Action::Resent => self.resent("what it had refused, such as an image"),
             Action::Answer(answer @ Answer::Requested(Ok(()))) => {
                 // The brake is late if it waits for the file work below.
                 tokio::task::yield_now().await;
@@ -301,7 +271,7 @@ impl Io<'_> {
             Action::Answer(answer) => {
                 if matches!(answer, Answer::Ended(_)) {
                     if self.books.tracker.has_just_stripped_thinking() {
-                        self.notify([resent("the thinking of earlier replies")]);
+                        self.resent("the thinking of earlier replies");
                     }
                     let window = self.books.import.context_window();
                     self.core.figures(Figures::new(Some(window), self.machine.cost_usd()));
@@ -310,7 +280,9 @@ impl Io<'_> {
             }
             Action::Fail(owed, fault) => {
                 self.start = Start::Last;
-                self.core.hang_up();
+                if self.machine.is_ending() {
+                    self.core.hang_up();
+                }
                 self.core.answer(owed.fail(self.explain(fault))).await;
             }
             Action::Terminate => self.child.terminate(),
@@ -319,17 +291,10 @@ impl Io<'_> {
         None
     }
 
-    /// A closed pipe is no error here: reading will find out why it closed.
     fn send(&mut self, line: &Outgoing) -> Result<()> {
-        let mut line =
-            serde_json::to_vec(line).map_err(|error| Error::io("encode", error.into()))?;
-        line.push(b'\n');
-        match self.stdin.try_send(line) {
-            Err(mpsc::error::TrySendError::Full(_)) => {
-                Err(protocol("has stopped reading its input"))
-            }
-            _ => Ok(()),
-        }
+        self.anchors.sent(line, self.books.tracker.notes());
+        self.feed.iter_mut().for_each(|feed| feed.sent(line));
+        self.link.send(serde_json::to_vec(line).map_err(|error| Error::io("encode", error.into()))?)
     }
 
     async fn started(&mut self) -> Option<Order> {
@@ -387,9 +352,19 @@ impl Io<'_> {
         let level = marked.or(applied).map(str::to_owned);
         self.has_pending_notes.send_replace(true);
         self.has_pending_report.send_replace(true);
-        self.reason = None;
+        (self.reason, self.service_error) = (None, None);
         let notices = self.books.request(&history, &self.setup(), level.as_deref());
         self.notify(notices);
+    }
+
+    /// The CLI repairs some refused requests by itself, and has no setting against that.
+    fn resent(&mut self, left_out: &str) {
+        let message = format!(
+            "The service refused a request of this conversation, so Claude Code sent it again \
+             without {left_out}."
+        );
+        self.has_resent = true;
+        self.notify([Notice::new(NoticeKind::InputAdjusted, message)]);
     }
 
     fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
@@ -416,23 +391,6 @@ impl Io<'_> {
     }
 }
 
-/// What a process that holds `history` up to `held` lacks, if it can be expected to take that as it is.
-fn live_input<'a>(import: &Import, history: &'a History, held: Mark) -> Option<&'a [Block]> {
-    let input = history.since(held).filter(|input| input.iter().all(survives_live))?;
-    // Where the CLI joins two user messages, it adds a line break to the text of the first.
-    let before = history.unanswered().iter().rev().nth(input.len());
-    let follows_text = !input.is_empty() && before.is_some_and(|block| block.as_text().is_some());
-    let has_too_much_media = input.iter().any(|block| matches!(block, Block::Document(_)))
-        && fidelity::check_media(
-            history.messages(),
-            &import.launch.setup.model,
-            &import.model,
-            &import.cli,
-        )
-        .is_err();
-    (!follows_text && !has_too_much_media).then_some(input)
-}
-
 /// The service's message, if this transcript entry records a failed request.
 fn service_error(entry: &Json) -> Option<String> {
     let details = entry.str("errorDetails")?;
@@ -444,19 +402,4 @@ fn unreadable_report() -> Notice {
     let message = "Claude Code has reported the allowance in a form that tether cannot read, so the \
                    overage guard may miss a reply that is billed to usage credits.";
     Notice::new(NoticeKind::GuardImpaired, message).with_remedy(Remedy::InstallCli)
-}
-
-/// The CLI repairs some refused requests by itself, and has no setting against that.
-fn resent(left_out: &str) -> Notice {
-    let message = format!(
-        "The service refused a request of this conversation, so Claude Code sent it again \
-         without {left_out}."
-    );
-    Notice::new(NoticeKind::InputAdjusted, message)
-}
-
-async fn feed(mut pipe: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
-    while let Some(line) = lines.recv().await
-        && pipe.write_all(&line).await.is_ok()
-    {}
 }

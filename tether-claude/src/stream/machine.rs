@@ -2,6 +2,7 @@
 
 mod exit;
 mod frames;
+mod step;
 
 use std::mem::{discriminant, take};
 use std::sync::Arc;
@@ -9,15 +10,17 @@ use std::time::{Duration, Instant};
 
 use tether_core::backend::{Assembler, Staged};
 use tether_core::{Block, Effort, Error, Event, Json, Message, Result, Role};
+use uuid::Uuid;
 
+pub(super) use self::step::Step;
 use super::wire::{
     Control, FlagSettings, Frame, Greeting, Host, McpResponse, Outgoing, PlanUsage, Response,
     Settings, TurnResult, Variable,
 };
 use crate::mcp::Server;
 use crate::owner::{Answer, Owed, gone};
-use crate::renewal;
 use crate::tools::{SERVER, Toolset, split_results};
+use crate::{renewal, transcript};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE_ON: &str = "1";
@@ -31,7 +34,7 @@ const QUERY_TIME: Duration = Duration::from_secs(3);
 /// How long a process may take to end by itself.
 const CLOSE_TIME: Duration = Duration::from_secs(2);
 
-/// How long the CLI may take to accept results. It does not while the last response stays open.
+/// How long the CLI may take to accept results, or a step. It does not while the last response stays open.
 const HAND_OVER_TIME: Duration = Duration::from_secs(15);
 
 const INITIALIZE: u64 = 1;
@@ -40,7 +43,7 @@ const INITIALIZE: u64 = 1;
 ///
 /// ```text
 ///  Starting --> Idle <--Survey--> Surveying
-///               ^ |
+///               ^ |  <---Step---> Stepping
 ///               | | Stage: each of these three steps runs only if it is needed
 ///               | v
 ///               | HandingOver --> Tuning --> Rehearsing ---------.
@@ -56,13 +59,17 @@ const INITIALIZE: u64 = 1;
 ///                        the brake caught the request v   | once
 ///                                                   Reopening
 ///
-///  any state --a fault, a deadline, Retire or an unclean reply--.
-///                                                               v
-///        Closed <-- Closing <-- Renewing <-- Querying <-- Draining
+///  Interrupt, a failed request or an unclean reply ------------.
+///                                                              v
+///                        Idle <-- Stopping <--.
+///                                             +-- Querying <-- Draining
+///        Closed <-- Closing <-- Renewing <----'                ^
+///                                                              |
+///  any state --another fault, a deadline or Retire-------------'
 /// ```
 ///
-/// The way out also takes only the steps that it needs: the first two learn the allowance after a
-/// request that has brought no report, and the third lets a renewal of the login finish.
+/// Both ways take only the steps that they need. The first two learn the allowance after a request
+/// that has brought no report, and `Renewing` lets a renewal of the login finish.
 ///
 /// `Idle`, `Staged` and `Overrun` wait for core. Every other state waits for the CLI, and has a
 /// [deadline](Self::deadline).
@@ -75,6 +82,12 @@ pub(super) struct Machine {
     patience: Duration,
     brake: Brake,
     turn: Turn,
+    /// Whether a turn has yet to give its result. One that is parked on calls has.
+    is_turn_open: bool,
+    /// Whether it is on the way out.
+    is_leaving: bool,
+    /// The id of the last message that the CLI was given.
+    last_line: Uuid,
     /// Its tickets are the ids of the CLI's control requests.
     mcp: Server<Json>,
     /// The id of the last control request.
@@ -98,6 +111,10 @@ enum State {
     /// Rehearses a request only so that the CLI adds its notes.
     Surveying,
     Idle,
+    /// Waits for the answer with this id, or else for the result of a turn.
+    Stepping {
+        id: Option<u64>,
+    },
     /// Waits for the CLI's echo of the results, of which so many have come.
     HandingOver {
         echoed: usize,
@@ -126,6 +143,8 @@ enum State {
     Querying {
         id: u64,
     },
+    /// Waits for the end of the turn that it has interrupted.
+    Stopping,
     /// Looks again and again whether the login is being renewed, until then at most.
     Renewing {
         until: Instant,
@@ -189,8 +208,11 @@ pub(super) struct Start {
     pub(super) tools: Toolset,
     pub(super) system: Arc<str>,
     pub(super) options: CallOptions,
-    /// If so, it has started with the brake on.
+    /// It has to be, for a rehearsal.
+    pub(super) is_braked: bool,
     pub(super) needs_rehearsal: bool,
+    /// The id of the transcript's last entry.
+    pub(super) last_entry: Uuid,
     /// How long the CLI may be silent.
     pub(super) patience: Duration,
 }
@@ -215,6 +237,9 @@ pub(super) enum Order {
         options: CallOptions,
     },
     Request,
+    /// Ends the turn, if one is open, but not the process.
+    Interrupt,
+    Step(Step),
     Retire,
 }
 
@@ -224,6 +249,8 @@ pub(super) enum Action {
     /// The CLI has taken the history, and has said what its [settings](Machine::settings) are.
     Started,
     Surveyed,
+    /// A step is over, and the CLI has taken it or not.
+    Stepped(bool),
     /// The CLI has held its brake and taken every tool.
     Rehearsed,
     /// An event of the reply, and its JSON.
@@ -257,14 +284,18 @@ impl From<Error> for Fault {
 impl Machine {
     /// The machine of a process that has just been spawned, and what to send it.
     pub(super) fn start(start: Start, now: Instant) -> (Self, Vec<Action>) {
-        let Start { tools, system, options, needs_rehearsal, patience } = start;
+        let Start { tools, system, options, is_braked, needs_rehearsal, last_entry, patience } =
+            start;
         let mut this = Self {
             state: State::Starting,
             since: now,
             now,
             patience,
-            brake: if needs_rehearsal { Brake::On } else { Brake::Off },
+            brake: if is_braked { Brake::On } else { Brake::Off },
             turn: Turn::Over,
+            is_turn_open: false,
+            is_leaving: false,
+            last_line: transcript::step(last_entry, 1),
             mcp: Server::new(tools),
             last_id: 0,
             needs_rehearsal,
@@ -312,7 +343,7 @@ impl Machine {
             self.fail(fault);
         }
         // Frames put off only the wait for an answer that is owed.
-        let is_renewed = !self.is_ending() && !matches!(self.state, State::Settling { .. });
+        let is_renewed = !self.is_winding_down() && !matches!(self.state, State::Settling { .. });
         if is_renewed || discriminant(&before) != discriminant(&self.state) {
             self.since = now;
         }
@@ -323,8 +354,8 @@ impl Machine {
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.since.checked_add(match self.state {
             State::Idle | State::Staged | State::Overrun | State::Closed => return None,
-            State::Settling { .. } | State::Draining => SETTLE_TIME,
-            State::HandingOver { .. } => HAND_OVER_TIME,
+            State::Settling { .. } | State::Draining | State::Stopping => SETTLE_TIME,
+            State::HandingOver { .. } | State::Stepping { .. } => HAND_OVER_TIME,
             State::Querying { .. } => QUERY_TIME,
             State::Renewing { .. } => renewal::POLL,
             State::Closing => CLOSE_TIME,
@@ -338,8 +369,23 @@ impl Machine {
     }
 
     pub(super) fn is_ending(&self) -> bool {
-        use State::*;
-        matches!(self.state, Draining | Querying { .. } | Renewing { .. } | Closing | Closed)
+        self.is_leaving
+    }
+
+    /// Whether it is ending a turn or the process. The only order that it takes then is `Retire`.
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.is_leaving
+            || matches!(self.state, State::Draining | State::Querying { .. } | State::Stopping)
+    }
+
+    /// Whether the CLI has said all that it will of its turns so far.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.state == State::Idle && !self.is_turn_open
+    }
+
+    /// Whether the brake has yet to be tried.
+    pub(super) fn needs_rehearsal(&self) -> bool {
+        self.needs_rehearsal
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -357,6 +403,12 @@ impl Machine {
 
     pub(super) fn settings(&self) -> Option<&Settings> {
         self.settings.as_ref()
+    }
+
+    /// The level that a request for `effort` would have, if that is known before the CLI is told.
+    pub(super) fn level_for(&self, effort: Option<Effort>) -> Option<&str> {
+        let applied = self.settings.as_ref().and_then(|it| it.applied.effort.as_deref());
+        applied.filter(|_| effort == self.options.effort).or(effort.map(|it| it.as_str()))
     }
 
     pub(super) fn reply(&self) -> &Assembler {
@@ -392,6 +444,10 @@ impl Machine {
                 let event = self.call.early_event.take().unwrap_or_default();
                 self.on_event(event)?;
             }
+            (State::Idle | State::Streaming { .. } | State::Settling { .. }, Order::Interrupt) => {
+                self.recover();
+            }
+            (State::Idle, Order::Step(step)) => self.take_step(step)?,
             _ => return Err(gone().into()),
         }
         Ok(())
@@ -431,6 +487,9 @@ impl Machine {
 
     fn rehearse(&mut self) {
         if !take(&mut self.needs_rehearsal) {
+            if matches!(self.brake, Brake::On | Brake::Engaging(_)) {
+                self.set_brake(false);
+            }
             return self.answer(Answer::Staged(Ok(Staged::Exact)), State::Staged);
         }
         let words = take(&mut self.call.words);
@@ -439,12 +498,25 @@ impl Machine {
 
     fn begin_turn(&mut self, words: Vec<Block>, next: State) {
         (self.state, self.turn, self.call.failing) = (next, Turn::Invited, None);
-        let message = Message::new(Role::User, words);
+        self.say(words, None);
+    }
+
+    fn say(&mut self, words: Vec<Block>, should_query: Option<bool>) {
+        let (message, uuid) = (Message::new(Role::User, words), self.next_line());
+        self.is_turn_open = true;
         self.actions.push(Action::Send(Outgoing::User {
             message,
             parent_tool_use_id: (),
             client_composed: true,
+            uuid,
+            should_query,
         }));
+    }
+
+    /// The CLI passes over a line whose id it has ever seen.
+    fn next_line(&mut self) -> Uuid {
+        self.last_line = transcript::step(self.last_line, 1);
+        self.last_line
     }
 
     /// Returns the id of the answer that confirms it.

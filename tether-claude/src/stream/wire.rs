@@ -9,8 +9,10 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
+use uuid::Uuid;
 
 use crate::request::generation::bare;
+use crate::transcript::Reply;
 
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -22,6 +24,16 @@ pub(crate) enum Outgoing {
         parent_tool_use_id: (),
         /// Keeps `/clear` and `@file` text.
         client_composed: bool,
+        uuid: Uuid,
+        /// With `false` the CLI only adds the message, and gives a result for that.
+        #[serde(rename = "shouldQuery", skip_serializing_if = "Option::is_none")]
+        should_query: Option<bool>,
+    },
+    /// Adds an earlier reply. Nothing answers it.
+    Assistant {
+        message: Reply<'static>,
+        parent_tool_use_id: (),
+        uuid: Uuid,
     },
     ControlRequest {
         request_id: String,
@@ -50,6 +62,14 @@ pub(crate) enum Control {
     },
     /// Ends the turn, and its request.
     Interrupt,
+    /// Removes a user message and all that follows it.
+    RewindConversation {
+        #[serde(rename = "target_message_uuid")]
+        target: Uuid,
+        /// The CLI refuses if it holds a later user message than this.
+        #[serde(rename = "last_seen_user_message_uuid")]
+        last_seen: Uuid,
+    },
     ApplyFlagSettings {
         settings: FlagSettings,
     },
@@ -84,6 +104,9 @@ pub(crate) enum Variable {
     Brake(&'static str),
     #[serde(rename = "CLAUDE_CODE_EXTRA_BODY")]
     Body(String),
+    /// While it is `1`, the CLI neither saves the user's images nor tells the model where.
+    #[serde(rename = "CLAUDE_CODE_SKIP_PROMPT_HISTORY")]
+    SkipHistory(&'static str),
 }
 
 /// The answer to a control request, in either direction.

@@ -1,5 +1,7 @@
 //! Which process serves a call. Everything here is pure: time is an argument.
 
+mod rewind;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,6 +44,8 @@ pub struct Slot {
     pub expires_at: Option<Instant>,
     pub(crate) opening: Option<Digest>,
     pub(crate) cache: Option<CacheState>,
+    /// The places in its last request, from the end backwards.
+    pub(crate) marks: Arc<[Mark]>,
 }
 
 impl Slot {
@@ -57,6 +61,7 @@ impl Slot {
             expires_at: None,
             opening,
             cache: None,
+            marks: history.marks().chain([Mark::start()]).collect(),
         }
     }
 
@@ -64,9 +69,9 @@ impl Slot {
     pub fn state_at(&self, now: Instant) -> State {
         match self.state {
             state if self.expires_at.is_none_or(|expiry| now < expiry) => state,
-            State::Idle | State::Spare(_) => State::Gone(Cause::Expired),
             State::AwaitingResults => State::Gone(Cause::HandoffExpired),
             gone @ State::Gone(_) => gone,
+            _ => State::Gone(Cause::Expired),
         }
     }
 }
@@ -97,6 +102,24 @@ pub enum State {
     Spare(Cause),
     /// It was retired, for this reason.
     Gone(Cause),
+    /// Nothing can go on from its last request, for this reason, so it waits to be rewound.
+    Interrupted(Cause),
+    /// It belongs to no conversation, and any call may rewind it.
+    Free,
+    /// It has no history, prompt or tools yet.
+    Standby,
+}
+
+impl State {
+    /// A full pool retires the lowest first.
+    pub(crate) fn rank(self) -> u8 {
+        match self {
+            Self::Gone(_) | Self::Standby => 0,
+            Self::Free => 1,
+            Self::Idle | Self::Interrupted(_) | Self::Spare(_) => 2,
+            Self::AwaitingResults => 3,
+        }
+    }
 }
 
 /// What the last request of a conversation left in the prompt cache.
@@ -143,12 +166,25 @@ pub struct Wanted<'a> {
     pub history: &'a History,
     /// The host's key for the conversation.
     pub conversation: Option<&'a str>,
+    /// Whether the backend's processes can be rewound.
+    pub may_rewind: bool,
+    /// Whether nothing will follow, so that it takes no conversation's process.
+    pub one_off: bool,
+    /// The process that the pool would retire to make room for a new one.
+    pub(crate) evictee: Option<ProcessId>,
 }
 
 impl<'a> Wanted<'a> {
-    /// A call with no conversation key.
+    /// A call with no conversation key, on a backend that cannot rewind.
     pub fn new(signature: &'a Signature, history: &'a History) -> Self {
-        Self { signature, history, conversation: None }
+        Self {
+            signature,
+            history,
+            conversation: None,
+            may_rewind: false,
+            one_off: false,
+            evictee: None,
+        }
     }
 
     fn shares_key(&self, slot: &Slot) -> bool {
@@ -156,16 +192,25 @@ impl<'a> Wanted<'a> {
     }
 
     fn continues(&self, slot: &Slot) -> bool {
-        slot.signature == *self.signature && self.history.since(slot.end).is_some()
+        let is_open = match slot.state {
+            State::Free | State::Standby => false,
+            State::Spare(_) => true,
+            _ => !self.one_off,
+        };
+        is_open && slot.signature == *self.signature && self.history.since(slot.end).is_some()
+    }
+
+    /// Whether `slot` belongs to the same conversation, as well as that can be known.
+    fn is_related(&self, slot: &Slot) -> bool {
+        let unkeyed = self.conversation.is_none() && slot.conversation.is_none();
+        let same_opening = slot.opening.is_some() && slot.opening == self.history.opening();
+        self.shares_key(slot) || (unkeyed && same_opening && self.history.has_reply())
     }
 
     /// Why `slot` cannot serve this call, if it belongs to the same conversation.
     fn mismatch(&self, slot: &Slot) -> Option<Cause> {
-        let unkeyed = self.conversation.is_none() && slot.conversation.is_none();
-        let same_opening = slot.opening.is_some() && slot.opening == self.history.opening();
-        let related =
-            self.shares_key(slot) || (unkeyed && same_opening && self.history.has_reply());
-        related.then(|| slot.signature.difference(self.signature).unwrap_or(Cause::HistoryChanged))
+        let cause = || slot.signature.difference(self.signature).unwrap_or(Cause::HistoryChanged);
+        self.is_related(slot).then(cause)
     }
 }
 
@@ -190,7 +235,7 @@ impl<'a> Wanted<'a> {
 pub struct Plan {
     /// The route.
     pub route: Route,
-    /// For an import, what differed.
+    /// For an import, what differed. For a rewind, the cause of the import that follows if it fails.
     pub cause: Option<Cause>,
     /// The process to take. An import can have one too: a spare.
     pub process: Option<ProcessId>,
@@ -215,14 +260,25 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     // Every conversation continues an empty history, so the loss of such a spare explains none.
     let lost = || continued().find(|slot| slot.end.blocks > 0);
 
-    let mut plan = match continued().find(is_live).or_else(lost) {
+    let goes_on = |slot: &&Slot| is_live(slot) && !matches!(slot.state, State::Interrupted(_));
+
+    let mut plan = match continued().find(goes_on).or_else(lost) {
         Some(slot) => continue_from(slot, wanted.history, now),
+        None if wanted.one_off => Plan::import(Cause::OneOff),
         None => {
             let unknown =
                 if wanted.history.has_reply() { Cause::NoProcess } else { Cause::NewConversation };
             Plan::import(latest_first().find_map(|slot| wanted.mismatch(slot)).unwrap_or(unknown))
         }
     };
+    if plan.process.is_none()
+        && let Some(slot) = rewind::cheapest(latest_first().filter(is_live), wanted)
+    {
+        (plan.route, plan.process) = (Route::Rewind, Some(slot.id));
+    }
+    if wanted.one_off {
+        return plan;
+    }
     // A branch or a retry still shares the prefix of an earlier request.
     plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
         .filter_map(|slot| slot.cache)
@@ -239,9 +295,9 @@ fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
     let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
     let warm = |route| Plan { route, cause: None, process, superseded: Vec::new(), cache: None };
     match slot.state_at(now) {
-        State::Gone(cause) => Plan::import(cause),
+        State::Gone(cause) | State::Interrupted(cause) => Plan::import(cause),
         State::Spare(cause) => Plan { process, ..Plan::import(cause) },
-        State::Idle | State::AwaitingResults if has_results => warm(Route::Handoff),
-        State::Idle | State::AwaitingResults => warm(Route::Append),
+        _ if has_results => warm(Route::Handoff),
+        _ => warm(Route::Append),
     }
 }

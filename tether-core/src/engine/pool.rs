@@ -1,4 +1,4 @@
-//! The processes that wait between calls: idle, parked on a tool, or spare.
+//! The processes that wait between calls: idle, parked on a tool, or launched ahead.
 //!
 //! A process that serves a call is not in the pool, so a full pool never makes a call wait.
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::engine::worker::Worker;
 use crate::plan::{CacheState, Plan, Signature, Slot, State, Wanted, plan};
 use crate::support::timer::Timer;
-use crate::{Cause, ProcessId, lock};
+use crate::{Cause, ProcessId, Route, lock};
 
 /// How many retired processes are remembered, to name the cause of a later import.
 const REMEMBERED: usize = 64;
@@ -41,11 +41,39 @@ impl Pool {
     /// Plans a call, and takes its process out of the pool.
     pub(crate) fn claim(&self, wanted: Wanted<'_>) -> (Plan, Option<Worker>) {
         self.change(|entries| {
-            let plan = plan(&entries.slots, wanted, Instant::now());
+            let is_full = entries.parked.len() >= entries.capacity;
+            let evictee = entries.lowest().filter(|_| is_full);
+            let plan = plan(&entries.slots, Wanted { evictee, ..wanted }, Instant::now());
             plan.superseded.iter().for_each(|(id, cause)| entries.retire(*id, *cause));
-            entries.slots.retain(|slot| Some(slot.id) != plan.process);
-            let parked = plan.process.and_then(|id| entries.parked.remove(&id));
-            (plan, parked.map(|parked| parked.worker))
+            let Some((slot, worker)) = plan.process.and_then(|id| entries.take(id)) else {
+                return (plan, None);
+            };
+            if plan.route == Route::Rewind && plan.process == evictee && slot.state != State::Free {
+                // No process has this id, so the slot only explains its conversation's next import.
+                entries.slots.push(Slot {
+                    id: ProcessId(0),
+                    state: State::Gone(Cause::Evicted),
+                    ..slot
+                });
+            }
+            (plan, Some(worker))
+        })
+    }
+
+    /// Takes the standby out of the pool, if it can stand in for a launch with this signature.
+    pub(crate) fn claim_standby(&self, signature: &Signature) -> Option<Worker> {
+        self.change(|entries| {
+            let standby = entries.standby().filter(|it| it.signature.stands_in_for(signature))?;
+            entries.take(standby.id).map(|(_, worker)| worker)
+        })
+    }
+
+    /// Whether a standby is worth a launch: there is none, and there is room beside the call's process.
+    pub(crate) fn wants_standby(&self) -> bool {
+        self.change(|entries| {
+            entries.parked.len() + 2 <= entries.capacity
+                && !entries.closed
+                && entries.standby().is_none()
         })
     }
 
@@ -62,6 +90,10 @@ impl Pool {
     pub(crate) fn park(self: &Arc<Self>, slot: Slot, worker: Worker) {
         let expiry = slot.expires_at.map(|at| self.tidy_at(at));
         self.change(|entries| {
+            // Two calls may both have found that there is none.
+            if slot.state == State::Standby && entries.standby().is_some() {
+                return entries.leaving.push((worker, Cause::Evicted));
+            }
             entries.parked.insert(slot.id, Parked { worker, expiry });
             entries.slots.push(slot);
         });
@@ -116,10 +148,11 @@ impl Entries {
         let over: Vec<_> = self.slots.iter().filter_map(is_over).collect();
         over.into_iter().for_each(|(id, cause)| self.retire(id, cause));
 
-        let live = self.slots.iter().filter(|slot| self.parked.contains_key(&slot.id));
-        let excess = self.parked.len().saturating_sub(self.capacity);
-        let evicted: Vec<_> = live.take(excess).map(|slot| slot.id).collect();
-        evicted.into_iter().for_each(|id| self.retire(id, Cause::Evicted));
+        while self.parked.len() > self.capacity
+            && let Some(id) = self.lowest()
+        {
+            self.retire(id, Cause::Evicted);
+        }
 
         let mut forgotten = (self.slots.len() - self.parked.len()).saturating_sub(REMEMBERED);
         self.slots.retain(|slot| {
@@ -127,6 +160,21 @@ impl Entries {
             forgotten -= usize::from(forget);
             !forget
         });
+    }
+
+    /// The process that goes first if the pool is too full.
+    fn lowest(&self) -> Option<ProcessId> {
+        let live = self.slots.iter().filter(|slot| self.parked.contains_key(&slot.id));
+        live.min_by_key(|slot| slot.state.rank()).map(|slot| slot.id)
+    }
+
+    fn standby(&self) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.state == State::Standby)
+    }
+
+    fn take(&mut self, id: ProcessId) -> Option<(Slot, Worker)> {
+        let slot = self.slots.remove(self.slots.iter().position(|slot| slot.id == id)?);
+        Some((slot, self.parked.remove(&id)?.worker))
     }
 
     fn retire(&mut self, id: ProcessId, cause: Cause) {

@@ -1,11 +1,11 @@
 //! A process from its launch to its retirement.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
@@ -15,6 +15,9 @@ use crate::guard::Guard;
 use crate::history::signature::Signature;
 use crate::observer::{Launched, Observers, Record, Retired};
 use crate::{Account, Backend, Cause, Error, ErrorKind, ProcessId, Result, Setup, Tool};
+
+/// How long a launch waits for others, which may be stuck.
+const QUEUE_TIME: Duration = Duration::from_secs(3);
 
 /// Everything about a launch but its history.
 #[derive(Debug, Clone)]
@@ -34,6 +37,24 @@ pub(crate) struct Launcher {
     /// Shutdown waits for these, and for every process.
     pub(crate) tasks: TaskTracker,
     pub(crate) launches: AtomicU64,
+    pub(crate) pace: Arc<Pace>,
+}
+
+/// A start keeps one core busy, so more at once would only make the first ones late.
+pub(crate) struct Pace(LazyLock<Semaphore>);
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self(LazyLock::new(|| {
+            Semaphore::new(std::thread::available_parallelism().map_or(2, |it| it.get().max(2)))
+        }))
+    }
+}
+
+impl Pace {
+    async fn wait(&self) -> Option<SemaphorePermit<'_>> {
+        tokio::time::timeout(QUEUE_TIME, self.0.acquire()).await.ok()?.ok()
+    }
 }
 
 /// Owns a process, also while it is launching. Dropping it retires the process.
@@ -43,6 +64,7 @@ pub(crate) struct Worker {
     pub(crate) holds: Mark,
     /// What it was launched with.
     pub(crate) setup: Arc<Setup>,
+    pub(crate) rewinds: usize,
     stage: Stage,
     cause_of_retirement: Option<Cause>,
     observers: Observers,
@@ -85,8 +107,10 @@ impl Launcher {
         let (id, holds) = (reporter.process, history.end());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
+        let pace = self.pace.clone();
 
         let launching = async move {
+            let _turn = pace.wait().await;
             let started = Instant::now();
             let (name, messages) = (account.name.clone(), history.messages().len());
             let launch =
@@ -120,6 +144,7 @@ impl Launcher {
                 id,
                 holds,
                 setup: recipe.setup.clone(),
+                rewinds: 0,
                 stage,
                 cause_of_retirement: None,
                 observers,
@@ -151,6 +176,12 @@ impl Worker {
             Ok(process) => (!process.is_alive()).then_some(Cause::Exited),
             Err(_) => Some(Cause::Failed),
         }
+    }
+
+    /// [`Process::interrupt`], if it has launched.
+    pub(crate) fn interrupt(&mut self) -> bool {
+        let Stage::Live(process) = &mut self.stage else { return false };
+        process.interrupt()
     }
 
     pub(crate) fn retire(mut self, cause: Cause) {

@@ -63,6 +63,12 @@ impl Signature {
         }
     }
 
+    /// Whether a standby that was launched with this can take the place of a launch with `other`.
+    pub(crate) fn stands_in_for(&self, other: &Self) -> bool {
+        let is_given_late = |input| matches!(input, Cause::ToolsChanged | Cause::SystemChanged);
+        self.0.iter().zip(&other.0).all(|(own, other)| own == other || is_given_late(own.0))
+    }
+
     /// The first input that differs, if any does.
     pub fn difference(&self, other: &Self) -> Option<Cause> {
         self.0.iter().zip(&other.0).find(|(own, other)| own != other).map(|((cause, _), _)| *cause)

@@ -172,6 +172,8 @@ named! {
         Handoff = "handoff",
         /// A new process was given the whole history.
         Import = "import",
+        /// A process went back to the last place that it shares with the history, and took the rest.
+        Rewind = "rewind",
     }
 }
 
@@ -246,5 +248,9 @@ named! {
         BetasChanged = "betas_changed",
         /// The history has a new system message, which only an import can place.
         SystemMessage = "system_message",
+        /// The process waits for a history that nobody has foreseen.
+        Standby = "standby",
+        /// The process has been rewound as often as one may be.
+        Recycled = "recycled",
     }
 }

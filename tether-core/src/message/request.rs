@@ -338,8 +338,8 @@ impl Request {
         self
     }
 
-    /// Says that nothing will follow, as for a summary or a title. The call then neither parks a
-    /// process nor takes or displaces one.
+    /// Says that nothing will follow, as for a summary or a title. The call then neither takes
+    /// nor displaces a conversation's process. Its own waits a minute for the next item of a batch.
     pub fn one_off(mut self) -> Self {
         self.one_off = true;
         self

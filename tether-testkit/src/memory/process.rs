@@ -7,7 +7,7 @@ use futures::stream::{self, StreamExt};
 use tether_core::backend::{
     Assembler, Capabilities, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
 };
-use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Setup, Stop};
+use tether_core::{Block, Cause, Error, ErrorKind, Message, Result, Role, Setup, Stop};
 
 use super::answer::{Step, Steps};
 use super::{MemoryBackend, Received};
@@ -20,6 +20,9 @@ pub(super) struct MemoryProcess {
     holds: Received,
     steps: Steps,
     reply: Assembler,
+    can: Capabilities,
+    /// Whether it is a standby, or holds more than core can go on from.
+    is_unsettled: bool,
 }
 
 impl MemoryProcess {
@@ -29,11 +32,12 @@ impl MemoryProcess {
         launch: Launch,
         can: Capabilities,
     ) -> Self {
-        let Launch { setup, account, history, reporter, .. } = launch;
+        let Launch { setup, account, history, reporter, cause, .. } = launch;
         let messages = sent(&history, can);
         let holds = Received { process: reporter.process(), setup, account, messages };
         let (steps, reply) = (stream::empty().boxed(), Assembler::default());
-        Self { backend, number, reporter, holds, steps, reply }
+        let is_unsettled = cause == Cause::Standby;
+        Self { backend, number, reporter, holds, steps, reply, can, is_unsettled }
     }
 
     fn check_alive(&self) -> Result<()> {
@@ -67,6 +71,12 @@ impl Process for MemoryProcess {
         if let Some(outcome) = self.backend.state().next_stage.take() {
             return outcome;
         }
+        if self.is_unsettled {
+            return Err(Error::new(
+                ErrorKind::Internal,
+                "the process was not rewound or imported to",
+            ));
+        }
         let Some(added) = history.since(held) else { return Ok(Staged::Inexact) };
         match self.holds.messages.last_mut() {
             _ if added.is_empty() => {}
@@ -74,6 +84,25 @@ impl Process for MemoryProcess {
             _ => self.holds.messages.push(Message::new(Role::User, added.to_vec())),
         }
         Ok(Staged::Exact)
+    }
+
+    async fn rewind(&mut self, history: &Arc<History>) -> Result<Staged> {
+        self.check_alive()?;
+        if let Some(outcome) = self.backend.state().next_stage.take() {
+            return outcome;
+        }
+        self.import(history).await.map(|()| Staged::Exact)
+    }
+
+    fn interrupt(&mut self) -> bool {
+        (self.steps, self.reply) = (stream::empty().boxed(), Assembler::default());
+        self.is_unsettled = true;
+        self.is_alive()
+    }
+
+    async fn import(&mut self, history: &Arc<History>) -> Result<()> {
+        (self.holds.messages, self.is_unsettled) = (sent(history, self.can), false);
+        self.check_alive()
     }
 
     async fn request(&mut self) -> Result<()> {

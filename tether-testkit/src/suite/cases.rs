@@ -22,7 +22,9 @@ mod inputs;
 mod odd_replies;
 mod options;
 mod pool;
+mod rewinds;
 mod spares;
+mod standby;
 mod subscription;
 mod surroundings;
 mod thinking;
@@ -54,6 +56,8 @@ pub(super) enum Need {
     Append,
     Handoff,
     Allowance,
+    Rewind,
+    Standby,
     /// Its processes can be counted and killed.
     Processes,
     Cli,
@@ -76,7 +80,9 @@ pub(super) fn all() -> Vec<Case> {
         ("odd_replies", odd_replies::cases()),
         ("options", options::cases()),
         ("pool", pool::cases()),
+        ("rewinds", rewinds::cases()),
         ("spares", spares::cases()),
+        ("standby", standby::cases()),
         ("subscription", subscription::cases()),
         ("surroundings", surroundings::cases()),
         ("thinking", thinking::cases()),
@@ -136,6 +142,8 @@ impl Need {
             Self::Append => (can.append, "the backend does not declare `append`"),
             Self::Handoff => (can.handoff, "the backend does not declare `handoff`"),
             Self::Allowance => (can.allowance, "the backend does not declare `allowance`"),
+            Self::Rewind => (can.rewind, "the backend does not declare `rewind`"),
+            Self::Standby => (can.standby, "the backend does not declare `standby`"),
             Self::Processes => (subject.shows_processes(), "the backend has no processes"),
             Self::Cli => (subject.claude().is_some(), "the backend runs no CLI"),
         };

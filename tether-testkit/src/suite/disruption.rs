@@ -1,7 +1,8 @@
-//! The ways in which a conversation loses its process.
+//! The ways in which a conversation loses its process, or has it rewound.
 
 use tether_core::{Builder, Cause, ErrorKind};
 
+use super::chat::Chat;
 use super::fixtures::{HALF, HOURS, overloaded};
 use super::host::{Host, expect_error};
 use crate::upstream::Response;
@@ -19,6 +20,10 @@ pub(super) enum Disruption {
     CrashMidStream,
     /// The host discards a reply and asks again.
     Regeneration,
+    /// The host has first sent the message with more words.
+    Edit,
+    /// Another conversation with the same setup makes a call, and may take the process.
+    Takeover,
 }
 
 impl Disruption {
@@ -34,6 +39,9 @@ impl Disruption {
         ("regeneration", Self::Regeneration),
     ];
 
+    /// After these any route may follow.
+    pub(super) const OPEN_ENDED: [Self; 2] = [Self::Edit, Self::Takeover];
+
     /// With these, one other conversation is enough for an eviction.
     pub(super) fn settings(builder: Builder) -> Builder {
         builder.max_parked(1)
@@ -48,6 +56,11 @@ impl Disruption {
         !matches!(self, Self::Restart | Self::Crash | Self::Eviction | Self::Expiry)
     }
 
+    /// Whether a backend that can rewind keeps its process.
+    pub(super) fn is_rewound(self) -> bool {
+        self.strikes_a_call() && !self.kills()
+    }
+
     /// What the import after it may give as its cause.
     pub(super) fn causes(self) -> &'static [Cause] {
         match self {
@@ -57,7 +70,7 @@ impl Disruption {
             Self::Expiry => &[Cause::Expired, Cause::HandoffExpired],
             Self::Cancel => &[Cause::Cancelled],
             Self::Overload | Self::BrokenStream => &[Cause::Failed],
-            Self::Regeneration => &[Cause::NewConversation, Cause::HistoryChanged, Cause::Evicted],
+            Self::Regeneration | Self::Edit | Self::Takeover => &[Cause::NewConversation, Cause::HistoryChanged, Cause::Evicted],
         }
     }
 
@@ -65,7 +78,19 @@ impl Disruption {
         match self {
             Self::Restart => host.restart().await,
             Self::Crash => host.kill_processes(),
-            Self::Eviction => drop(host.elsewhere(&format!("Aside {}.", host.requests)).await),
+            Self::Eviction => {
+                // Only a process that waits for a tool displaces another that does.
+                let aside = Chat { system: format!("Aside {}.", host.requests), ..Chat::new() };
+                let own = std::mem::replace(&mut host.chat, aside);
+                host.work().await;
+                host.chat = own;
+            }
+            Self::Takeover => drop(host.elsewhere(&format!("Aside {}.", host.requests)).await),
+            Self::Edit => {
+                let own = host.chat.clone();
+                host.say("Scratch that.").await;
+                host.chat = own;
+            }
             Self::Expiry => {
                 host.skip(HOURS).await;
                 host.until_alive(0).await;

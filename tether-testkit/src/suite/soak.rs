@@ -39,6 +39,7 @@ fn number(name: &str) -> Option<u64> {
 
 async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>) {
     host.configure(Disruption::settings).await;
+    let disruptions = [&Disruption::ALL.map(|(_, it)| it)[..], &Disruption::OPEN_ENDED].concat();
     let mut waiting = Vec::new();
     for turn in 0..turns {
         if turn == 0 || rng.u8(..12) == 0 {
@@ -55,7 +56,7 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
             host.change_places();
         }
         let message = message(&mut rng, &open_calls(&host.chat.history));
-        let (_, disruption) = Disruption::ALL[rng.usize(..Disruption::ALL.len())];
+        let disruption = disruptions[rng.usize(..disruptions.len())];
         let strikes = rng.bool() && (host.subject.shows_processes() || !disruption.kills());
         let disruption = strikes.then_some(disruption);
         let (kind, response) = response(&mut rng, turn);

@@ -3,7 +3,7 @@
 use tether_core::backend::{Assembler, Digest, History};
 use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
 
-use crate::notes::{Bookmark, Fact, Note, ReplyKey};
+use crate::notes::{Bookmark, Fact, Found, Note, ReplyKey};
 use crate::request::generation::Generation;
 use crate::{FLOOR, Import};
 
@@ -118,7 +118,9 @@ impl NoteTracker {
     /// Once a process that replays no notes has made up its first request, those it has are what a
     /// conversation opens with.
     pub fn keep_opening(&self, import: &Import) {
-        if import.notes.is_empty() && import.launch.cause != Cause::Probe {
+        let is_one_place =
+            self.notes.iter().all(|note| note.is_fact() || note.after == self.staged);
+        if import.notes.is_empty() && import.launch.cause != Cause::Probe && is_one_place {
             let notes = self.notes.iter().filter(|note| !note.is_fact());
             import.store.save_opening(&import.model, notes.cloned().collect());
         }
@@ -127,6 +129,30 @@ impl NoteTracker {
     /// Whatever the mirror shows from now on was never sent.
     pub(crate) fn stop(&mut self) {
         self.reached = None;
+    }
+
+    /// The process has gone back to where it held so many of the CLI's own notes.
+    pub(crate) fn rewind(&mut self, kept: usize) {
+        self.notes.retain(|note| !note.is_fact());
+        self.notes.truncate(kept);
+        self.requested = None;
+    }
+
+    /// The process is being fed the message `index`. The mirror does not lag meanwhile.
+    pub(crate) fn feed(&mut self, index: usize) {
+        (self.staged, self.reached) = (index, Some(index));
+    }
+
+    /// Goes on as after an import that has `found` its notes, if the process holds just those before
+    /// the message `last`.
+    pub(crate) fn resume(&mut self, Found { mut notes, bookmark, .. }: Found, last: usize) -> bool {
+        notes.retain(|note| note.after < last);
+        let latest: Vec<_> = self.notes.extract_if(.., |note| note.after >= last).collect();
+        let is_same = notes.iter().filter(|note| !note.is_fact()).eq(&self.notes);
+        notes.extend(latest);
+        (self.examined, self.notes, self.bookmark) = (notes.len(), notes, bookmark);
+        self.feed(last);
+        is_same
     }
 
     /// The notes so far.

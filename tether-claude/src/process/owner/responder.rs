@@ -11,7 +11,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Channels, Order, gone};
+use super::{Channels, Order, Reuse, gone};
+use crate::process::pending::Attention;
 
 /// How long an answer waits for the guard to save a report. The guard knows the report meanwhile.
 const SAVE_TIME: Duration = Duration::from_secs(2);
@@ -31,6 +32,12 @@ pub enum Demand {
     Request,
     /// End the process.
     Retire,
+    /// Stop the reply, if there is one, and wait to be rewound. It takes no answer.
+    Interrupt,
+    /// Stage this history from whatever the process holds, and give [`Answer::Staged`].
+    Rewind(Arc<History>),
+    /// Have the standby take this history, and give [`Answer::Launched`] once more.
+    Import(Arc<History>),
 }
 
 /// The outcome of a step.
@@ -77,6 +84,8 @@ impl Owed {
 #[derive(Debug)]
 pub struct Responder {
     orders: mpsc::Receiver<Order>,
+    reuses: mpsc::Receiver<Reuse>,
+    is_interrupted: Arc<AtomicBool>,
     outputs: mpsc::Sender<Result<Output>>,
     setup: watch::Receiver<Option<Arc<Setup>>>,
     needs_credits: Arc<AtomicBool>,
@@ -92,10 +101,21 @@ pub struct Responder {
 impl Responder {
     /// A responder that owes [`Answer::Launched`].
     pub fn new(channels: Channels, reporter: Reporter) -> Self {
-        let Channels { ready, orders, outputs, setup, needs_credits, retired } = channels;
+        let Channels {
+            ready,
+            orders,
+            outputs,
+            setup,
+            needs_credits,
+            retired,
+            reuses,
+            is_interrupted,
+        } = channels;
         let (launched, (staged, requested, reporting)) = (Some(ready), Default::default());
         Self {
             orders,
+            reuses,
+            is_interrupted,
             outputs,
             setup,
             needs_credits,
@@ -110,7 +130,12 @@ impl Responder {
 
     /// What core wants next. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Demand {
-        match self.orders.recv().await {
+        let order = tokio::select! {
+            biased;
+            Some(reuse) = self.reuses.recv() => return self.take(reuse),
+            order = self.orders.recv() => order,
+        };
+        match order {
             Some(Order::Stage { history, held, done }) => {
                 self.staged = Some(done);
                 Demand::Stage { history, held }
@@ -121,6 +146,25 @@ impl Responder {
             }
             None => Demand::Retire,
         }
+    }
+
+    fn take(&mut self, reuse: Reuse) -> Demand {
+        match reuse {
+            Reuse::Interrupt => Demand::Interrupt,
+            Reuse::Rewind { history, done } => {
+                self.is_interrupted.store(false, Ordering::SeqCst);
+                self.staged = Some(done);
+                Demand::Rewind(history)
+            }
+            Reuse::Import { history, done } => {
+                self.launched = Some(done);
+                Demand::Import(history)
+            }
+        }
+    }
+
+    pub(crate) fn attention(&self) -> Attention {
+        Attention { retired: self.retired(), is_interrupted: self.is_interrupted.clone() }
     }
 
     /// Cancelled once core has dropped the process.
@@ -180,7 +224,8 @@ impl Responder {
     /// Tells core that the process takes no more orders. Answers can still be given.
     pub fn hang_up(&mut self) {
         self.orders.close();
-        while self.orders.try_recv().is_ok() {}
+        self.reuses.close();
+        while self.orders.try_recv().is_ok() || self.reuses.try_recv().is_ok() {}
     }
 
     /// Reports the end of the process.

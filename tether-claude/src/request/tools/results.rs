@@ -19,9 +19,9 @@ pub fn call_result(result: &ToolResult) -> Json {
 }
 
 /// Whether a live CLI can be expected to pass this input on as it is. What it would alter has to
-/// be imported, since it leaves a transcript alone.
+/// be fed after a rewind, or imported.
 ///
-/// It also saves images and long results to disk, so they must not even be tried.
+/// It also saves such images and long results to disk, so they must not even be tried.
 pub fn survives_live(block: &Block) -> bool {
     let Block::ToolResult(result) = block else { return !matches!(block, Block::Image(_)) };
     let texts: Option<Vec<_>> = result.content.iter().map(Block::as_text).collect();

@@ -1,4 +1,5 @@
-//! The way out: the verdict on a fault, what a last request has cost, and the signal.
+//! The end of a turn that nothing goes on from, and of the process: the verdict on a fault, what the
+//! last request has cost, and the signal.
 
 use tether_core::backend::Staged;
 use tether_core::{Message, Result, ToolResult};
@@ -12,8 +13,11 @@ impl Machine {
     pub(super) fn on_deadline(&mut self) -> Result<(), Fault> {
         match self.state {
             State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
-            State::Draining => self.query(),
-            State::Querying { .. } => self.end_process(),
+            State::Draining => {
+                self.is_leaving = true;
+                self.query();
+            }
+            State::Querying { .. } | State::Stopping => self.end_process(),
             State::Renewing { .. } => {
                 self.since = self.now;
                 self.actions.push(Action::CheckRenewal);
@@ -58,7 +62,10 @@ impl Machine {
     fn verdict(&self, fault: Fault) -> Option<Action> {
         let owed = match self.state {
             State::Starting | State::Surveying => Owed::Launch,
-            State::HandingOver { .. } | State::Tuning { .. } | State::Rehearsing => Owed::Stage,
+            State::HandingOver { .. }
+            | State::Stepping { .. }
+            | State::Tuning { .. }
+            | State::Rehearsing => Owed::Stage,
             State::Opening => Owed::Request,
             State::Reopening | State::Streaming { .. } => Owed::Reply,
             // The reply is whole and paid for, whatever becomes of the process.
@@ -75,26 +82,57 @@ impl Machine {
 
     /// Starts on the way out.
     pub(super) fn close(&mut self) {
+        let is_asking = matches!(self.state, State::Draining | State::Querying { .. });
+        self.is_leaving = true;
+        if !self.is_unreported || self.may_be_sending() {
+            self.end_process();
+        } else if !is_asking {
+            self.end_turn();
+        }
+    }
+
+    /// Brings the CLI to rest, so that it can be rewound. On any doubt it is ended instead.
+    pub(super) fn recover(&mut self) {
+        if self.brake == Brake::Broken || self.may_be_sending() {
+            self.close();
+        } else if self.is_turn_open || self.is_unreported {
+            self.end_turn();
+        } else {
+            self.rest();
+        }
+    }
+
+    /// The CLI has said how the account stands, or has ended its turn.
+    pub(super) fn rest(&mut self) {
+        if self.is_leaving {
+            return self.end_process();
+        }
+        self.mcp.forget_calls();
+        self.is_unreported = false;
+        self.state = if self.is_turn_open { State::Stopping } else { State::Idle };
+    }
+
+    fn end_turn(&mut self) {
         let reply = self.call.reply.stop().map(|_| self.call.reply.message());
         let calls: Vec<_> = reply.iter().flat_map(Message::calls).collect();
-        if !self.is_unreported || (self.could_request() && self.call.reply.head().is_none()) {
-            self.end_process();
-        } else if calls.is_empty() {
-            self.query();
-        } else {
-            // With its limit of one turn, the CLI takes these and stops.
-            self.set_brake(true);
-            for call in calls {
-                let response = self.mcp.result(&ToolResult::new(call.id.clone(), ["Not run."]));
-                self.send_mcp(response);
-            }
-            self.state = State::Draining;
+        if calls.is_empty() || !self.is_turn_open {
+            return self.query();
         }
+        // With its limit of one turn, the CLI takes these and stops.
+        self.set_brake(true);
+        for call in calls {
+            let response = self.mcp.result(&ToolResult::new(call.id.clone(), ["Not run."]));
+            self.send_mcp(response);
+        }
+        self.state = State::Draining;
     }
 
     fn query(&mut self) {
         if self.turn != Turn::Over {
             self.interrupt();
+        }
+        if !self.is_unreported {
+            return self.rest();
         }
         self.state = State::Querying { id: self.ask(Control::GetUsage { skip_behaviors: true }) };
     }
@@ -105,10 +143,16 @@ impl Machine {
         self.set_brake(true);
     }
 
-    pub(super) fn end_process(&mut self) {
+    fn end_process(&mut self) {
+        self.is_leaving = true;
         (self.state, self.is_unreported) =
             (State::Renewing { until: self.now + renewal::TIME }, false);
         self.actions.push(Action::CheckRenewal);
+    }
+
+    /// Whether a request may be about to leave, which only a kill is sure to prevent.
+    fn may_be_sending(&self) -> bool {
+        self.could_request() && self.call.reply.head().is_none()
     }
 
     fn could_request(&self) -> bool {
@@ -118,6 +162,6 @@ impl Machine {
     /// Only a CLI that could still make a request is denied the time to end in good order.
     fn signal(&mut self, kills: bool) {
         self.actions.push(if kills { Action::Kill } else { Action::Terminate });
-        (self.state, self.is_unreported) = (State::Closing, false);
+        (self.state, self.is_unreported, self.is_leaving) = (State::Closing, false, true);
     }
 }

@@ -4,7 +4,7 @@ use tether_core::backend::Staged;
 use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
 use super::{Action, Brake, Fault, INITIALIZE, Machine, State, Turn};
-use crate::owner::{Answer, protocol};
+use crate::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
     CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
 };
@@ -89,6 +89,7 @@ impl Machine {
                 self.actions.push(Action::Event(event, json));
                 self.settle_if_whole();
             }
+            (State::Stepping { .. }, Some(_)) => self.stop_stray(),
             (State::Settling { .. }, Some(_)) => return Err(protocol("went on by itself").into()),
             _ => {}
         }
@@ -114,7 +115,8 @@ impl Machine {
     }
 
     fn on_result(&mut self, result: Box<TurnResult>) -> Result<(), Fault> {
-        self.turn = Turn::Over;
+        let was_rehearsed = self.turn != Turn::Over;
+        (self.turn, self.is_turn_open) = (Turn::Over, false);
         self.count_cost(*result.total_cost_usd);
         // The CLI reports only a change, and before the end of a turn whose response it has read.
         let is_rejected = result.api_error_status.is_some() && self.call.reply.head().is_none();
@@ -127,7 +129,9 @@ impl Machine {
             self.is_unreported = false;
         }
         match self.state {
-            State::Draining => self.end_process(),
+            State::Draining | State::Stopping => self.rest(),
+            State::Stepping { id: None } if was_rehearsed => self.end_step(result.is_braked()),
+            State::Stepping { id: None } => self.end_step(*result.is_error != Some(true)),
             State::Starting => {
                 return Err(protocol(&format!("refused the history ({:?})", result.text())).into());
             }
@@ -149,14 +153,18 @@ impl Machine {
             }
             State::Streaming { may_reopen } if result.is_braked() => {
                 if !may_reopen || self.call.reply.head().is_some() || self.call.is_tainted {
-                    return Err(
-                        Error::new(ErrorKind::Upstream, "the reply broke off; try again").into()
-                    );
+                    let error = Error::new(ErrorKind::Upstream, "the reply broke off; try again");
+                    self.fail_reply(error.into());
+                    return Ok(());
                 }
                 self.set_brake(false);
                 self.begin_turn(Vec::new(), State::Reopening);
             }
-            State::Rehearsing | State::Opening | State::Reopening | State::Streaming { .. } => {
+            State::Streaming { .. } => {
+                let category = self.call.failing.take();
+                self.fail_reply(Fault::Turn(result, category));
+            }
+            State::Rehearsing | State::Opening | State::Reopening => {
                 return Err(Fault::Turn(result, self.call.failing.take()));
             }
             State::Settling { marker } => {
@@ -207,6 +215,9 @@ impl Machine {
                     self.rehearse();
                 }
             }
+            State::Stepping { id: awaited } if awaited == Some(id) => {
+                self.end_step(outcome.is_ok_and(|answer| answer["rewound"] != Json::from(false)));
+            }
             State::Settling { .. } if self.call.costing == Some(id) => {
                 let cost = outcome.ok().and_then(|cost| cost.decode::<SessionCost>().ok());
                 self.count_cost(cost.and_then(|cost| cost.usd()));
@@ -215,7 +226,7 @@ impl Machine {
             State::Querying { id: awaited } if id == awaited => {
                 self.actions
                     .extend(outcome.ok().and_then(|usage| usage.decode().ok()).map(Action::Usage));
-                self.end_process();
+                self.rest();
             }
             _ => {}
         }
@@ -241,9 +252,16 @@ impl Machine {
         }
     }
 
+    /// The turn is over, and the process may still serve the next call.
+    fn fail_reply(&mut self, fault: Fault) {
+        self.recover();
+        self.actions.push(Action::Fail(Owed::Reply, fault));
+    }
+
     fn end_call(&mut self) {
         if self.call.is_tainted {
-            return self.close_with(Answer::Ended(Ok(false)));
+            self.recover();
+            return self.actions.push(Action::Answer(Answer::Ended(Ok(false))));
         }
         self.turn = Turn::Over;
         self.answer(Answer::Ended(Ok(true)), State::Idle);

@@ -71,7 +71,9 @@ impl Harness {
             tools,
             system: "".into(),
             options: at(Effort::Low),
+            is_braked: true,
             needs_rehearsal: true,
+            last_entry: Uuid::nil(),
             patience: PATIENCE,
         };
         let now = Instant::now();

@@ -25,6 +25,7 @@ fn what_is_sent() {
         Control::ApplyFlagSettings { settings: FlagSettings::Env(Variable::Brake("1")) },
         Control::ApplyFlagSettings { settings: FlagSettings::Env(Variable::Body("{}".into())) },
         Control::GetSessionCost,
+        Control::RewindConversation { target: Uuid::nil(), last_seen: Uuid::max() },
     ];
     let mcp = Some(McpResponse { mcp_response: json!({ "id": 2 }).into() });
     let responses = [
@@ -35,6 +36,8 @@ fn what_is_sent() {
         message: Message::user("/clear"),
         parent_tool_use_id: (),
         client_composed: true,
+        uuid: Uuid::nil(),
+        should_query: Some(false),
     };
     let lines = (requests
         .into_iter()

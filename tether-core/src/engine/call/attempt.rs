@@ -15,6 +15,14 @@ use crate::{
     Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
 };
 
+/// Where a call's process has come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Pool,
+    Standby,
+    Launch,
+}
+
 pub(super) struct Attempt<'a> {
     call: &'a Call<'a>,
     recipe: Recipe,
@@ -41,15 +49,12 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) async fn run(&mut self, outlet: &mut Outlet) -> Result<Reply> {
-        let mut parked = None;
-        if !self.call.one_off {
-            (self.plan, parked) = self.call.engine.pool.claim(self.call.wanted(&self.recipe));
-        }
-        let is_fresh = parked.is_none();
-        let mut worker = parked.unwrap_or_else(|| self.launch());
+        let parked;
+        (self.plan, parked) = self.call.engine.pool.claim(self.call.wanted(&self.recipe));
+        let (mut worker, origin) = parked.map_or_else(|| self.importer(), |it| (it, Origin::Pool));
 
         let cancel = outlet.cancel.clone();
-        let outcome = unless_cancelled(&cancel, self.exchange(&mut worker, is_fresh, outlet)).await;
+        let outcome = unless_cancelled(&cancel, self.exchange(&mut worker, origin, outlet)).await;
         self.record(&worker, outcome.as_ref().map(|(reply, _)| reply));
 
         match outcome {
@@ -60,7 +65,8 @@ impl<'a> Attempt<'a> {
                 Ok(reply)
             }
             Err(error) => {
-                self.call.give_up(&self.recipe, worker, &error, self.cache());
+                let has_requested = self.requested_at.is_some();
+                self.call.give_up(&self.recipe, worker, &error, has_requested, self.cache());
                 Err(error.with_partial(self.reply.head().map(|_| self.reply.message())))
             }
         }
@@ -82,10 +88,13 @@ impl<'a> Attempt<'a> {
     pub(super) async fn exchange(
         &mut self,
         worker: &mut Worker,
-        is_fresh: bool,
+        origin: Origin,
         outlet: &mut Outlet,
     ) -> Result<(Reply, bool)> {
-        self.start(worker, is_fresh, outlet).await?;
+        self.start(worker, origin, outlet).await?;
+        if self.plan.route == Route::Import && self.plan.cause != Some(Cause::Probe) {
+            self.call.launch_standby(&self.recipe);
+        }
         let reusable = self.relay(worker, outlet).await?;
         Ok((self.finished()?, reusable))
     }
@@ -95,16 +104,29 @@ impl<'a> Attempt<'a> {
         self.call.engine.launcher.launch(&self.recipe, self.call.history.clone(), cause).0
     }
 
-    /// Makes the request. A process from the pool that cannot is replaced by an import, once.
+    /// The process for an import.
+    fn importer(&self) -> (Worker, Origin) {
+        match self.call.engine.pool.claim_standby(&self.recipe.signature) {
+            Some(standby) => (standby, Origin::Standby),
+            None => (self.launch(), Origin::Launch),
+        }
+    }
+
+    /// Makes the request. A process that was not launched for it, and cannot, is replaced by an import.
     async fn start(
         &mut self,
         worker: &mut Worker,
-        mut is_fresh: bool,
+        mut origin: Origin,
         outlet: &mut Outlet,
     ) -> Result<()> {
         loop {
-            outlet.notify(self.call.history.notices(self.plan.route == Route::Import)).await;
-            let (cause, error) = match self.stage(worker).await {
+            let is_warm = matches!(self.plan.route, Route::Append | Route::Handoff);
+            outlet.notify(self.call.history.notices(!is_warm)).await;
+            let planned = self
+                .plan
+                .cause
+                .filter(|_| self.plan.route == Route::Rewind || origin == Origin::Standby);
+            let (cause, error) = match self.stage(worker, origin).await {
                 Ok(staged @ (Staged::Exact | Staged::Requested)) => {
                     match self.request(worker, staged, outlet).await? {
                         Ok(()) => return Ok(()),
@@ -116,23 +138,27 @@ impl<'a> Attempt<'a> {
                     let is_directed = self.call.history.ends_in_directive();
                     let cause =
                         if is_directed { Cause::SystemMessage } else { Cause::InexactInput };
-                    (cause, Error::new(ErrorKind::Protocol, message))
+                    (planned.unwrap_or(cause), Error::new(ErrorKind::Protocol, message))
                 }
                 Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
                 Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
             };
-            if is_fresh {
-                return Err(error);
-            }
-            is_fresh = true;
             self.plan = Plan { cache: self.plan.cache, ..Plan::import(cause) };
-            std::mem::replace(worker, self.launch()).retire(cause);
+            let next;
+            (next, origin) = match origin {
+                Origin::Pool => self.importer(),
+                Origin::Standby => (self.launch(), Origin::Launch),
+                Origin::Launch => return Err(error),
+            };
+            std::mem::replace(worker, next).retire(cause);
         }
     }
 
-    async fn stage(&self, worker: &mut Worker) -> Result<Staged> {
+    async fn stage(&mut self, worker: &mut Worker, origin: Origin) -> Result<Staged> {
         let (history, held) = (&self.call.history, worker.holds);
-        if history.ends_in_directive() && held != history.end() {
+        let is_rewound = self.plan.route == Route::Rewind;
+        let held = if origin == Origin::Standby { history.end() } else { held };
+        if !is_rewound && history.ends_in_directive() && held != history.end() {
             return Ok(Staged::Inexact);
         }
         let (wanted, launched) = (&self.call.setup, &worker.setup);
@@ -142,7 +168,29 @@ impl<'a> Attempt<'a> {
         if !process.set_setup(wanted) && !is_as_launched {
             return Ok(Staged::Inexact);
         }
-        self.call.within(Phase::Handoff, process.stage(history, held)).await
+        if origin == Origin::Standby {
+            self.call.within(Phase::Launch, process.import(history)).await?;
+        }
+        if !is_rewound {
+            let staged = self.call.within(Phase::Handoff, process.stage(history, held)).await?;
+            let can_rewind = self.call.engine.launcher.backend.capabilities().rewind;
+            if staged != Staged::Inexact
+                || origin != Origin::Pool
+                || !can_rewind
+                || !process.is_alive()
+            {
+                return Ok(staged);
+            }
+            self.plan.route = Route::Rewind;
+        }
+        let staged = self.call.within(Phase::Handoff, process.rewind(history)).await;
+        worker.rewinds += 1;
+        staged
+    }
+
+    /// Why the call is an import, if it is one.
+    fn cause(&self) -> Option<Cause> {
+        self.plan.cause.filter(|_| self.plan.route == Route::Import)
     }
 
     /// The inner error is the process's promise that no request was made.
@@ -227,7 +275,7 @@ impl<'a> Attempt<'a> {
             context_window: self.figures.context_window,
             cost_usd: self.figures.cost_usd,
             route: self.plan.route,
-            cause: self.plan.cause,
+            cause: self.cause(),
             id: id.clone(),
             model: model.clone(),
             account: self.recipe.account.name.clone(),
@@ -288,7 +336,7 @@ impl<'a> Attempt<'a> {
             account: self.recipe.account.name.clone(),
             model: self.model(),
             route: self.plan.route,
-            cause: self.plan.cause,
+            cause: self.cause(),
             usage: self.reply.usage(),
             latency: self.latency,
             elapsed: self.call.started.elapsed(),

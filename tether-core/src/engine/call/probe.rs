@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Origin};
 use super::{Call, Outlet, unless_cancelled};
 use crate::backend::History;
 use crate::engine::Engine;
@@ -95,7 +95,8 @@ pub(crate) async fn probe(
     let mut worker = attempt.launch();
     // No host listens. The reply is still read to its end, since the allowance comes after it.
     let mut outlet = Outlet::new(mpsc::channel(1).0, cancel.clone());
-    let outcome = before(deadline, cancel, attempt.exchange(&mut worker, true, &mut outlet)).await;
+    let outcome =
+        before(deadline, cancel, attempt.exchange(&mut worker, Origin::Launch, &mut outlet)).await;
 
     let usage = attempt.reply.usage();
     let record = Probed {

@@ -1,5 +1,7 @@
 //! A cancel works at every phase, and the model never sees a trace of it.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use tether_core::{ErrorKind, Message};
 
@@ -75,7 +77,7 @@ async fn cancel_after(host: &mut Host, response: Response, events: usize) {
 }
 
 async fn by_dropping_the_stream(host: &mut Host) {
-    host.configure(|builder| builder.spares(false)).await;
+    host.configure(|builder| builder.keep_alive(Duration::ZERO)).await;
     host.chat.history.push(Message::user("Talk."));
     drop(host.begin_halfway().await);
     host.until_alive(0).await;

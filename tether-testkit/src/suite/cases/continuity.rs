@@ -48,8 +48,9 @@ async fn at_each_step(host: &mut Host, model: &'static str, disruption: Disrupti
             disruption.strike(host).await;
         }
         let reply = host.call(response).await;
-        assert_eq!(reply.route, Route::Import);
-        if strikes && host.can.append && host.can.handoff {
+        let is_rewound = host.can.rewind && disruption.is_rewound();
+        assert_eq!(reply.route, if is_rewound { Route::Rewind } else { Route::Import });
+        if strikes && !is_rewound && host.can.append && host.can.handoff {
             let cause = reply.cause.expect("an import has a cause");
             assert!(disruption.causes().contains(&cause), "{cause}");
         }
@@ -119,9 +120,9 @@ async fn a_branch_keeps_the_shared_prefix(host: &mut Host) {
     let fork = host.chat.clone();
     host.say("Left.").await;
     let left = std::mem::replace(&mut host.chat, fork);
-    assert_eq!(host.say("Right.").await.route, Route::Import);
+    assert_eq!(host.say("Right.").await.route == Route::Rewind, host.can.rewind);
     host.chat = left;
-    assert_eq!(host.say("Left again.").await.route == Route::Append, host.can.append);
+    assert_eq!(host.say("Left again.").await.route != Route::Import, host.can.append);
 }
 
 async fn a_second_host_continues_the_conversation(host: &mut Host) {

@@ -7,7 +7,7 @@ use tether_core::{Cause, ErrorKind, Message, Reply, Route};
 
 use super::Case;
 use crate::sandbox::eventually;
-use crate::suite::chat::assert_kept;
+use crate::suite::chat::{Chat, assert_kept};
 use crate::suite::fixtures::results;
 use crate::suite::host::{Host, expect_error};
 use crate::upstream::{Gate, Response};
@@ -51,7 +51,7 @@ async fn children_run_at_once_beside_a_parked_parent(host: &mut Host) {
         assert!(!request.contains("Read both files."));
     }
     assert!(eventually(|| host.alive() <= 2).await, "the pool is not bounded");
-    host.finish_tools().await;
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
 }
 
 async fn two_calls_on_one_history_both_work(host: &mut Host) {
@@ -68,9 +68,14 @@ async fn two_calls_on_one_history_both_work(host: &mut Host) {
 async fn the_least_recently_used_goes_first(host: &mut Host) {
     host.configure(|builder| builder.max_parked(2)).await;
     host.say("First.").await;
-    let second = host.elsewhere("Second.").await;
+    // With prompts of their own, none can take over another's process.
+    let first = std::mem::replace(&mut host.chat, Chat { system: "Second.".into(), ..Chat::new() });
+    host.say("Second.").await;
+    let second = std::mem::replace(&mut host.chat, first);
     host.say("First again.").await;
-    host.elsewhere("Third.").await;
+    let first = std::mem::replace(&mut host.chat, Chat { system: "Third.".into(), ..Chat::new() });
+    host.say("Third.").await;
+    host.chat = first;
     host.until_alive(2).await;
     assert_eq!(host.say("First once more.").await.route, Route::Append);
     host.chat = second;
@@ -78,10 +83,12 @@ async fn the_least_recently_used_goes_first(host: &mut Host) {
 }
 
 async fn a_one_off_call_parks_nothing(host: &mut Host) {
+    host.configure(|builder| builder.spares(false)).await;
     host.say("Hello.").await;
     let main = host.chat.clone();
     host.chat.options = |request| request.one_off();
     host.say("Give this a title.").await;
+    host.skip(Duration::from_secs(61)).await;
     host.until_alive(1).await;
     host.chat = main;
     assert_eq!(host.say("Go on.").await.route, Route::Append);

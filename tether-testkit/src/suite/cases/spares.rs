@@ -63,24 +63,36 @@ async fn a_dead_spare_is_replaced(host: &mut Host) {
     assert_eq!(host.launches().len(), 2);
 }
 
+/// A process that can be rewound is its own spare.
+async fn assert_no_call_waits(host: &mut Host, cause: Cause) {
+    if !host.can.rewind {
+        return assert_a_spare_serves(host, cause).await;
+    }
+    host.stays_quiet().await;
+    assert_eq!(host.say("Go on.").await.route, Route::Rewind);
+    assert_eq!((host.say("And on.").await.route, host.launches().len()), (Route::Append, 1));
+    host.restart().await;
+    host.say("Once more.").await;
+}
+
 async fn a_cancel_leaves_a_spare(host: &mut Host) {
     host.start_tools().await;
     host.chat.history.push(results(&host.chat.history));
     Disruption::Cancel.strike(host).await;
     host.chat.let_notes_move();
-    assert_a_spare_serves(host, Cause::Cancelled).await;
+    assert_no_call_waits(host, Cause::Cancelled).await;
 }
 
 async fn a_cut_reply_leaves_a_spare(host: &mut Host) {
     host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens").unhurried()).await;
-    assert_a_spare_serves(host, Cause::InexactReply).await;
+    assert_no_call_waits(host, Cause::InexactReply).await;
 }
 
 async fn spares_can_be_turned_off(host: &mut Host) {
     host.configure(|builder| builder.spares(false)).await;
     host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens").unhurried()).await;
-    host.until_alive(0).await;
+    host.until_alive(host.can.rewind.into()).await;
     host.stays_quiet().await;
-    assert_eq!((host.alive(), host.launches().len()), (0, 1));
+    assert_eq!(host.launches().len(), 1);
     host.say("Go on.").await;
 }

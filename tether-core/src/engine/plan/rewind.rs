@@ -1,0 +1,45 @@
+//! Which process a call takes when none holds its history up to the last reply.
+
+use super::{Slot, State, Wanted};
+
+/// Of the `slots` that the call may take, the one that has to be fed the fewest messages.
+pub(super) fn cheapest<'a>(
+    slots: impl Iterator<Item = &'a Slot>,
+    wanted: Wanted<'_>,
+) -> Option<&'a Slot> {
+    let fitting = slots.filter(|slot| wanted.may_rewind && slot.signature == *wanted.signature);
+    let priced = fitting.filter_map(|slot| Some((slot, claim(slot, wanted)?, cost(slot, wanted)?)));
+    let best = priced.min_by_key(|(_, claim, cost)| (*claim == Claim::Evictee, *cost, *claim));
+    best.map(|(slot, ..)| slot)
+}
+
+/// Why a call may take a process, from the best reason.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    Own,
+    Unused,
+    /// It is another conversation's, which would lose it to this call's launch anyway.
+    Evictee,
+}
+
+fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
+    let repeats = slot.conversation.as_deref() == wanted.conversation
+        && slot.marks.first() == Some(&wanted.history.end());
+    match slot.state {
+        State::Standby => None,
+        State::Free => Some(Claim::Unused),
+        State::Spare(_) if slot.end.blocks == 0 => Some(Claim::Unused),
+        _ if wanted.one_off => None,
+        _ if repeats || wanted.shares_key(slot) => Some(Claim::Own),
+        // A call that only opens as this one did may be its sub-agent.
+        State::AwaitingResults => None,
+        _ if wanted.is_related(slot) => Some(Claim::Own),
+        _ => (wanted.evictee == Some(slot.id)).then_some(Claim::Evictee),
+    }
+}
+
+/// How many messages `slot` lacks, if they are few enough and can be fed.
+fn cost(slot: &Slot, Wanted { history, .. }: Wanted<'_>) -> Option<usize> {
+    let (first, _) = slot.marks.iter().find_map(|mark| history.place_of(*mark))?;
+    Some(history.messages().len() - first)
+}
