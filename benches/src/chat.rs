@@ -4,6 +4,7 @@ mod host;
 mod pipe;
 mod recording;
 mod remote;
+mod stdio;
 mod wire;
 
 use async_trait::async_trait;
@@ -12,6 +13,7 @@ use tether_testkit::upstream::Gate;
 pub(crate) use self::host::{Host, Restore};
 pub(crate) use self::pipe::Pipe;
 pub(crate) use self::remote::Remote;
+pub(crate) use self::stdio::Stdio;
 use crate::Result;
 
 /// Words that the user adds while the reply that calls a tool is held at the gate.

@@ -1,6 +1,6 @@
 //! Who is measured, and what each of them cannot do.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
@@ -22,9 +22,24 @@ pub(crate) struct Programs {
     #[arg(long, value_name = "PATH")]
     pub(crate) peers: Option<PathBuf>,
 
-    /// The `tether` program, for Pi
+    /// The `tether` program, for Pi and stdio
     #[arg(long, value_name = "PATH")]
     pub(crate) tether: Option<PathBuf>,
+
+    /// The `tether` program of the last release
+    #[arg(long, value_name = "PATH")]
+    pub(crate) released: Option<PathBuf>,
+}
+
+impl Programs {
+    pub(crate) const STDIO: &str = "tether stdio";
+    pub(crate) const RELEASED: &str = "tether stdio, released";
+
+    /// Those that serve stdio, each with its label.
+    pub(crate) fn on_stdio(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let programs = [(Self::RELEASED, &self.released), (Self::STDIO, &self.tether)];
+        programs.into_iter().filter_map(|(label, path)| Some((label, path.as_deref()?)))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
@@ -93,6 +108,10 @@ impl Name {
         self == Self::Floor || self.is_diagnostic()
     }
 
+    pub(crate) fn rewinds(self) -> bool {
+        matches!(self, Self::Print | Self::Sdk)
+    }
+
     pub(crate) fn is_crate(self) -> bool {
         matches!(self, Self::ClaudeWrapper | Self::ClaudeAgentSdkRs)
     }
@@ -112,7 +131,7 @@ pub(crate) struct Contender {
     pub(crate) site: Site,
     pub(crate) programs: Programs,
     /// It outlives a chat, as in a host: the CLI is asked for its version only once.
-    backend: Arc<dyn Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
 }
 
 impl Contender {

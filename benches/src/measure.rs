@@ -2,9 +2,12 @@
 //! so that a drift of the machine falls on all alike.
 
 pub(crate) mod agent;
+pub(crate) mod batch;
+pub(crate) mod cpu;
 pub(crate) mod crowd;
 pub(crate) mod launch;
 pub(crate) mod micro;
+pub(crate) mod reuse;
 pub(crate) mod warm;
 
 use std::time::Duration;
@@ -21,7 +24,7 @@ use crate::workload::{new_words, text_reply};
 pub(crate) struct Scale {
     /// The rest before each timed call, in which any process can finish its last turn's work.
     pub(crate) pause_ms: u64,
-    /// The rest after a cancel and after a prewarm: the user is typing.
+    /// The rest after a prewarm, and before a standby is used: the user is typing.
     pub(crate) typing_ms: u64,
     /// Processes per contender for the warm measures, since no two are equally fast.
     pub(crate) processes: usize,
@@ -32,7 +35,9 @@ pub(crate) struct Scale {
     pub(crate) imports: &'static [(usize, usize)],
     pub(crate) starts: usize,
     pub(crate) agent_turns: usize,
+    /// Of the crowd, and the calls of a batch.
     pub(crate) conversations: usize,
+    pub(crate) sub_agents: usize,
     pub(crate) micro_bytes: usize,
     pub(crate) micro_rounds: usize,
     pub(crate) stored_notes: usize,
@@ -45,10 +50,11 @@ impl Scale {
         processes: 8,
         turns: 6,
         long_history: 1000,
-        imports: &[(10, 3), (100, 3), (1000, 41), (10_000, 3)],
+        imports: &[(10, 3), (100, 3), (1000, 21), (10_000, 3)],
         starts: 9,
         agent_turns: 100,
         conversations: 200,
+        sub_agents: 8,
         micro_bytes: 10_000_000,
         micro_rounds: 41,
         stored_notes: 100_000,
@@ -64,6 +70,7 @@ impl Scale {
         starts: 1,
         agent_turns: 5,
         conversations: 1,
+        sub_agents: 1,
         micro_bytes: 100_000,
         micro_rounds: 1,
         stored_notes: 1000,

@@ -18,7 +18,7 @@ use self::targets::Verdict;
 use crate::measure::Scale;
 use crate::{Result, system};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The lines between which a page holds the results.
 const MARKERS: [&str; 2] = ["<!-- scripts/bench writes from here -->", "<!-- to here -->"];
@@ -56,7 +56,7 @@ impl Report {
     pub(crate) fn add(&mut self, tables: Vec<Table>, load: [f64; 2]) {
         let filled = tables.into_iter().filter(|table| !table.rows.is_empty());
         self.tables.extend(filled.map(|table| table.at_load(load)));
-        self.targets = targets::judge(&self.tables);
+        self.targets = targets::judge(&self.tables, self.scale);
     }
 
     pub(crate) fn write(&self, dir: &Path) -> Result {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::{Parser, ValueEnum};
 
 use crate::contender::{Contender, Name, Programs};
-use crate::measure::{Scale, agent, crowd, launch, micro, warm};
+use crate::measure::{Scale, agent, batch, cpu, crowd, launch, micro, reuse, warm};
 use crate::report::Report;
 use crate::{Result, system};
 
@@ -48,8 +48,14 @@ enum Part {
     Import,
     /// A cold start, and the turns after a prewarm and after a cancel
     Start,
+    /// Edits, awkward results, the next item of a batch, and a standby
+    Reuse,
+    /// The processor time of `tether stdio`
+    Cpu,
     /// Follow-ups in Pi
     Pi,
+    /// 200 one-off calls, and a parent with eight sub-agents
+    Batch,
     /// 200 conversations on a pool of 4
     Crowd,
     /// The prompt cache over a disturbed agent run
@@ -78,6 +84,9 @@ pub(crate) async fn main() -> Result {
             Part::Warm => warm::run(&alone, scale).await?,
             Part::Import => launch::imports(&alone, scale).await?,
             Part::Start => launch::starts(&alone, scale).await?,
+            Part::Reuse => reuse::run(&alone, scale).await?,
+            Part::Cpu => cpu::run(&arguments.programs, scale).await?,
+            Part::Batch => batch::run(&alone, &arguments.programs, scale).await?,
             Part::Pi => warm::in_pi(&in_pi, scale).await?,
             Part::Crowd => crowd::run(scale).await?,
             Part::Agent => agent::run(&contenders, scale).await?,

@@ -34,6 +34,13 @@ pub(crate) fn megabytes_in(dir: &Path) -> f64 {
     sum
 }
 
+/// The processor time of the threads that a process has now, without that of its children.
+pub(crate) fn cpu_ms(process: u32) -> Result<f64> {
+    let threads = fs::read_dir(format!("/proc/{process}/task"))?.flatten();
+    let times = threads.flat_map(|thread| fs::read_to_string(thread.path().join("schedstat")));
+    times.map(|time| Ok(first_word(&time).parse::<f64>()? / 1e6)).sum()
+}
+
 fn children(process: &Path) -> Vec<PathBuf> {
     let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
     let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use base64::Engine;
 use serde_json::json;
-use tether_core::{Message, Request, Tool, ToolCall};
+use tether_core::{Block, Message, Request, Tool, ToolCall};
 use tether_testkit::upstream::{Response, call};
 
 pub(crate) const MODEL: &str = "claude-sonnet-5-5";
@@ -35,6 +36,17 @@ pub(crate) fn request(history: &[Message]) -> Request {
 /// Text that no earlier message has had, so that nothing is remembered of its conversation.
 pub(crate) fn new_words() -> String {
     prose(&format!("Step {:08}.", next_number()), MESSAGE_BYTES)
+}
+
+/// 1,280 by 800 pixels, with a band of noise that makes it about as large as a real one.
+pub(crate) fn screenshot() -> crate::Result<Block> {
+    let (mut pixels, mut file) = (vec![0; 1280 * 800], Vec::new());
+    blake3::Hasher::new()
+        .update(&next_number().to_le_bytes())
+        .finalize_xof()
+        .fill(&mut pixels[..100_000]);
+    png::Encoder::new(&mut file, 1280, 800).write_header()?.write_image_data(&pixels)?;
+    Ok(Block::image("image/png", base64::engine::general_purpose::STANDARD.encode(file)))
 }
 
 pub(crate) fn text_reply() -> Response {

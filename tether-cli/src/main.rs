@@ -30,7 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   tether demo                        See it work, with no login and no cost
   tether chat \"What is in src/?\"     Ask on your own Claude Code login
-  tether stdio --max-parked 8        Serve a host in any language
+  tether stdio --max-parked 4        Serve a host in any language
 
 Set TETHER_LOG=debug for a trace on standard error.";
 
@@ -106,8 +106,8 @@ fn main() -> ExitCode {
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    // The work is light, and waking another thread for each event would cost more than all of it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::io("start the runtime", error))?;
     let outcome = runtime.block_on(work);
     // A blocked read of standard input cannot be cancelled, so it is not waited for.

@@ -109,7 +109,7 @@ async fn thinking_and_the_order_of_arguments_survive_rig_and_an_import() {
 
 #[tokio::test]
 async fn text_streams_and_dropping_the_stream_cancels() {
-    let Fixture { tether, upstream, sandbox, .. } = fixture().await;
+    let Fixture { tether, upstream, sandbox: _sandbox, .. } = fixture().await;
     let gate = Gate::new();
     upstream.script([Response::text("First words, then more.").hold(&gate, 3)]);
     let mut stream =
@@ -127,7 +127,7 @@ async fn text_streams_and_dropping_the_stream_cancels() {
     assert_eq!(text.trim(), "First");
 
     drop(stream);
-    assert!(eventually(|| sandbox.alive().is_empty()).await);
+    tokio::time::timeout(std::time::Duration::from_secs(60), gate.left()).await.unwrap();
 }
 
 #[tokio::test]

@@ -25,6 +25,10 @@ impl Wire {
         Ok(Self { child, stdin, stdout: BufReader::new(stdout).lines() })
     }
 
+    pub(super) fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     pub(super) async fn send(&mut self, line: Value) -> Result {
         Ok(self.stdin.write_all(format!("{line}\n").as_bytes()).await?)
     }

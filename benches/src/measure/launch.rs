@@ -20,6 +20,11 @@ pub(crate) async fn imports(contenders: &[&Contender], scale: Scale) -> Result<V
     for contender in contenders.iter().filter(|c| c.name.lacks(Need::Import).is_none()) {
         first_turn(contender, 0, scale).await?;
     }
+    // A host's Node runs while it has any conversation. A cold start includes that of Node.
+    let mut other = None;
+    if let Some(sdk) = contenders.iter().find(|c| c.name == Name::Sdk) {
+        other.insert(sdk.open(Vec::new()).await?).prewarm().await?;
+    }
     for &(messages, rounds) in scale.imports {
         eprintln!("         {messages} messages, {rounds} times");
         for index in (0..rounds).flat_map(|round| order(contenders.len(), round)) {
@@ -31,6 +36,9 @@ pub(crate) async fn imports(contenders: &[&Contender], scale: Scale) -> Result<V
                 }
             }
         }
+    }
+    if let Some(mut other) = other {
+        other.close().await?;
     }
     Ok(vec![table])
 }
@@ -61,9 +69,9 @@ pub(crate) async fn starts(contenders: &[&Contender], scale: Scale) -> Result<Ve
         for (contender, mut chat) in chats {
             if contender.name != Name::Floor {
                 let gate = Gate::new();
+                scale.pause().await;
                 contender.site.upstream.script([text_reply().hold(&gate, FIRST_WORD)]);
                 blame(contender, patiently(chat.cancel(&new_words(), &gate)).await)?;
-                scale.typing().await;
                 table.add(Measure::AfterCancel, contender.name, turn(contender, &mut *chat).await?);
             }
             blame(contender, patiently(chat.close()).await)?;

@@ -20,16 +20,16 @@ use crate::report::{Measure, Table};
 use crate::workload::{self, MESSAGE_BYTES, MODEL};
 
 /// The sizes of a text: a line of chat, a source file, and an image or a long log.
-pub(crate) const TEXT_BYTES: [usize; 3] = [MESSAGE_BYTES, 10_000, 1_000_000];
+const TEXT_BYTES: [usize; 3] = [MESSAGE_BYTES, 10_000, 1_000_000];
 
-/// A full pool of 4, and the retired processes that it remembers.
-const SLOTS: usize = 4 + 64;
+/// A full pool, and the retired processes that it remembers.
+const SLOTS: usize = 10 + 64;
 
 const DELTAS: usize = 1000;
 const FEW_NOTES: usize = 100;
 
-pub(crate) const OURS: &str = "tether";
-pub(crate) const LEAST: &str = "reference";
+const OURS: &str = "tether";
+const LEAST: &str = "reference";
 
 pub(crate) fn run(scale: Scale) -> Result<Vec<Table>> {
     let mut table = Table::timing(Table::MICRO, LEAST);

@@ -1,5 +1,8 @@
 //! Calls on a live process.
 
+use tether_backend_sdk::SDK_VERSION;
+use tether_testkit::tools;
+
 use super::{Scale, blame, order, turn};
 use crate::chat::Chat;
 use crate::contender::{Contender, Name, Need};
@@ -55,6 +58,15 @@ pub(crate) async fn run(contenders: &[&Contender], scale: Scale) -> Result<Vec<T
             }
             for (contender, mut chat) in chats {
                 memory.add(memory_row, contender.name, resident(contender));
+                if contender.name == Name::Sdk {
+                    let sdk = tools::agent_sdk(SDK_VERSION)
+                        .join("node_modules/@anthropic-ai/claude-agent-sdk");
+                    memory.add(
+                        Measure::SharedMemory,
+                        Name::Sdk,
+                        system::megabytes_in(&sdk.canonicalize()?),
+                    );
+                }
                 blame(contender, patiently(chat.close()).await)?;
             }
         }

@@ -10,7 +10,7 @@ const PANELS: [(Measure, &str); 8] = [
     (Measure::Import(1000), "Import of 1,000 messages, ms"),
     (Measure::Cold, "Cold start, ms"),
     (Measure::AfterPrewarm, "First turn after a prewarm, ms"),
-    (Measure::AfterCancel, "Turn after a cancel, ms"),
+    (Measure::AfterCancel, "Turn straight after a cancel, ms"),
     (Measure::FollowUp, "Follow-up in Pi, ms"),
     (Measure::Recached, "Tokens re-cached in the agent run (modelled)"),
 ];

@@ -9,18 +9,26 @@ impl Report {
         let Self { date, machine, claude_code, build, scale, .. } = self;
         let mut text = format!(
             "Measured on {date}: {machine}, Claude Code {claude_code}, a {build} build. The pause \
-             before a timed call is {} ms,\nand {} ms after a cancel or a prewarm. The long history \
-             has {} messages.\n\n### Targets of the print backend\n\n",
+             before a timed call is {} ms,\nand {} ms after a prewarm. The long history \
+             has {} messages.\n\n### Targets\n\n",
             scale.pause_ms,
             grouped(scale.typing_ms),
             grouped(scale.long_history as u64),
         );
         let verdicts = self.targets.iter().map(|verdict| {
-            let outcome = if verdict.met { "met" } else { "**missed**" };
-            let (limit, measured) = (verdict.at_most.to_string(), figure(verdict.measured));
-            vec![verdict.target.clone(), limit, measured, outcome.into()]
+            let show = |measured: Option<f64>| match measured {
+                Some(measured) if measured <= verdict.at_most => figure(measured),
+                Some(measured) => format!("**{}, missed**", figure(measured)),
+                None => "–".into(),
+            };
+            vec![
+                verdict.target.clone(),
+                verdict.at_most.to_string(),
+                show(verdict.print),
+                show(verdict.sdk),
+            ]
         });
-        text += &grid(["Target", "At most", "Measured", ""].map(String::from).into(), verdicts);
+        text += &grid(["Target", "At most", "print", "sdk"].map(String::from).into(), verdicts);
         self.tables.iter().fold(text, |text, table| text + "\n" + &section(table))
     }
 }

@@ -14,11 +14,22 @@ pub(crate) enum Measure {
     LongHandoff,
     Memory,
     LongMemory,
+    SharedMemory,
     /// Of so many messages.
     Import(usize),
     Cold,
     AfterPrewarm,
     AfterCancel,
+    Edit,
+    Screenshot,
+    EmptyResult,
+    FailedCommand,
+    NextItem,
+    Standby,
+    TurnCpu,
+    DeltaCpu,
+    Batch,
+    FanOut,
     FollowUp,
     Recached,
     Written,
@@ -57,7 +68,18 @@ impl fmt::Display for Measure {
             Self::Import(messages) => write!(f, "{} messages", grouped(messages as u64)),
             Self::Cold => write!(f, "Cold start"),
             Self::AfterPrewarm => write!(f, "After a prewarm"),
-            Self::AfterCancel => write!(f, "After a cancel"),
+            Self::AfterCancel => write!(f, "Straight after a cancel"),
+            Self::SharedMemory => write!(f, "Shared by all"),
+            Self::Edit => write!(f, "An edit of the last message"),
+            Self::Screenshot => write!(f, "A screenshot"),
+            Self::EmptyResult => write!(f, "An empty result"),
+            Self::FailedCommand => write!(f, "A failed command"),
+            Self::NextItem => write!(f, "The next item of a batch"),
+            Self::Standby => write!(f, "An import on a standby"),
+            Self::TurnCpu => write!(f, "A warm turn after twice the long history"),
+            Self::DeltaCpu => write!(f, "Each event of a reply"),
+            Self::Batch => write!(f, "Seconds for the batch"),
+            Self::FanOut => write!(f, "Launches for the sub-agents"),
             Self::FollowUp => write!(f, "Follow-up"),
             Self::Recached => write!(f, "Tokens re-cached"),
             Self::Written => write!(f, "Tokens cached in all"),
@@ -87,6 +109,9 @@ impl Serialize for Measure {
 
 /// Three significant digits, or all of a whole or large number.
 pub(super) fn figure(value: f64) -> String {
+    if value < 0.0 {
+        return format!("-{}", figure(-value));
+    }
     if value >= 100.0 || value.fract() == 0.0 {
         return grouped(value.round() as u64);
     }

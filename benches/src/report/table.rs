@@ -31,6 +31,9 @@ impl Table {
     pub(crate) const WARM: &str = "Calls on a live process";
     pub(crate) const IMPORT: &str = "Imports";
     pub(crate) const START: &str = "Starts";
+    pub(crate) const REUSE: &str = "Calls that need no launch";
+    pub(crate) const CPU: &str = "The program's own processor time";
+    pub(crate) const BATCH: &str = "Many calls at once";
     pub(crate) const PI: &str = "Turns in Pi";
     pub(crate) const AGENT: &str = "The disturbed agent run, by the stand-in's model of the cache";
     pub(crate) const CROWD: &str = "The crowd";

@@ -1,57 +1,96 @@
-//! What the print backend is held to.
+//! What the print and SDK backends are held to.
 
 use serde::Serialize;
 
 use super::{Measure, Table};
-use crate::contender::Name;
-use crate::measure::micro;
+use crate::contender::{Name, Programs};
+use crate::measure::Scale;
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
     pub(super) target: String,
     pub(super) at_most: f64,
-    pub(super) measured: f64,
-    pub(super) met: bool,
+    pub(super) print: Option<f64>,
+    pub(super) sdk: Option<f64>,
 }
 
 /// The targets whose measures are in `tables`.
-pub(super) fn judge(tables: &[Table]) -> Vec<Verdict> {
+pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
     use Measure::*;
     let of = |row, name: &str| tables.iter().find_map(|table| table.median(row, name));
-    let print = |row| of(row, Name::Print.label());
     let over = |a: Option<f64>, b: Option<f64>| Some(a? / b?);
-    let over_floor = |row| over(print(row), of(row, Name::Floor.label()));
-    let both = |row: fn(bool) -> Measure| print(row(false)).zip(print(row(true)));
-
     let mut verdicts = Vec::new();
-    let mut hold = |target: &str, at_most, measured: Option<f64>| {
-        verdicts.extend(measured.map(|measured| Verdict {
-            target: target.to_owned(),
+    let mut hold = |target: &str, at_most, measure: &dyn Fn(Name) -> Option<f64>| {
+        let (print, sdk) = (measure(Name::Print), measure(Name::Sdk));
+        verdicts.extend(print.or(sdk).map(|_| Verdict {
+            target: target.into(),
             at_most,
-            measured,
-            met: measured <= at_most,
+            print,
+            sdk,
         }));
     };
-    hold("Warm turn, over the floor", 1.1, over_floor(Turn));
-    hold("Warm turn after the long history, over the floor", 1.1, over_floor(LongTurn));
-    hold("Handoff, over the floor", 1.1, over_floor(Handoff));
-    hold("Import of 1,000 messages, over the floor", 1.1, over_floor(Import(1000)));
-    hold("Turn after a cancel, over a cold start", 0.35, over(print(AfterCancel), print(Cold)));
-    hold("Turn after a prewarm, over a cold start", 0.35, over(print(AfterPrewarm), print(Cold)));
+
+    for row in [Turn, LongTurn, Handoff] {
+        let ratio = |name: Name| over(of(row, name.label()), of(row, Name::Braked.label()));
+        hold(&format!("{row}, over the floor with the brake"), 1.05, &ratio);
+    }
+    let import = |name: Name| of(Import(1000), name.label());
+    hold("Import of 1,000 messages, over the floor", 1.1, &|name| {
+        over(import(name), import(Name::Floor))
+    });
+    // The SDK's own cold start includes Node's, which would flatter it.
+    let cold = of(Cold, Name::Print.label());
+    for (row, at_most) in [
+        (AfterPrewarm, 0.35),
+        (AfterCancel, 0.2),
+        (Edit, 0.2),
+        (Screenshot, 0.25),
+        (EmptyResult, 0.25),
+        (FailedCommand, 0.25),
+        (NextItem, 0.15),
+        (Standby, 0.5),
+    ] {
+        hold(&format!("{row}, over print's cold start"), at_most, &|name| {
+            over(of(row, name.label()), cold)
+        });
+    }
+    for (whose, other) in
+        [("the release's", Programs::RELEASED), ("claude-wrapper's", Name::ClaudeWrapper.label())]
+    {
+        hold(&format!("The batch's time, over {whose}"), 0.2, &|name| {
+            over(of(Batch, name.label()), of(Batch, other))
+        });
+    }
+    let one_each = scale.sub_agents as f64 + 2.0;
+    hold("Launches for a parent and its sub-agents", one_each, &|name| of(FanOut, name.label()));
+    hold("Tokens re-cached in the agent run", 0.0, &|name| of(Recached, name.label()));
+
+    let mut hold_print = |target: &str, at_most, measured: Option<f64>| {
+        hold(target, at_most, &|name| measured.filter(|_| name == Name::Print));
+    };
+    for (what, row) in [("a long turn", TurnCpu), ("an event", DeltaCpu)] {
+        let ratio = over(of(row, Programs::STDIO), of(row, Programs::RELEASED));
+        hold_print(&format!("Processor time for {what}, over the release's"), 0.5, ratio);
+    }
     let follow_up = |name: Name| of(FollowUp, name.label());
     let in_pi = over(follow_up(Name::TetherPi), follow_up(Name::PiClaudeBridge));
-    hold("Follow-up in Pi, over pi-claude-bridge", 0.1, in_pi);
-    hold("Tokens re-cached in the agent run", 0.0, print(Recached));
-    for row in micro::TEXT_BYTES.map(Find) {
-        let ratio = over(of(row, micro::OURS), of(row, micro::LEAST));
-        hold(&format!("{row}, over one blake3 pass"), 1.5, ratio);
-    }
+    hold_print("Follow-up in Pi, over pi-claude-bridge", 0.1, in_pi);
+    let print = |row| of(row, Name::Print.label());
+    let both = |row: fn(bool) -> Measure| print(row(false)).zip(print(row(true)));
     let failed = both(|is_long| Failed { is_long });
-    hold("Crowd: conversations that fail", 0.0, failed.map(|(short, long)| short + long));
+    hold_print("Crowd: conversations that fail", 0.0, failed.map(|(short, long)| short + long));
     let memory = both(|is_long| HostMemory { is_long });
-    hold("Crowd: the host's peak memory in MB", 50.0, memory.map(|(short, long)| short.max(long)));
+    hold_print(
+        "Crowd: the host's peak memory in MB",
+        50.0,
+        memory.map(|(short, long)| short.max(long)),
+    );
     let seconds = both(|is_long| Seconds { is_long });
-    hold("Crowd: time for ten times the history", 10.0, seconds.map(|(short, long)| long / short));
+    hold_print(
+        "Crowd: time for ten times the history",
+        10.0,
+        seconds.map(|(short, long)| long / short),
+    );
     verdicts
 }
 
@@ -62,16 +101,11 @@ mod tests {
     #[test]
     fn a_target_is_judged_only_where_it_was_measured() {
         let mut table = Table::timing("", Name::Floor);
-        for (row, ours) in [(Measure::Turn, 10.9), (Measure::Handoff, 11.1)] {
-            table.add(row, Name::Floor, 10.0);
-            table.add(row, Name::Print, ours);
-        }
+        table.add(Measure::Turn, Name::Braked, 10.0);
+        table.add(Measure::Turn, Name::Print, 15.0);
         table.add(Measure::LongTurn, Name::Print, 1.0);
-        let verdicts = judge(&[table]);
-        let verdicts: Vec<_> = verdicts.iter().map(|each| (&*each.target, each.met)).collect();
-        assert_eq!(
-            verdicts,
-            [("Warm turn, over the floor", true), ("Handoff, over the floor", false)]
-        );
+        let verdicts = judge(&[table], Scale::SMOKE);
+        let verdicts: Vec<_> = verdicts.iter().map(|it| (&*it.target, it.print, it.sdk)).collect();
+        assert_eq!(verdicts, [("Turn, over the floor with the brake", Some(1.5), None)]);
     }
 }

@@ -77,7 +77,8 @@ async fn a_cli_that_ignores_the_brake_still_makes_one_request_for_each_call() {
 #[tokio::test]
 async fn only_an_import_whose_tools_have_been_taken_before_goes_unrehearsed() {
     let fixture = Fixture::new().await;
-    let tether = tether(faulty(&fixture, "tell-brake"));
+    let backend = PrintBackend::with_config(faulty(&fixture, "tell-brake"));
+    let tether = Tether::builder(backend).keep_alive(Duration::ZERO).build();
     let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
     let taken = [Tool::new("read", "", serde_json::json!({ "type": "object" }))];
     tether.complete(hello("sonnet").tools(&taken)).await.unwrap();

@@ -113,7 +113,9 @@ impl Feed {
     pub(super) fn sent(&mut self, line: &Outgoing) {
         self.unseen.push(match line {
             // The mirror shows no empty line.
-            Outgoing::User { message, uuid, .. } if !message.content.is_empty() => (*uuid, message.content.clone()),
+            Outgoing::User { message, uuid, .. } if !message.content.is_empty() => {
+                (*uuid, message.content.clone())
+            }
             Outgoing::Assistant { message, uuid, .. } => {
                 (*uuid, message.content.iter().map(|block| Block::clone(block)).collect())
             }
@@ -131,8 +133,7 @@ impl Feed {
         let line = entry.str("uuid").and_then(|id| id.parse().ok());
         let sent = self.unseen.extract_if(.., |(id, _)| Some(*id) == line).next();
         let stored = Message::try_from(entry["message"].clone());
-        let is_same = sent
-            .is_some_and(|(_, sent)| stored.is_ok_and(|it| it.content == sent));
+        let is_same = sent.is_some_and(|(_, sent)| stored.is_ok_and(|it| it.content == sent));
         self.is_altered |= !is_same;
     }
 

@@ -444,7 +444,10 @@ impl Machine {
                 let event = self.call.early_event.take().unwrap_or_default();
                 self.on_event(event)?;
             }
-            (State::Idle | State::Streaming { .. } | State::Settling { .. }, Order::Interrupt) => {
+            (
+                State::Idle | State::Reopening | State::Streaming { .. } | State::Settling { .. },
+                Order::Interrupt,
+            ) => {
                 self.recover();
             }
             (State::Idle, Order::Step(step)) => self.take_step(step)?,

@@ -23,15 +23,18 @@ pub(crate) async fn qualify(candidate: Cli) -> Result<()> {
     let config = Config::new().environment(sandbox.env(upstream.url())).pass_env(PASSED);
     let config = config.claude(candidate.path).home(sandbox.data()).working_dir(sandbox.work());
     let backend = PrintBackend::with_config(config);
-    let tether = Tether::builder(backend).spares(false).idle_timeout(PATIENCE).build();
-
-    let mut trial = Trial { tether, upstream, calls: 0 };
+    let mut trial = Trial { tether: start(&backend), backend, upstream, calls: 0 };
     let outcome = trial.run().await;
     trial.tether.shutdown().await;
     outcome.and_then(|()| trial.count())
 }
 
+fn start(backend: &PrintBackend) -> Tether {
+    Tether::builder(backend.clone()).spares(false).idle_timeout(PATIENCE).build()
+}
+
 struct Trial {
+    backend: PrintBackend,
     tether: Tether,
     upstream: Upstream,
     calls: usize,
@@ -58,8 +61,10 @@ impl Trial {
         let grows = mid_loop.lost_since(&first).is_empty() && idle.lost_since(&mid_loop).is_empty();
         require(grows, "a warm turn would lose the prompt cache")?;
 
-        // The process has moved past both histories, so each needs a new one.
-        for (history, warm) in [(&history[..], idle), (&history[..3], mid_loop)] {
+        for (history, warm) in [(&history[..3], mid_loop), (&history[..], idle)] {
+            let (_, rewound) = self.call("a rewind", history, Response::text("Again.")).await?;
+            require(rewound.prompt() == warm.prompt(), "a rewind would lose the prompt cache")?;
+            self.restart().await;
             let (_, imported) = self.call("an import", history, Response::text("Again.")).await?;
             require(imported.prompt() == warm.prompt(), "an import would lose the prompt cache")?;
         }
@@ -93,6 +98,10 @@ impl Trial {
         self.calls += 1;
         self.count()?;
         Ok((reply, self.upstream.last().ok_or_else(|| failed("it made no request"))?))
+    }
+
+    async fn restart(&mut self) {
+        std::mem::replace(&mut self.tether, start(&self.backend)).shutdown().await;
     }
 
     fn count(&self) -> Result<()> {

@@ -87,6 +87,8 @@ impl Hello {
                 ("allowance", can.allowance),
                 ("options", can.options),
                 ("directives", can.directives),
+                ("rewind", can.rewind),
+                ("standby", can.standby),
             ]),
         }
     }

@@ -168,7 +168,7 @@ async fn too_many_open_ops_are_refused_and_each_gets_one_verdict() {
 }
 
 #[tokio::test]
-async fn a_one_off_parks_nothing_and_an_unknown_account_is_named() {
+async fn one_offs_share_a_process_and_an_unknown_account_is_named() {
     let machine = Machine::new().await;
     let mut host = Host::start(&mut machine.tether(&["stdio", "--account", "absent"]));
     let mut frame = turn("1", &[user("A title, please.")]);
@@ -176,8 +176,8 @@ async fn a_one_off_parks_nothing_and_an_unknown_account_is_named() {
     assert!(host.verdict().await["error"]["message"].as_str().unwrap().contains("absent"));
 
     (frame["account"], frame["one_off"]) = ("default".into(), true.into());
-    assert_eq!(host.done(frame).await["cause"], "one_off");
-    assert!(eventually(|| machine.sandbox.alive().is_empty()).await);
+    assert_eq!(host.done(frame.clone()).await["cause"], "one_off");
+    assert_eq!(host.done(frame).await["route"], "rewind");
 }
 
 #[tokio::test]

@@ -143,8 +143,12 @@ impl Host {
         verdict["done"].take()
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
-        let pid = Pid::from_raw(self.child.id().unwrap().cast_signed());
+        let pid = Pid::from_raw(self.id().cast_signed());
         kill_process(pid.unwrap(), signal).unwrap();
     }
 

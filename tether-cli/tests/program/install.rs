@@ -82,7 +82,7 @@ done; exit"#,
         tools::claude(CEILING).display(),
     );
     for (script, fault) in [
-        (wrapper(&goes_on_after_a_cut), "requests for 6 call"),
+        (wrapper(&goes_on_after_a_cut), "requests for 8 call"),
         (without_flag("--session-mirror"), "an import would lose the prompt cache"),
         (wrapper(&asks_by_itself), "requests for 1 call"),
         (wrapper("exit 3"), "failed in the tool loop"),

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpgid, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tether_backend_sdk::SDK_VERSION;
 use tether_testkit::sandbox::eventually;
 use tether_testkit::tools;
@@ -21,13 +21,34 @@ fn stdio(machine: &Machine) -> Command {
     command
 }
 
-/// It leads the CLI's process group.
-fn bridge(machine: &Machine) -> Pid {
-    let [cli] = machine.sandbox.alive()[..] else { panic!("not one CLI") };
-    let cli = Pid::from_raw(cli.cast_signed());
-    let bridge = getpgid(cli).unwrap();
-    assert_ne!(Some(bridge), cli);
-    bridge
+/// The one Node among the host's children.
+fn bridge(host: &Host) -> Pid {
+    let mut find = std::process::Command::new("pgrep");
+    let found =
+        find.args(["-P", &host.id().to_string(), "-f", "input-type=module"]).output().unwrap();
+    Pid::from_raw(String::from_utf8(found.stdout).unwrap().trim().parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn all_conversations_share_one_node_which_ends_with_the_last() {
+    let machine = Machine::new().await;
+    let mut host = Host::start(&mut stdio(&machine));
+    machine.upstream.respond_with(|_| a_call());
+    for id in 0..3 {
+        host.done(turn(id, &[user(format!("Go {id}."))])).await;
+    }
+    let node = bridge(&host);
+    assert!(machine.sandbox.alive().len() >= 3);
+    machine.sandbox.kill_clis();
+    assert!(
+        eventually(|| {
+            // The standby may have been on its way.
+            machine.sandbox.kill_clis();
+            test_kill_process(node).is_err()
+        })
+        .await
+    );
+    host.stop().await;
 }
 
 /// Has `kill` strike when the CLI is idle, parked on a call, and in a reply that it would continue.
@@ -46,7 +67,7 @@ async fn nothing_outlives(kill: impl Fn(&Host, Pid)) {
             assert!(host.verdict().await["done"].is_object(), "{state}");
         }
         let cli = machine.sandbox.alive()[0];
-        kill(&host, bridge(&machine));
+        kill(&host, bridge(&host));
 
         // With the gate shut, a CLI that was merely cut off would wait for the rest of its reply.
         assert!(eventually(|| !machine.sandbox.alive().contains(&cli)).await, "{state}");
@@ -61,12 +82,8 @@ async fn a_killed_host_leaves_no_cli_and_causes_no_request() {
 }
 
 #[tokio::test]
-async fn a_killed_bridge_leaves_no_cli_even_if_the_host_cannot_help() {
-    nothing_outlives(|host, bridge| {
-        host.signal(Signal::STOP);
-        kill_process(bridge, Signal::KILL).unwrap();
-    })
-    .await;
+async fn a_killed_bridge_leaves_no_cli() {
+    nothing_outlives(|_, bridge| kill_process(bridge, Signal::KILL).unwrap()).await;
 }
 
 #[tokio::test]
@@ -78,7 +95,7 @@ async fn a_conversation_survives_its_bridge() {
     let history = [user("Go."), call, its_result()];
     host.send(turn(2, &history)).await;
     soon(gate.reached()).await;
-    kill_process(bridge(&machine), Signal::KILL).unwrap();
+    kill_process(bridge(&host), Signal::KILL).unwrap();
     assert_eq!(host.verdict().await["error"]["kind"], "exited");
 
     machine.upstream.script([Response::text("Whole")]);
@@ -125,7 +142,7 @@ async fn a_cli_that_dies_at_its_start_is_quoted() {
     let machine = Machine::new().await;
     let mut command = stdio(&machine);
     wrap(&machine, &mut command, "echo 'out of cheese' >&2; exit 3");
-    assert_fails(&mut command, "exited", "(exit status: 3)").await;
+    assert_fails(&mut command, "exited", "exit status: 3").await;
     assert_fails(&mut command, "exited", "out of cheese").await;
 }
 
@@ -220,7 +237,7 @@ async fn an_installed_sdk_is_found_and_a_failed_install_leaves_it() {
     host.stop().await;
 }
 
-/// The CLI announces a request that nobody prompted, while the host is in no state to judge it.
+/// The CLI announces a request that nobody prompted, while the bridge is in no state to pass that on.
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_cli_that_goes_on_by_itself_is_stopped_until_the_host_has_judged() {
@@ -235,10 +252,11 @@ async fn a_cli_that_goes_on_by_itself_is_stopped_until_the_host_has_judged() {
     host.done(turn(1, &[user("Go.")])).await;
 
     let status = format!("/proc/{}/status", fs::read_to_string(pid).unwrap());
-    host.signal(Signal::STOP);
+    let bridge = bridge(&host);
+    kill_process(bridge, Signal::STOP).unwrap();
     fs::write(go, "").unwrap();
     assert!(eventually(|| fs::read_to_string(&status).unwrap().contains("(stopped)")).await);
-    host.signal(Signal::CONT);
+    kill_process(bridge, Signal::CONT).unwrap();
     host.stop().await;
     let ledger = fs::read_to_string(machine.home().join("ledger.jsonl")).unwrap();
     assert!(ledger.contains(r#""signal":9"#), "{ledger}");

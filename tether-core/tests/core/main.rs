@@ -24,6 +24,7 @@ mod planner;
 mod pool;
 mod request_body;
 mod retry;
+mod rewinds;
 mod routes;
 mod serde;
 mod shutdown;

@@ -18,6 +18,14 @@ async fn the_least_recently_used_goes_first() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_that_waits_for_a_tool_outranks_an_idle_one() {
+    let rig = Rig::with(|builder| builder.max_parked(1));
+    let (mut parent, mut child) = (rig.in_a_tool("parent").await, rig.idle("child").await);
+    assert_eq!(route(&parent.go_on().await), HANDOFF);
+    assert_eq!(route(&child.go_on().await), import(Cause::Evicted));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pool_of_none_parks_nothing() {
     let rig = Rig::with(|builder| builder.max_parked(0));
     let mut chat = rig.in_a_tool("go").await;

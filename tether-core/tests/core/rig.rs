@@ -21,6 +21,8 @@ pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 pub(crate) const APPEND: (Route, Option<Cause>) = (Route::Append, None);
 pub(crate) const HANDOFF: (Route, Option<Cause>) = (Route::Handoff, None);
 
+pub(crate) const REWIND: (Route, Option<Cause>) = (Route::Rewind, None);
+
 pub(crate) fn import(cause: Cause) -> (Route, Option<Cause>) {
     (Route::Import, Some(cause))
 }
@@ -95,6 +97,16 @@ impl Rig {
     pub(crate) fn unwrapped() -> Self {
         let rig = Self::new();
         Self { tether: Tether::new(rig.backend.clone()), ..rig }
+    }
+
+    /// On a backend that can rewind and has a standby, with no tricks.
+    pub(crate) fn rewinding(configure: impl FnOnce(Builder) -> Builder) -> Self {
+        let rig = Self::new();
+        rig.backend.set_capabilities(Capabilities::WARM.with_rewind().with_standby());
+        let log = rig.records.clone();
+        let builder = Tether::builder(rig.backend.clone())
+            .observer(move |record: &Record| log.lock().unwrap().push(record.clone()));
+        Self { tether: configure(builder).build(), ..rig }
     }
 
     pub(crate) fn with_state_in(folder: &Path) -> Self {

@@ -70,7 +70,9 @@ impl Disruption {
             Self::Expiry => &[Cause::Expired, Cause::HandoffExpired],
             Self::Cancel => &[Cause::Cancelled],
             Self::Overload | Self::BrokenStream => &[Cause::Failed],
-            Self::Regeneration | Self::Edit | Self::Takeover => &[Cause::NewConversation, Cause::HistoryChanged, Cause::Evicted],
+            Self::Regeneration | Self::Edit | Self::Takeover => {
+                &[Cause::NewConversation, Cause::HistoryChanged, Cause::Evicted]
+            }
         }
     }
 

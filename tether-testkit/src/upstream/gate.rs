@@ -9,6 +9,7 @@ use tokio::sync::watch;
 pub struct Gate {
     reached: Latch,
     opened: Latch,
+    left: Latch,
 }
 
 impl Gate {
@@ -22,12 +23,18 @@ impl Gate {
         self.reached.wait().await;
     }
 
+    /// Waits until a response no longer waits at this gate. While it is closed, its client has hung up.
+    pub async fn left(&self) {
+        self.left.wait().await;
+    }
+
     /// Lets every response through, now and later.
     pub fn open(&self) {
         self.opened.set();
     }
 
     pub(super) async fn pass(&self) {
+        let _waiting = SetOnDrop(&self.left);
         self.reached.set();
         self.opened.wait().await;
     }
@@ -35,6 +42,14 @@ impl Gate {
 
 #[derive(Clone, Debug, Default)]
 struct Latch(watch::Sender<bool>);
+
+struct SetOnDrop<'a>(&'a Latch);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}
 
 impl Latch {
     fn set(&self) {

@@ -137,7 +137,8 @@ impl Harness {
         if is_asked {
             self.give(Input::Renewing(self.is_renewing));
         }
-        let waits = self.owed.is_some() || (self.machine.is_ending() && !self.machine.is_closed());
+        let waits =
+            self.owed.is_some() || (self.machine.is_winding_down() && !self.machine.is_closed());
         assert!(
             !waits || self.machine.deadline().is_some(),
             "a wait with no deadline: {:#?}",
@@ -148,7 +149,7 @@ impl Harness {
     /// Gives every order that core would give by now.
     fn order(&mut self) {
         while self.owed.is_none()
-            && !self.machine.is_ending()
+            && !self.machine.is_winding_down()
             && let Some(order) = self.orders.pop_front()
         {
             let is_request = matches!(order, Order::Request);
@@ -156,6 +157,15 @@ impl Harness {
             (self.turns_left, self.has_reply) = (usize::from(is_request), false);
             self.log.push(format!("> {:?}", self.owed.unwrap()));
             self.give(Input::Order(order));
+        }
+    }
+
+    /// Core does this only to a reply, and gives up all later orders but a rewind.
+    fn interrupt(&mut self) {
+        if self.owed == Some(Owed::Reply) {
+            self.owed = None;
+            self.orders.clear();
+            self.give(Input::Order(Order::Interrupt));
         }
     }
 
@@ -304,6 +314,35 @@ fn a_cancel_stops_the_reply_and_asks_what_it_has_cost() {
 }
 
 #[test]
+fn an_interrupted_cli_rests_once_its_turn_has_ended_and_else_is_ended() {
+    for ends_its_turn in [true, false] {
+        let mut harness = Harness::new("ceiling-cut");
+        let rest = harness.play("ceiling-cut", |machine| machine.reply().head().is_some());
+        harness.interrupt();
+        let State::Querying { id } = harness.machine.state else { panic!("{:#?}", harness.log) };
+        let response = Response::Success { request_id: id.to_string().into(), response: None };
+        harness.frame(Frame::ControlResponse { response });
+        assert!(harness.machine.is_winding_down() && !harness.machine.is_unreported());
+        if ends_its_turn {
+            harness.frame(rest.into_iter().rfind(|it| matches!(it, Frame::Result(_))).unwrap());
+        }
+        harness.time_out();
+        assert_eq!(
+            (harness.machine.is_at_rest(), harness.is_signalled),
+            (ends_its_turn, !ends_its_turn)
+        );
+    }
+}
+
+#[test]
+fn nothing_is_fed_while_the_brake_is_off() {
+    let mut harness = Harness::new("ceiling-tool_loop");
+    harness.play("ceiling-tool_loop", |_| false);
+    harness.give(Input::Order(Order::Step(super::Step::User(vec!["Fed.".into()]))));
+    assert!(harness.is_signalled && !harness.log.contains(&r#"say "Fed.""#.into()));
+}
+
+#[test]
 fn a_renewal_of_the_login_is_waited_for_but_not_for_good() {
     let mut harness = Harness::new("ceiling-cut");
     harness.play("ceiling-cut", |machine| machine.state == State::Opening);
@@ -324,6 +363,7 @@ enum Mishap {
     Repeat(Index, Index),
     Deadline(Index),
     Retire(Index),
+    Interrupt(Index),
     Exit(Index),
 }
 
@@ -335,6 +375,7 @@ fn mishap() -> impl Strategy<Value = Mishap> {
         8 => (at(), at()).prop_map(|(from, to)| Mishap::Repeat(from, to)),
         1 => at().prop_map(Mishap::Deadline),
         1 => at().prop_map(Mishap::Retire),
+        2 => at().prop_map(Mishap::Interrupt),
         1 => at().prop_map(Mishap::Exit),
     ]
 }
@@ -344,6 +385,7 @@ enum Step {
     Frame(Frame),
     Deadline,
     Retire,
+    Interrupt,
     Exit,
 }
 
@@ -367,6 +409,7 @@ fn no_disorder_breaks_a_promise() {
                 Mishap::Repeat(from, to) => steps.insert(to.index(count), from.get(&steps).clone()),
                 Mishap::Deadline(at) => steps.insert(at.index(count), Step::Deadline),
                 Mishap::Retire(at) => steps.insert(at.index(count), Step::Retire),
+                Mishap::Interrupt(at) => steps.insert(at.index(count), Step::Interrupt),
                 Mishap::Exit(at) => steps.insert(at.index(count), Step::Exit),
             }
         }
@@ -376,6 +419,7 @@ fn no_disorder_breaks_a_promise() {
                 Step::Frame(frame) => harness.frame(frame),
                 Step::Deadline => harness.time_out(),
                 Step::Retire => harness.give(Input::Order(Order::Retire)),
+                Step::Interrupt => harness.interrupt(),
                 Step::Exit => harness.give(Input::Lost(gone())),
             }
             harness.order();

@@ -1,7 +1,5 @@
 //! A cancel works at every phase, and the model never sees a trace of it.
 
-use std::time::Duration;
-
 use futures::FutureExt;
 use tether_core::{ErrorKind, Message};
 
@@ -77,10 +75,17 @@ async fn cancel_after(host: &mut Host, response: Response, events: usize) {
 }
 
 async fn by_dropping_the_stream(host: &mut Host) {
-    host.configure(|builder| builder.keep_alive(Duration::ZERO)).await;
+    host.configure(|builder| builder.spares(false)).await;
     host.chat.history.push(Message::user("Talk."));
-    drop(host.begin_halfway().await);
-    host.until_alive(0).await;
+    let gate = Gate::new();
+    let mut turn = host.begin(Response::text("Half of it").hold(&gate, 3));
+    tokio::select! {
+        () = gate.reached() => drop(turn),
+        () = async { while turn.next().await.is_some() {} } => panic!("a held call has ended"),
+    }
+    gate.left().await;
+    host.check_request();
+    host.until_alive(host.can.rewind.into()).await;
     host.call(Response::text("ok")).await;
 }
 

@@ -23,8 +23,16 @@ pub(super) fn cases() -> Vec<Case> {
     for (family, model) in [("sonnet", SONNET), ("haiku", HAIKU)] {
         let batch = async move |host: &mut Host| a_batch_shares_only_its_process(host, model).await;
         let input = async move |host: &mut Host| awkward_input_needs_no_launch(host, model).await;
-        cases.push(Case::new(format!("a_batch_shares_only_its_process_on_{family}"), &[Need::Rewind], batch));
-        cases.push(Case::new(format!("awkward_input_needs_no_launch_on_{family}"), &[Need::Rewind], input));
+        cases.push(Case::new(
+            format!("a_batch_shares_only_its_process_on_{family}"),
+            &[Need::Rewind],
+            batch,
+        ));
+        cases.push(Case::new(
+            format!("awkward_input_needs_no_launch_on_{family}"),
+            &[Need::Rewind],
+            input,
+        ));
     }
     cases
 }
@@ -47,7 +55,8 @@ fn opening_with(words: &str, like: &Chat) -> Chat {
 
 async fn a_batch_shares_only_its_process(host: &mut Host, model: &'static str) {
     (host.chat.model, host.chat.options) = (model, Request::one_off);
-    let calling = Response::blocks([text(PRIVATE), call("toolu_a", "read", json!({"path": PRIVATE}))]);
+    let calling =
+        Response::blocks([text(PRIVATE), call("toolu_a", "read", json!({"path": PRIVATE}))]);
     let cut = Response::text(PRIVATE).stop("max_tokens").unhurried();
     for (item, response) in [Response::text(PRIVATE), calling, cut].into_iter().enumerate() {
         host.chat = opening_with(&format!("{PRIVATE} {item}"), &host.chat);
