@@ -26,6 +26,10 @@ use tether_core::{Error, ErrorKind, Result};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// A host sends its whole history with each call, and reading that is mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   tether demo                        See it work, with no login and no cost

@@ -150,7 +150,7 @@ struct Behaviour {
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Warm processes")]
 struct Processes {
-    /// How many may wait between calls, spares included [default: 4]
+    /// How many may wait between calls, at about 150 MB each [default: 10]
     #[arg(long, env = "TETHER_MAX_PARKED", value_name = "N")]
     max_parked: Option<usize>,
 

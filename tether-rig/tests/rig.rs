@@ -18,7 +18,7 @@ use serde_json::json;
 use tether_backend_print::{Config, PrintBackend};
 use tether_core::{Record, Route, Tether};
 use tether_rig::TetherTransport;
-use tether_testkit::sandbox::{PASSED, Sandbox, eventually};
+use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::tools;
 use tether_testkit::upstream::{Gate, Response, Upstream, call, thinking};
 

@@ -34,7 +34,7 @@ pub const PASSED: [&str; 3] =
     ["ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"];
 
 /// Long enough for a loaded machine. Only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(12);
+const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Polls `condition` until it holds, and returns `false` if it still does not after a minute.

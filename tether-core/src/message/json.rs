@@ -4,7 +4,7 @@ mod convert;
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -225,6 +225,38 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
+/// Most strings of a history are these, so one copy of each saves most allocations.
+fn shared(text: &str) -> Arc<str> {
+    const WORDS: [&str; 13] = [
+        "type",
+        "text",
+        "role",
+        "content",
+        "user",
+        "assistant",
+        "id",
+        "name",
+        "input",
+        "tool_use",
+        "tool_result",
+        "tool_use_id",
+        "cache_control",
+    ];
+    static SHARED: LazyLock<[Arc<str>; WORDS.len()]> = LazyLock::new(|| WORDS.map(Arc::from));
+    WORDS.iter().position(|word| *word == text).map_or_else(|| text.into(), |at| SHARED[at].clone())
+}
+
+struct Key(Arc<str>);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.deserialize_str(NodeVisitor)? {
+            Node::String(key) => Ok(Self(key)),
+            _ => Err(de::Error::custom("a key must be a string")),
+        }
+    }
+}
+
 struct NodeVisitor;
 
 impl<'de> de::Visitor<'de> for NodeVisitor {
@@ -259,7 +291,7 @@ impl<'de> de::Visitor<'de> for NodeVisitor {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Node, E> {
-        Ok(Node::String(text.into()))
+        Ok(Node::String(shared(text)))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Node, A::Error> {
@@ -269,6 +301,7 @@ impl<'de> de::Visitor<'de> for NodeVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let fields = std::iter::from_fn(|| map.next_entry().transpose());
+        let fields = fields.map(|field| field.map(|(Key(key), value)| (key, value)));
         let fields: Arc<[(Arc<str>, Json)]> = fields.collect::<Result<_, _>>()?;
         // How serde_json hands over a number once any crate switches on `arbitrary_precision`.
         if let [(key, Json(Node::String(digits)))] = &*fields

@@ -93,7 +93,7 @@ impl Machine {
 
     /// Brings the CLI to rest, so that it can be rewound. On any doubt it is ended instead.
     pub(super) fn recover(&mut self) {
-        if self.brake == Brake::Broken || self.may_be_sending() {
+        if self.brake == Brake::Broken || (self.brake == Brake::Off && self.may_be_sending()) {
             self.close();
         } else if self.is_turn_open || self.is_unreported {
             self.end_turn();
