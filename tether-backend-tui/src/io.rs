@@ -116,7 +116,7 @@ impl Launching {
             books.tracker.stage(&attempt.history);
         }
         let boot = Boot::new(
-            self.launch.account.clone(),
+            crate::screen::by_hand(&books.import),
             self.backend.grants_trust,
             will_ask,
             attempt.margin,
@@ -476,7 +476,9 @@ impl Io<'_> {
         let screen = self.terminal.screen();
         match (screen.dialog(), screen.excerpt()) {
             _ if !matches!(error.kind(), ErrorKind::Exited | ErrorKind::Timeout) => error,
-            (Some(dialog), _) => screen.explain(dialog, &self.books.import.launch.account),
+            (Some(dialog), _) => {
+                screen.explain(dialog, &crate::screen::by_hand(&self.books.import))
+            }
             (None, shown) if shown.is_empty() => error,
             (None, shown) => Error::new(error.kind(), format!("{error}. It showed: {shown:?}")),
         }

@@ -1,7 +1,8 @@
 //! What the screen shows. It explains a stuck start and guards the Enter key; no reply, and no end
 //! of a turn, is read from it.
 
-use tether_core::{Account, Error, ErrorKind, Remedy};
+use tether_claude::Import;
+use tether_core::{Error, ErrorKind, Remedy};
 
 const MAX_EXCERPT_CHARS: usize = 500;
 
@@ -57,12 +58,8 @@ impl Screen {
         text[text.len().saturating_sub(MAX_EXCERPT_CHARS)..].iter().collect()
     }
 
-    /// The error for a UI that has stopped at `dialog`.
-    pub(crate) fn explain(&self, dialog: Dialog, account: &Account) -> Error {
-        let claude = match &account.profile {
-            Some(profile) => format!("`claude` with CLAUDE_CONFIG_DIR={}", profile.display()),
-            None => "`claude`".to_owned(),
-        };
+    /// The error for a UI that has stopped at `dialog`. `claude` is from [`by_hand`].
+    pub(crate) fn explain(&self, dialog: Dialog, claude: &str) -> Error {
         let message = match dialog {
             Dialog::Trust => format!(
                 "Claude Code does not trust the working directory yet; run {claude} there once \
@@ -86,6 +83,15 @@ impl Screen {
             }
             _ => Error::new(ErrorKind::Config, message),
         }
+    }
+}
+
+/// How the user runs this Claude Code on this account. It need not be on `PATH`.
+pub(crate) fn by_hand(import: &Import) -> String {
+    let program = import.cli.path.display();
+    match &import.launch.account.profile {
+        Some(profile) => format!("`{program}` with CLAUDE_CONFIG_DIR={}", profile.display()),
+        None => format!("`{program}`"),
     }
 }
 

@@ -60,6 +60,8 @@ pub enum Remedy {
     TrustWorkingDir,
     /// Have tether check the installation and the login.
     RunDoctor,
+    /// Choose the backend that runs on the Agent SDK.
+    UseSdk,
 }
 
 impl Remedy {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use futures::Stream;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +15,7 @@ use crate::engine::call::{Call, Outlet, unless_cancelled};
 use crate::guard::Standing;
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
-use crate::{Allowance, Backend, Builder, Event, Reply, Request, Result, Turn, lock};
+use crate::{Allowance, Backend, Builder, Reply, Request, Result, Turn, lock};
 
 /// Runs a host's calls on a [`Backend`], and keeps its processes warm.
 ///
@@ -88,6 +87,30 @@ impl Tether {
         Call::new(&self.0.engine, request)?.prewarm().await
     }
 
+    /// Starts a process for a coming call of which the history, the prompt and the tools are not
+    /// known yet. It makes no request, and does not wait for the launch.
+    ///
+    /// A backend that has no standby launches for the prompt and the tools of `request`.
+    pub async fn stand_by(&self, request: Request) -> Result<()> {
+        Call::new(&self.0.engine, Request { messages: Vec::new(), ..request })?.stand_by().await
+    }
+
+    /// Changes [`Builder::allow_overage`], from the next request on.
+    pub fn set_allow_overage(&self, allow: bool) {
+        lock(&self.0.engine.launcher.guard.policy).allow_overage = allow;
+    }
+
+    /// Changes or removes [`Builder::stop_at_utilization`], from the next request on.
+    pub fn set_stop_at_utilization(&self, share: Option<f64>) {
+        lock(&self.0.engine.launcher.guard.policy).stop_at = share;
+    }
+
+    /// Changes [`Builder::warming`], also for the waiting conversations that have a
+    /// [key](Request::conversation).
+    pub fn set_warming(&self, warming: Option<Warming>) {
+        self.0.leases.warming.send_replace(warming);
+    }
+
     /// Refreshes the prompt cache of the conversation with this [key](Request::conversation) now,
     /// also while [`warming`](crate::warming) is off. It costs one request at most.
     ///
@@ -152,16 +175,14 @@ impl Tether {
     pub(crate) fn spawn_call(
         &self,
         request: Request,
-        events: mpsc::Sender<Event>,
+        mut outlet: Outlet,
         is_watched: bool,
-        cancel: CancellationToken,
     ) -> JoinHandle<Result<Reply>> {
         let (engine, leases) = (self.0.engine.clone(), self.0.leases.clone());
-        let (ended, winding_down) = self.0.register_call(&cancel);
+        let (ended, winding_down) = self.0.register_call(&outlet.cancel);
         let span = tracing::info_span!("call", messages = request.messages.len());
         let task = async move {
             let _ended = ended.drop_guard();
-            let mut outlet = Outlet::new(events, cancel);
             let mut call = Call::new(&engine, request)?;
             call.history.check_answerable()?;
             outlet.notify(std::mem::take(&mut call.notices)).await;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
@@ -11,7 +12,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, ErrorKind, Event, Reply, Request, Result, Tether};
+use crate::engine::call::Outlet;
+use crate::{Error, ErrorKind, Event, Reply, Request, Result, Route, Tether};
 
 /// How far the call may run ahead of a slow reader.
 const BUFFERED_EVENTS: usize = 64;
@@ -39,19 +41,27 @@ pub struct Turn {
     tether: Tether,
     cancel: CancellationToken,
     events: mpsc::Receiver<Event>,
-    unstarted: Option<(Request, mpsc::Sender<Event>)>,
+    route: Arc<OnceLock<Route>>,
+    unstarted: Option<(Request, Outlet)>,
     task: Option<JoinHandle<Result<Reply>>>,
 }
 
 impl Turn {
     pub(crate) fn new(tether: Tether, request: Request, cancel: CancellationToken) -> Self {
         let (sender, events) = mpsc::channel(BUFFERED_EVENTS);
-        Self { tether, cancel, events, unstarted: Some((request, sender)), task: None }
+        let outlet = Outlet::new(sender, cancel.clone());
+        let route = outlet.route.clone();
+        Self { tether, cancel, events, route, unstarted: Some((request, outlet)), task: None }
     }
 
     /// The next event, or `None` once the call has ended. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Option<Event> {
         StreamExt::next(self).await
+    }
+
+    /// How the call has reached its process, from [`Event::MessageStart`] on.
+    pub fn route(&self) -> Option<Route> {
+        self.route.get().copied()
     }
 
     /// Ends the call. Unless it has finished already, [`Turn::finish`] then gives an error of kind
@@ -78,9 +88,8 @@ impl Turn {
     }
 
     fn start(&mut self, is_watched: bool) {
-        if let Some((request, events)) = self.unstarted.take() {
-            self.task =
-                Some(self.tether.spawn_call(request, events, is_watched, self.cancel.clone()));
+        if let Some((request, outlet)) = self.unstarted.take() {
+            self.task = Some(self.tether.spawn_call(request, outlet, is_watched));
         }
     }
 
@@ -177,6 +186,11 @@ impl Confirmed {
     /// The next event or the error, or `None` after the last. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Option<Result<Event>> {
         StreamExt::next(self).await
+    }
+
+    /// As [`Turn::route`].
+    pub fn route(&self) -> Option<Route> {
+        self.turn.route()
     }
 
     /// The reply, from the first of the events that were held back on.

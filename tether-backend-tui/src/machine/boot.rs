@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tether_core::{Account, Error, ErrorKind, Result};
+use tether_core::{Error, ErrorKind, Result};
 
 use super::{Action, View};
 use crate::screen::{Dialog, Screen};
@@ -14,7 +14,8 @@ const STILL_TIME: Duration = Duration::from_millis(400);
 const HOOK_TIME: Duration = Duration::from_secs(20);
 
 pub(crate) struct Boot {
-    account: Account,
+    /// How the user runs this Claude Code.
+    by_hand: String,
     grants_trust: bool,
     /// Whether the history ends with the user's message, which the UI answers by itself.
     will_ask: bool,
@@ -28,13 +29,13 @@ pub(crate) struct Boot {
 
 impl Boot {
     pub(crate) fn new(
-        account: Account,
+        by_hand: String,
         grants_trust: bool,
         will_ask: bool,
         margin: Duration,
     ) -> Self {
         Self {
-            account,
+            by_hand,
             grants_trust,
             will_ask,
             margin,
@@ -64,7 +65,7 @@ impl Boot {
                 *since = now;
                 Ok(Some(Action::Press(if screen.has_trust_selected() { "\r" } else { "\x1b[B" })))
             }
-            Some(dialog) => Err(screen.explain(dialog, &self.account)),
+            Some(dialog) => Err(screen.explain(dialog, &self.by_hand)),
             None => Ok(None),
         }
     }
@@ -81,10 +82,8 @@ impl Boot {
 }
 
 pub(super) fn too_slow() -> Error {
-    let message = format!(
-        "Claude Code did not start in {TIME:?}; run `claude` in the working directory to see why"
-    );
-    Error::new(ErrorKind::Timeout, message)
+    Error::new(ErrorKind::Timeout, format!("Claude Code did not start in {TIME:?}"))
+        .with_remedy(tether_core::Remedy::RunDoctor)
 }
 
 fn no_hooks() -> Error {

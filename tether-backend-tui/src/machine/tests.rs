@@ -3,7 +3,7 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use tether_claude::Mode;
-use tether_core::{Account, Stop, Tool, ToolCall, ToolResult, Usage};
+use tether_core::{Stop, Tool, ToolCall, ToolResult, Usage};
 
 use super::*;
 
@@ -52,7 +52,7 @@ fn play(steps: Vec<Step>) -> Vec<String> {
         Toolset::new(&[Tool::new("read", "", json!({ "type": "object" }))], Mode::Interactive)
             .unwrap();
     let (boot, mut now) =
-        (Boot::new(Account::default(), false, true, Duration::ZERO), Instant::now());
+        (Boot::new("`claude`".into(), false, true, Duration::ZERO), Instant::now());
     let mut machine = Machine::new(boot, tools, Duration::from_secs(300), now);
     let steering = vec![ToolResult::new("toolu_a", ["alpha"]).into(), "Stop.".into()];
     let mut orders =

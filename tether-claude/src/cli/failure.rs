@@ -34,6 +34,9 @@ impl<'a> Failure<'a> {
     pub fn into_error(self, account: &str) -> Error {
         let text: String = self.text.chars().filter(|c| !c.is_control()).take(600).collect();
         let kind = self.kind(&text.to_lowercase());
+        // The CLI's advice names commands of its own UI, which the user does not have here.
+        let text =
+            Vec::from_iter(text.split(" · ").filter(|part| !part.contains("run /"))).join(" · ");
         let reset = self.allowance.and_then(|allowance| allowance.resets_at);
         let reset = reset.filter(|_| kind == ErrorKind::UsageLimit);
         let advice = match kind {

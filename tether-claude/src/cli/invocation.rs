@@ -59,9 +59,8 @@ impl Claude {
     /// Whether `model` runs only on usage credits on `account`. This starts the CLI to ask, and makes
     /// no model request.
     pub async fn needs_credits(&self, account: &Account, model: &str) -> Result<bool> {
-        let answer = self
-            .inquire("list its models", account, None, Control::Initialize { host: None })
-            .await?;
+        let answer =
+            self.inquire("list its models", account, Control::Initialize { host: None }).await?;
         Ok(answer.decode::<Greeting>().is_ok_and(|greeting| greeting.needs_credits(model)))
     }
 
@@ -71,15 +70,18 @@ impl Claude {
         &self,
         purpose: &str,
         account: &Account,
-        model: Option<&str>,
         request: Control,
     ) -> Result<Json> {
         let mut command = self.subcommand(account).await?;
         command
             .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
             .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
-            .args(["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"])
-            .args(model.map(|model| format!("--model={model}")));
+            .args([
+                "--setting-sources",
+                "",
+                "--disable-slash-commands",
+                "--no-session-persistence",
+            ]);
         let mut invocation = Invocation::start(command, Lock::of(self, account))?;
         let frame = Outgoing::ControlRequest { request_id: "1".into(), request };
         invocation.send(&serde_json::json!(frame).to_string()).await;

@@ -28,8 +28,7 @@ pub struct Policy {
 impl Policy {
     /// Starts the CLI to ask. It makes no model request.
     pub async fn of(claude: &Claude, account: &Account) -> Result<Self> {
-        let answer =
-            claude.inquire("read its settings", account, None, Control::GetSettings).await?;
+        let answer = claude.inquire("read its settings", account, Control::GetSettings).await?;
         Ok(Self::read(&answer.decode().unwrap_or_default()))
     }
 

@@ -151,6 +151,13 @@ impl Roster {
         self.confirm(&settings.entry(self.selected(&settings, name))?.name, None).await
     }
 
+    /// Fails as a call would if Claude Code is missing or the selected account has no login. It
+    /// runs [`status`](Self::status), and makes no request.
+    pub async fn check(&self) -> Result<()> {
+        let Status { name, login } = self.status(None).await?;
+        login.map(drop).ok_or_else(|| settings::signed_out(&name))
+    }
+
     /// The [`status`](Self::status) of every account.
     pub async fn statuses(&self) -> Result<Statuses> {
         let mut accounts = Vec::new();

@@ -40,6 +40,13 @@ pub struct Check {
     pub remedy: Option<Remedy>,
 }
 
+impl Check {
+    /// A finding of the host's own, with no remedy.
+    pub fn new(topic: &'static str, verdict: Verdict, message: impl Into<String>) -> Self {
+        Self { topic, verdict, message: message.into(), remedy: None }
+    }
+}
+
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -292,9 +299,9 @@ fn folder(topic: &'static str, path: &Path) -> Check {
     #[cfg(unix)]
     if path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0) {
         let message = format!("{} is open to other users; `chmod 700` it", path.display());
-        return Check { topic, verdict: Verdict::Warning, message, remedy: None };
+        return Check::new(topic, Verdict::Warning, message);
     }
-    Check { topic, verdict: Verdict::Ok, message: path.display().to_string(), remedy: None }
+    Check::new(topic, Verdict::Ok, path.display().to_string())
 }
 
 impl fmt::Display for Verdict {

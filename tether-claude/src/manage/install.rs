@@ -29,6 +29,10 @@ use tokio::process::Command;
 pub use self::own::{CliStatus, OwnCli, parse_version};
 use crate::cli::claude::unblock;
 
+const CLAUDE_CODE: &str = "@anthropic-ai/claude-code";
+
+const REGISTRY_TIME: Duration = Duration::from_secs(10);
+
 /// How long another install into the same folder is waited for.
 const OTHER_INSTALL_TIME: Duration = Duration::from_mins(10);
 
@@ -50,28 +54,23 @@ impl Package {
 
     /// Claude Code. Its program will be `node_modules/.bin/claude`.
     pub fn claude_code(version: Version) -> Self {
-        Self::new("@anthropic-ai/claude-code", version)
+        Self::new(CLAUDE_CODE, version)
     }
 
     /// Downloads the package beside `folder`, with the `npm` on `PATH` and the user's registry
     /// settings. It waits for any other install into `folder`. Dropping the future stops npm.
     pub async fn stage(&self, folder: impl Into<PathBuf>) -> Result<Staged> {
-        let npm = which::which("npm").map_err(|_| {
-            let message = format!("installing {self} needs npm; get it from https://nodejs.org");
-            Error::new(ErrorKind::NotInstalled, message)
-        })?;
+        let mut npm = npm(&format!("installing {self}"))?;
         let folder = folder.into();
         let staged =
             unblock(move || Staged::prepare(&folder).map_err(cannot_install(&folder))).await?;
-        let output = Command::new(npm)
+        let output = npm
             .args(["install", "--loglevel=error", "--no-audit", "--no-fund", "--global=false"])
             // Claude Code's program is an optional dependency, which a script puts in place.
             .args(["--include=optional", "--ignore-scripts=false", "--save-exact", "--prefix"])
             .arg(staged.path())
             .args(["--", &self.to_string()])
             .current_dir(staged.path())
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
             .output();
         let output = output.await.map_err(|error| Error::io("run npm", error))?;
         if output.status.success() {
@@ -86,6 +85,25 @@ impl Package {
         );
         Err(Error::new(ErrorKind::NotInstalled, message))
     }
+}
+
+/// Asks npm for the newest published version of Claude Code.
+pub async fn newest_published() -> Result<Version> {
+    let mut npm = npm("asking for the newest version")?;
+    let output = npm.args(["view", "--json=false", CLAUDE_CODE, "version"]).output();
+    let output = tokio::time::timeout(REGISTRY_TIME, output).await.ok().and_then(Result::ok);
+    let version = output.and_then(|it| parse_version(&String::from_utf8_lossy(&it.stdout)).ok());
+    version.ok_or_else(|| Error::new(ErrorKind::Io, "npm did not say; check the network"))
+}
+
+fn npm(purpose: &str) -> Result<Command> {
+    let program = which::which("npm").map_err(|_| {
+        let message = format!("{purpose} needs npm; get it from https://nodejs.org");
+        Error::new(ErrorKind::NotInstalled, message)
+    })?;
+    let mut command = Command::new(program);
+    command.stdin(Stdio::null()).kill_on_drop(true);
+    Ok(command)
 }
 
 impl fmt::Display for Package {

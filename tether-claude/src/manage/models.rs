@@ -4,7 +4,6 @@
 
 mod catalog;
 
-use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -13,10 +12,8 @@ use tether_core::{Account, Json, Result};
 use crate::Claude;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
-use crate::request::generation::bare;
+use crate::request::generation::{bare, context_window};
 use crate::stream::wire::{Control, Greeting};
-
-const PURPOSE: &str = "list its models";
 
 /// The models of one account: first those that the CLI offers, then the rest of its catalog.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -52,25 +49,18 @@ pub struct Model {
     pub max_output_tokens: Option<u64>,
 }
 
-/// Lists the models. This starts the CLI once for each, and makes no model request.
+/// Lists the models. This starts the CLI once, and makes no model request.
 pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     let greeting =
-        claude.inquire(PURPOSE, account, None, Control::Initialize { host: None }).await?;
+        claude.inquire("list its models", account, Control::Initialize { host: None }).await?;
     let offered = greeting.get("models").and_then(Json::as_array).unwrap_or_default();
     let mut models: Vec<_> = offered.iter().filter_map(Model::offered).collect();
 
-    // The catalog has a model's largest window. The CLI knows the one that this account gets, but
-    // only for the model that it runs on, and changing that one would cost a request.
-    let mut windows = HashMap::new();
+    // The catalog has a model's largest window, which may need credits.
+    let cli = claude.locate().await?;
     for model in &mut models {
-        let id = model.id.as_ref().unwrap_or(&model.name);
-        if !windows.contains_key(id) {
-            let request = Control::GetContextUsage { detail: "summary" };
-            let usage =
-                claude.inquire(PURPOSE, account, Some(id), request).await.unwrap_or_default();
-            windows.insert(id.clone(), usage.get("rawMaxTokens").and_then(Json::as_u64));
-        }
-        model.context_window = windows[id];
+        let named = model.id.as_ref().unwrap_or(&model.name);
+        model.context_window = Some(context_window(named, model.plain_id(), &cli));
     }
 
     let profile = claude.profile(account);
@@ -79,7 +69,6 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     {
         let mut is_offered = false;
         for model in models.iter_mut().filter(|model| model.plain_id() == listed.name) {
-            model.context_window = model.context_window.or(listed.context_window);
             (model.max_output_tokens, is_offered) = (listed.max_output_tokens, true);
         }
         models.extend((!is_offered).then_some(listed));

@@ -144,8 +144,7 @@ impl Settings {
         if entry.payer.is_some() || entry.is_own_login() {
             return Ok(entry);
         }
-        let message = format!("account {name:?} is not logged in; log in to it");
-        Err(Error::new(ErrorKind::SignedOut, message).with_remedy(Remedy::log_in(name)))
+        Err(signed_out(name))
     }
 
     /// The accounts that a call on `name` can move to, starting after it.
@@ -154,6 +153,11 @@ impl Settings {
         let others = self.accounts.iter().skip(at + 1).chain(&self.accounts[..at]);
         others.filter(|entry| self.failover && entry.can_take_over())
     }
+}
+
+pub(crate) fn signed_out(name: &str) -> Error {
+    let message = format!("account {name:?} is not logged in; log in to it");
+    Error::new(ErrorKind::SignedOut, message).with_remedy(Remedy::log_in(name))
 }
 
 /// A name is also a folder, which must be the same one on every file system.

@@ -73,10 +73,6 @@ pub(crate) enum Control {
     ApplyFlagSettings {
         settings: FlagSettings,
     },
-    #[cfg(feature = "manage")]
-    GetContextUsage {
-        detail: &'static str,
-    },
 }
 
 /// The host's prompt, and the server of its tools.

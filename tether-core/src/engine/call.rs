@@ -6,7 +6,7 @@ mod parking;
 mod probe;
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc::error::TrySendError;
@@ -23,7 +23,7 @@ use crate::engine::worker::Recipe;
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Request,
-    Result, Setup, clock,
+    Result, Route, Setup, clock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
@@ -46,6 +46,8 @@ pub(crate) struct Call<'a> {
 pub(crate) struct Outlet {
     events: mpsc::Sender<Event>,
     pub(crate) cancel: CancellationToken,
+    /// That of the first reply to start.
+    pub(crate) route: Arc<OnceLock<Route>>,
     notices: Vec<Notice>,
     /// Whether any event of a reply has been sent.
     has_output: bool,
@@ -55,7 +57,8 @@ pub(crate) struct Outlet {
 
 impl Outlet {
     pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
-        Self { events, cancel, notices: Vec::new(), has_output: false, permit: None }
+        let (route, notices, has_output, permit) = Default::default();
+        Self { events, cancel, route, notices, has_output, permit }
     }
 
     /// Waits while the host is behind, unless it has cancelled.
@@ -177,13 +180,30 @@ impl<'a> Call<'a> {
         let history = self.history.settled(None).ok_or_else(|| {
             Error::invalid("a history that ends in calls cannot be prewarmed; add their results")
         })?;
-        let (_, accounts) = self.accounts().await?;
-        let account = accounts.into_iter().next().unwrap_or_default();
-        let recipe = self.engine.launcher.recipe(self.setup.clone(), account).await?;
+        let recipe = self.first_recipe().await?;
         let Some(failure) = self.launch_spare(&recipe, history, Cause::Prewarm, None) else {
             return Ok(());
         };
         self.within(Phase::Launch, async { failure.await.map_or(Ok(()), Err) }).await
+    }
+
+    /// Launches what comes closest to a standby for this call, which has no history.
+    pub(crate) async fn stand_by(&self) -> Result<()> {
+        let recipe = self.first_recipe().await?;
+        if self.engine.launcher.backend.capabilities().standby {
+            self.engine.pool.retire_standby_unless(&recipe.signature);
+            self.park_standby(&recipe);
+        } else {
+            self.launch_spare(&recipe, History::new(Vec::new())?, Cause::Prewarm, None);
+        }
+        Ok(())
+    }
+
+    /// The recipe on the account that the call would try first.
+    async fn first_recipe(&self) -> Result<Recipe> {
+        let (_, accounts) = self.accounts().await?;
+        let account = accounts.into_iter().next().unwrap_or_default();
+        self.engine.launcher.recipe(self.setup.clone(), account).await
     }
 
     /// What tells this conversation from others, as well as that can be known.
@@ -219,7 +239,7 @@ impl<'a> Call<'a> {
         let (standing, recipe) =
             tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
         let (standing, now) = (standing?, SystemTime::now());
-        guard.policy.admit(&name, &self.setup.model, &standing, now)?;
+        guard.policy().admit(&name, &self.setup.model, &standing, now)?;
         if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
             let message = format!("the allowance resets {}", clock::in_words(reset, now));
             return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));

@@ -68,6 +68,16 @@ impl Pool {
         })
     }
 
+    /// Makes room for a standby with this signature, if the one that waits has another.
+    pub(crate) fn retire_standby_unless(&self, signature: &Signature) {
+        self.change(|entries| {
+            if let Some(it) = entries.standby().filter(|it| !it.signature.stands_in_for(signature))
+            {
+                entries.retire(it.id, Cause::Evicted);
+            }
+        });
+    }
+
     /// Whether a standby is worth a launch: there is none, and there is room beside the call's process.
     pub(crate) fn wants_standby(&self) -> bool {
         self.change(|entries| {

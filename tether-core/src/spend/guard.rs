@@ -85,7 +85,7 @@ impl Policy {
 
 #[derive(Debug)]
 pub(crate) struct Guard {
-    pub(crate) policy: Policy,
+    pub(crate) policy: Mutex<Policy>,
     pub(crate) reports: broadcast::Sender<(Arc<str>, Allowance)>,
     /// The reports that the store has not taken yet, or all of them if there is no store.
     unsaved: Mutex<HashMap<Arc<str>, Standing>>,
@@ -96,12 +96,16 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn new(policy: Policy, store: Option<Arc<dyn GuardStore>>) -> Self {
         Self {
-            policy,
+            policy: Mutex::new(policy),
             reports: broadcast::Sender::new(16),
             unsaved: Mutex::default(),
             store,
             flushing: Default::default(),
         }
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        *lock(&self.policy)
     }
 
     /// The report holds for this instance before the first wait, and for all others after the last.

@@ -91,7 +91,7 @@ fn check_names(request: &Recorded) -> Check {
             known.push(&tool["definition"]["name"]);
         } else if is_change {
             ensure!(
-                request.has_beta("tool-changes"),
+                request.has_beta("tool-changes") || request.has_beta("inline-tools"),
                 "Input tag {} is not permitted",
                 block["type"]
             );

@@ -51,9 +51,11 @@ impl Roster {
         settings::check_name(name)?;
         let account = super::account(&self.home()?, name);
         let Some(profile) = account.profile.clone() else {
+            let program = self.claude.locate().await.map_or("claude".into(), |cli| cli.path);
             return Err(Error::invalid(format!(
                 "{name:?} is Claude Code's own login, which tether never removes; \
-                 to log out, run `claude auth logout`"
+                 to log out, run `{} auth logout`",
+                program.display()
             )));
         };
         let (settings, touches_profile) = (self.settings().await?, how.revoke || how.purge);

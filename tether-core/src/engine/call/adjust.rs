@@ -30,7 +30,7 @@ pub(super) fn adjust(
         notices.extend(leave_fields_out(setup)?);
     }
 
-    if setup.options["speed"].as_str() == Some("fast") && !launcher.guard.policy.allow_overage {
+    if setup.options["speed"].as_str() == Some("fast") && !launcher.guard.policy().allow_overage {
         setup.options.remove("speed");
         let message = "`speed` has no effect: a plan bills fast mode to usage credits, and overage \
                        is not allowed.";

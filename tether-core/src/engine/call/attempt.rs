@@ -215,11 +215,11 @@ impl<'a> Attempt<'a> {
     async fn admit(&self, needs_credits: bool) -> Result<Option<Notice>> {
         let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
         let model = &self.call.setup.model;
-        guard.policy.admit(account, model, &guard.standing(account).await?, SystemTime::now())?;
+        guard.policy().admit(account, model, &guard.standing(account).await?, SystemTime::now())?;
         if !needs_credits {
             return Ok(None);
         }
-        if !guard.policy.allow_overage {
+        if !guard.policy().allow_overage {
             let message = format!(
                 "{model} runs only on usage credits on account {account:?}. This call was not sent; \
                  choose another model, or allow overage"
@@ -251,6 +251,7 @@ impl<'a> Attempt<'a> {
             match &mut event {
                 Event::MessageStart { model, .. } => {
                     self.latency = Some(self.call.started.elapsed());
+                    outlet.route.get_or_init(|| self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
                 Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),

@@ -99,12 +99,18 @@ impl Call<'_> {
     /// After the request of an import, since a launch beside its own would have slowed it.
     pub(super) fn launch_standby(&self, recipe: &Recipe) {
         let engine = self.engine;
-        let is_wanted = engine.imports.fetch_add(1, Ordering::Relaxed) + 1
-            >= IMPORTS_BEFORE_A_STANDBY
+        if engine.imports.fetch_add(1, Ordering::Relaxed) + 1 >= IMPORTS_BEFORE_A_STANDBY
             && engine.launcher.backend.capabilities().standby
             && engine.parking.spares
-            && engine.parking.keep_alive != Some(Duration::ZERO)
-            && engine.pool.wants_standby();
+        {
+            self.park_standby(recipe);
+        }
+    }
+
+    pub(super) fn park_standby(&self, recipe: &Recipe) {
+        let engine = self.engine;
+        let is_wanted =
+            engine.parking.keep_alive != Some(Duration::ZERO) && engine.pool.wants_standby();
         let Some(blank) = History::new(Vec::new()).ok().filter(|_| is_wanted) else { return };
         let blank = Arc::new(blank);
         let (worker, _) = engine.launcher.launch(recipe, blank.clone(), Cause::Standby);

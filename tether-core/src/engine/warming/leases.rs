@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 
@@ -20,7 +20,7 @@ const MAX_RUNNING_PROBES: usize = 3;
 
 pub(crate) struct Leases {
     engine: Arc<Engine>,
-    warming: Option<Warming>,
+    pub(crate) warming: watch::Sender<Option<Warming>>,
     running: Arc<Semaphore>,
     /// From the oldest.
     entries: Mutex<Vec<Entry>>,
@@ -40,12 +40,13 @@ struct Entry {
 impl Leases {
     pub(crate) fn new(engine: Arc<Engine>, warming: Option<Warming>) -> Self {
         let running = Arc::new(Semaphore::new(MAX_RUNNING_PROBES));
-        Self { engine, warming, running, entries: Mutex::default() }
+        Self { engine, warming: watch::Sender::new(warming), running, entries: Mutex::default() }
     }
 
     /// Gives the conversation `id` a lease after a reply, in place of any that it has.
     pub(crate) fn grant(&self, id: Digest, cached: Cached) {
-        if self.warming.is_none() && cached.conversation.is_none() {
+        let warming = *self.warming.borrow();
+        if warming.is_none() && cached.conversation.is_none() {
             return; // Nothing could ever ask for a probe.
         }
         let (now, in_tool) = (Instant::now(), cached.reply.calls().next().is_some());
@@ -66,7 +67,7 @@ impl Leases {
             // A parent that waits for its sub-agents should outlast their leases.
             let worth = |index: &usize| {
                 let schedule = lock(&entries[*index].schedule);
-                (schedule.next(self.warming, now).is_ok(), schedule.in_tool)
+                (schedule.next(warming, now).is_ok(), schedule.in_tool)
             };
             let least = (0..entries.len()).min_by_key(worth).unwrap_or_default();
             entries.remove(least);
@@ -74,7 +75,8 @@ impl Leases {
         entries.push(entry);
         drop(entries);
         let (engine, running) = (self.engine.clone(), self.running.clone());
-        let prober = Prober { engine, warming: self.warming, running, cached, schedule, cancel };
+        let warming = self.warming.subscribe();
+        let prober = Prober { engine, warming, running, cached, schedule, cancel };
         self.engine.launcher.tasks.spawn(prober.run(inbox));
     }
 
@@ -96,7 +98,7 @@ impl Leases {
                 model: entry.model.clone(),
                 in_tool: schedule.in_tool,
                 probes: schedule.probes,
-                next_probe: schedule.next(self.warming, now).map(|due| due - now),
+                next_probe: schedule.next(*self.warming.borrow(), now).map(|due| due - now),
             }
         };
         lock(&self.entries).iter().map(describe).collect()

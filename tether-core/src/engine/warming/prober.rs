@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -20,7 +20,7 @@ pub(super) type ProbeOrder = oneshot::Sender<Result<Probed>>;
 
 pub(super) struct Prober {
     pub(super) engine: Arc<Engine>,
-    pub(super) warming: Option<Warming>,
+    pub(super) warming: watch::Receiver<Option<Warming>>,
     /// One permit for each probe that may run.
     pub(super) running: Arc<Semaphore>,
     pub(super) cached: Cached,
@@ -30,16 +30,17 @@ pub(super) struct Prober {
 
 impl Prober {
     /// Returns once the lease has ended or nothing is cached any more.
-    pub(super) async fn run(self, mut orders: mpsc::Receiver<ProbeOrder>) {
+    pub(super) async fn run(mut self, mut orders: mpsc::Receiver<ProbeOrder>) {
         loop {
             let (schedule, now) = (*lock(&self.schedule), Instant::now());
             if schedule.check_cached(now).is_err() {
                 return;
             }
-            let due = schedule.next(self.warming, now).ok();
+            let due = schedule.next(*self.warming.borrow_and_update(), now).ok();
             let order = tokio::select! {
                 biased;
                 () = self.cancel.cancelled() => return,
+                Ok(()) = self.warming.changed() => continue,
                 Some(order) = orders.recv() => Some(order),
                 () = sleep_until(due.unwrap_or(schedule.cache().expires_at())) => None,
             };
