@@ -30,6 +30,21 @@ npm_tool() {
   if [[ -d $target ]]; then rm -rf "$staging"; else mv "$staging" "$target"; fi
 }
 
+venv_bin=bin
+[[ $OSTYPE != msys && $OSTYPE != cygwin ]] || venv_bin=Scripts
+
+# python_tool FOLDER REQUIREMENTS
+# The copy of the requirements comes last, so that an interrupted install is never taken for a whole one.
+python_tool() {
+  local target=.tools/$1
+  cmp -s "$2" "$target/requirements.txt" && return
+  require python3 https://www.python.org
+  say "installing $2 into $target"
+  python3 -m venv --clear "$target"
+  "$target/$venv_bin/pip" install --quiet --disable-pip-version-check --requirement "$2" >&2
+  cp "$2" "$target/requirements.txt"
+}
+
 runs_pi() {
   "$1" -e 'const [major, minor] = process.versions.node.split(".").map(Number);
     process.exit(major > 22 || (major === 22 && minor >= 19) ? 0 : 1)' 2>/dev/null

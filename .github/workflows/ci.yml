@@ -16,6 +16,9 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
       - run: rustup default 1.95 && rustup component add clippy rustfmt
       - name: Let the tests have a network of their own
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

@@ -32,6 +32,7 @@ pub(crate) struct Args {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Action {
     /// Show the accounts as they are stored
+    #[command(visible_alias = "ls")]
     List,
     /// Add an account, which is pending until it is logged in
     Add {
@@ -61,7 +62,10 @@ pub(crate) enum Action {
         name: String,
     },
     /// Let a call at a limit move to another of your subscriptions
-    Failover { setting: Setting },
+    Failover {
+        /// [default: show how it stands]
+        setting: Option<Setting>,
+    },
     /// Remove an account; its profile and login stay, unless you say otherwise
     Remove {
         /// The account
@@ -101,7 +105,7 @@ pub(crate) struct MethodFlags {
 
 impl MethodFlags {
     /// `None` if no flag was given.
-    fn given(self) -> Option<Method> {
+    pub(crate) fn given(self) -> Option<Method> {
         let mut method = Method::default();
         (method.email, method.sso, method.console) = (self.email, self.sso, self.console);
         (method != Method::default()).then_some(method)
@@ -120,7 +124,7 @@ pub(crate) async fn act(
     out: &mut impl Sink,
 ) -> Result<()> {
     match action {
-        Action::List => out.print(&roster.list().await?),
+        Action::List | Action::Failover { setting: None } => out.print(&roster.list().await?),
         Action::Add { name, method } => {
             out.print(&roster.add(&name, method.given().unwrap_or_default()).await?)
         }
@@ -133,7 +137,7 @@ pub(crate) async fn act(
             out.print(&Statuses::from(roster.status(name.as_deref()).await?))
         }
         Action::Switch { name } => out.print(&roster.switch(&name).await?),
-        Action::Failover { setting } => {
+        Action::Failover { setting: Some(setting) } => {
             if setting == Setting::On {
                 dialog.tell(TERMS_WARNING).await;
             }

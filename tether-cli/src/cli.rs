@@ -10,7 +10,7 @@ use serde::Serialize;
 use tether_backend_sdk::SDK_VERSION;
 use tether_claude::install::{self, OwnCli};
 use tether_claude::{Config, Dialog, Version};
-use tether_core::Result;
+use tether_core::{Remedy, Result};
 
 pub(crate) use self::qualify::qualify;
 use crate::console::{Console, Format, Sink};
@@ -84,11 +84,15 @@ struct InstalledSdk {
     path: PathBuf,
 }
 
-impl Report for InstalledSdk {}
+impl Report for InstalledSdk {
+    fn remedies(&self) -> Vec<Remedy> {
+        vec![Remedy::UseSdk]
+    }
+}
 
 impl fmt::Display for InstalledSdk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (version, path) = (&self.version, self.path.display());
-        write!(f, "The Agent SDK {version} is in {path}. Use it with `--backend sdk`.")
+        write!(f, "The Agent SDK {version} is in {path}.")
     }
 }

@@ -8,8 +8,9 @@ use tether_core::{Error, ErrorKind, Remedy, Result};
 
 use crate::console::{Console, Format};
 use crate::options::Options;
+use crate::pi;
 use crate::remedy::Report;
-use crate::terminal::interruptible;
+use crate::terminal::{blocking, interruptible};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,6 +32,8 @@ pub(crate) struct Args {
     model: String,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    pi: pi::Place,
     #[command(flatten)]
     options: Options,
 }
@@ -55,9 +58,10 @@ impl fmt::Display for Findings {
     }
 }
 
-pub(crate) async fn run(Args { live, yes, model, format, options }: Args) -> Result<()> {
+pub(crate) async fn run(Args { live, yes, model, format, pi, options }: Args) -> Result<()> {
     let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
-    let report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
+    let mut report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
+    report.checks.extend(blocking(move || pi::examine(&pi)).await);
     if !format.json {
         format.print(&report)?;
     }

@@ -97,7 +97,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let matches = options::without_empty_variables(Program::command()).get_matches();
+    let matches = options::without_empty_variables(Program::command()).try_get_matches();
+    let matches = matches.unwrap_or_else(|error| pi::reworded(error).exit());
     let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match start_tracing().and_then(|()| block_on(program.command.run())) {
         Ok(()) => ExitCode::SUCCESS,

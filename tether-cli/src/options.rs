@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, Resettable, TypedValueParser};
 use clap::{Args, Command, ValueEnum};
+use serde::{Deserialize, Serialize};
 use tether_backend_print::PrintBackend;
 use tether_backend_sdk::SdkBackend;
 #[cfg(unix)]
@@ -19,7 +20,7 @@ use tether_core::{
 use tether_ledger::Ledger;
 
 /// A way to drive Claude Code.
-#[derive(Debug, Clone, Copy, Default, ValueEnum, serde::Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BackendName {
     /// `claude -p`, over pipes
@@ -102,23 +103,23 @@ pub(crate) struct Options {
     #[command(flatten)]
     pub(crate) access: Access,
     #[command(flatten)]
-    spending: Spending,
+    pub(crate) spending: Spending,
     #[command(flatten)]
     behaviour: Behaviour,
     #[command(flatten)]
-    processes: Processes,
+    pub(crate) processes: Processes,
 }
 
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Who pays")]
-struct Spending {
+pub(crate) struct Spending {
     /// Go on once calls are billed beyond the plan
     #[arg(long, env = "TETHER_ALLOW_OVERAGE", value_parser = BoolishValueParser::new())]
-    allow_overage: bool,
+    pub(crate) allow_overage: bool,
 
     /// Refuse calls once this much of the plan is used, such as 90% or 0.9
     #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
-    stop_at_utilization: Option<f64>,
+    pub(crate) stop_at_utilization: Option<f64>,
 
     /// Keep no ledger of requests
     #[arg(long, env = "TETHER_NO_LEDGER", value_parser = BoolishValueParser::new())]
@@ -149,7 +150,7 @@ struct Behaviour {
 
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Warm processes")]
-struct Processes {
+pub(crate) struct Processes {
     /// How many may wait between calls, at about 150 MB each [default: 10]
     #[arg(long, env = "TETHER_MAX_PARKED", value_name = "N")]
     max_parked: Option<usize>,
@@ -172,16 +173,16 @@ struct Processes {
     #[arg(long, env = "TETHER_WARM", value_name = "WHEN", value_parser = warming_modes())]
     // The full path keeps clap from taking `None` for an absent flag.
     #[arg(default_value = "off")]
-    warm: std::option::Option<WarmingMode>,
+    pub(crate) warm: std::option::Option<WarmingMode>,
 
     /// Probe more often than the cache's lifetime asks for
     #[arg(long, env = "TETHER_WARM_INTERVAL", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
-    warm_interval: Option<Duration>,
+    pub(crate) warm_interval: Option<Duration>,
 }
 
 impl Processes {
-    fn warming(&self) -> Result<Option<Warming>> {
+    pub(crate) fn warming(&self) -> Result<Option<Warming>> {
         if self.warm.is_none() && self.warm_interval.is_some() {
             return Err(Error::new(
                 ErrorKind::Config,
@@ -321,7 +322,7 @@ fn thinking_displays() -> impl TypedValueParser<Value = ThinkingDisplay> {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
-fn warming_modes() -> impl TypedValueParser<Value = Option<WarmingMode>> {
+pub(crate) fn warming_modes() -> impl TypedValueParser<Value = Option<WarmingMode>> {
     let names = WarmingMode::ALL.iter().map(|mode| mode.as_str());
     PossibleValuesParser::new(["off"].into_iter().chain(names)).map(|name| name.parse().ok())
 }
@@ -333,7 +334,7 @@ fn timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
     let text = text.trim();
     let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
     let share = number.trim_end().parse::<f64>().ok().map(|number| number / whole);

@@ -6,9 +6,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use tether_claude::doctor::{Check, Verdict};
 use tether_core::{Error, Result};
 use tether_pi::Extension;
 
+#[cfg(test)]
+pub(crate) use self::sidecar::Slash;
+use crate::options::Access;
+use crate::remedy::{in_variables, with_remedies};
 use crate::terminal::{self, Inert};
 
 const EXAMPLES: &str = "\
@@ -28,38 +33,83 @@ pub(crate) struct Args {
 #[derive(Debug, Subcommand)]
 enum Action {
     /// Write the extension, bound to this program, into Pi's agent folder
-    Install(Place),
+    Install {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        access: Access,
+    },
     /// Remove the extension
     Uninstall(Place),
     /// Serve the extension, which starts this by itself
     #[command(hide = true)]
     Serve(Box<sidecar::Args>),
+    /// Print the extension for the npm package
+    #[command(hide = true)]
+    Source,
 }
 
 #[derive(Debug, clap::Args)]
-struct Place {
+pub(crate) struct Place {
     /// Pi's agent folder
     #[arg(long, env = "PI_CODING_AGENT_DIR", value_name = "DIR", default_value = "~/.pi/agent")]
     agent_dir: PathBuf,
 }
 
+const NEXT_STEPS: &str = "\
+Run `pi --provider tether --model claude-sonnet-5-5`, or choose with /model.
+If Pi has an Anthropic key too, a bare `--model sonnet` now fits both providers: write
+`tether/sonnet` or `anthropic/sonnet`.";
+
 pub(crate) async fn run(Args { action }: Args) -> Result<()> {
     let text = match action {
-        Action::Install(place) => terminal::blocking(move || install(&place)).await?,
+        Action::Install { place, access } => {
+            let installed = terminal::blocking(move || install(&place)).await?;
+            match access.roster().check().await {
+                Ok(()) => installed,
+                Err(error) => {
+                    let fault = with_remedies(&error, error.remedy());
+                    format!("{installed}\n\nCalls will not work yet: {fault}")
+                }
+            }
+        }
         Action::Uninstall(place) => terminal::blocking(move || uninstall(&place)).await?,
         Action::Serve(args) => return sidecar::run(*args).await,
+        Action::Source => Extension::packaged_source(),
     };
     terminal::written(writeln!(anstream::stdout(), "{}", Inert(&text)))
+}
+
+/// Pi shows why its sidecar would not start, to a user who has set variables and no flags.
+pub(crate) fn reworded(error: clap::Error) -> clap::Error {
+    if !error.use_stderr() || !std::env::args_os().skip(1).take(2).eq(["pi", "serve"]) {
+        return error;
+    }
+    let text = error.to_string();
+    let fault = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    clap::Error::raw(error.kind(), in_variables(fault) + "\n")
+}
+
+/// Whether an installed extension can start its program. This blocks.
+pub(crate) fn examine(place: &Place) -> Option<Check> {
+    let extension = Extension::in_folder(&place.agent_dir).ok()?;
+    let (program, path) = (extension.program().ok()??, extension.path().display());
+    Some(match program.is_file() {
+        true => Check::new("pi", Verdict::Ok, format!("{path} runs {}", program.display())),
+        false => {
+            let program = program.display();
+            let fault =
+                format!("{path} runs {program}, which is gone; run `tether pi install` again");
+            Check::new("pi", Verdict::Warning, fault)
+        }
+    })
 }
 
 fn install(place: &Place) -> Result<String> {
     let extension = Extension::in_folder(&place.agent_dir)?;
     let program = std::env::current_exe().map_err(|error| Error::io("find this program", error))?;
     extension.install(&program)?;
-    Ok(format!(
-        "Installed {}\nRun `pi --provider tether --model claude-sonnet-5-5`, or choose with /model.",
-        extension.path().display()
-    ))
+    Ok(format!("Installed {}\n{NEXT_STEPS}", extension.path().display()))
 }
 
 fn uninstall(place: &Place) -> Result<String> {

@@ -1,7 +1,9 @@
 //! Remedies in this program's terms, and which of them each report calls for.
 
+use std::cmp::Reverse;
 use std::fmt::Display;
 
+use clap::Args;
 use serde::Serialize;
 use tether_claude::accounts::{Added, Allowances, Overview, Removed, Status, Statuses};
 use tether_claude::doctor::{self, CacheReport};
@@ -9,6 +11,8 @@ use tether_claude::install::CliStatus;
 use tether_claude::models::Models;
 use tether_claude::notes::Size;
 use tether_core::Remedy;
+
+use crate::options::Options;
 
 /// `text`, and after it how to carry out each of the `remedies` in a shell.
 pub(crate) fn with_remedies<'a>(
@@ -33,16 +37,36 @@ fn how(remedy: &Remedy) -> Option<String> {
             "Run `tether cli install`, or name a Claude Code with `--claude`.".into()
         }
         Remedy::NameCli => {
-            "Correct `--claude` or TETHER_CLAUDE, or leave it out and run `tether cli install`."
-                .into()
+            "Correct `--claude`, or leave it out and run `tether cli install`.".into()
         }
         Remedy::InstallSdk => "To install the Agent SDK, run `tether cli install --sdk`.".into(),
         Remedy::NameSdk => "To name another folder, pass `--agent-sdk DIR`.".into(),
         Remedy::NameHome => "To name another folder, pass `--home DIR`.".into(),
-        Remedy::PassEnv => "Each `--pass-env NAME` passes one variable on.".into(),
+        Remedy::PassEnv => "To pass variables on, list them in `--pass-env NAME,NAME`.".into(),
         Remedy::TrustWorkingDir => "To let tether accept, pass `--trust-working-dir`.".into(),
         Remedy::RunDoctor => "To check the installation, run `tether doctor`.".into(),
+        Remedy::UseSdk => "To use it, pass `--backend sdk`.".into(),
         _ => return None,
+    })
+}
+
+/// `text` for a user who cannot pass flags: each flag becomes its variable.
+pub(crate) fn in_variables(text: &str) -> String {
+    let command = Options::augment_args(clap::Command::default());
+    let mut options: Vec<_> = command.get_arguments().collect();
+    // One name can start with another.
+    options.sort_by_key(|option| Reverse(option.get_long()));
+    options.into_iter().fold(text.replace("pass `--", "set `--"), |text, option| {
+        let (Some(flag), Some(variable)) = (option.get_long(), option.get_env()) else {
+            return text;
+        };
+        let (flag, variable) = (format!("--{flag}"), variable.display());
+        match option.get_action().takes_values() {
+            true => text
+                .replace(&format!("`{flag} "), &format!("`{variable}="))
+                .replace(&flag, &variable.to_string()),
+            false => text.replace(&flag, &format!("{variable}=1")),
+        }
     })
 }
 
@@ -101,5 +125,74 @@ impl Report for doctor::Report {
         let mut remedies: Vec<_> = self.checks.iter().filter_map(|it| it.remedy.clone()).collect();
         remedies.dedup();
         remedies
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+    use crate::Program;
+    use crate::pi::Slash;
+
+    fn all() -> [Remedy; 15] {
+        use Remedy::*;
+        let (log_in, purge) = (Remedy::log_in("work"), PurgeAccount { account: "work".into() });
+        [
+            AllowOverage,
+            RaiseThreshold,
+            RaiseIdleTimeout,
+            log_in,
+            AddAccount,
+            purge,
+            InstallCli,
+            NameCli,
+            InstallSdk,
+            NameSdk,
+            NameHome,
+            PassEnv,
+            TrustWorkingDir,
+            RunDoctor,
+            UseSdk,
+        ]
+    }
+
+    /// Fails unless `text` names something, and each command, flag and variable in it exists.
+    fn check(text: &str, is_valid: impl Fn(&[&str]) -> bool) {
+        let program = Program::command();
+        let options = || program.find_subcommand("chat").unwrap().get_arguments();
+        let words = text.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+        let variables: Vec<_> = words.filter(|word| word.starts_with("TETHER_")).collect();
+        let quotes: Vec<_> = text.split('`').skip(1).step_by(2).collect();
+        assert!(variables.len() + quotes.len() > 0, "{text}");
+        for variable in variables {
+            assert!(options().any(|it| it.get_env() == Some(variable.as_ref())), "{text}");
+        }
+        for quote in quotes {
+            assert!(is_valid(&quote.split(' ').collect::<Vec<_>>()), "{quote} in {text}");
+        }
+    }
+
+    fn is_command(words: &[&str]) -> bool {
+        words[0] == "tether" && Program::try_parse_from(words).is_ok()
+    }
+
+    #[test]
+    fn each_remedy_works_where_it_is_shown() {
+        let program = Program::command();
+        let is_flag = |word: &str| {
+            let mut options = program.find_subcommand("chat").unwrap().get_arguments();
+            options.any(|option| option.get_long().is_some_and(|it| word == format!("--{it}")))
+        };
+        for remedy in all() {
+            check(&with_remedies("", [&remedy]), |words| is_command(words) || is_flag(words[0]));
+            check(&in_variables(&with_remedies("", [&remedy])), |words| {
+                is_command(words) || words[0].starts_with("TETHER_")
+            });
+            check(&tether_pi::with_remedies("", [&remedy]), |words| {
+                Slash::try_parse_from(words).is_ok()
+            });
+        }
     }
 }

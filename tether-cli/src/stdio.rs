@@ -1,7 +1,9 @@
 //! `tether stdio`: one host, served over JSON lines.
 //!
-//! [`inbound`] and [`outbound`] are the frames, and [`ops`] is what each op does.
+//! [`inbound`] and [`outbound`] are the frames, and [`ops`] is what each op does. [`http`] is the op
+//! that the SDKs' transports are made of.
 
+mod http;
 mod inbound;
 mod ops;
 mod outbound;
@@ -43,5 +45,5 @@ pub(crate) async fn run(Args { wait, schema, options }: Args) -> Result<()> {
         return terminal::written(io::stdout().write_all(SCHEMA.as_bytes()));
     }
     let at_end = if wait { AtEnd::Wait } else { AtEnd::Cancel };
-    serve(&options, at_end, |tether| Service { tether, options: options.clone() }).await
+    serve(&options, at_end, |tether| Service::new(tether, options.clone())).await
 }

@@ -1,19 +1,19 @@
 // Carries frames between Pi and the tether program, and shows what they say.
 // It opens no connection, and leaves every decision to that program.
 
-import { type ChildProcessByStdio, spawn } from "node:child_process";
-import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Api,
   type AssistantMessage,
-  type AssistantMessageEventStream,
   anthropicMessagesApi,
-  getCurrentTools,
   getModels,
   isContextOverflow,
   isRetryableAssistantError,
   type Model,
+  normalizeContext,
+  type OAuthCredentials,
+  type OAuthLoginCallbacks,
+  registerApiProvider,
   type SimpleStreamOptions,
   type TranscriptContext,
 } from "@earendil-works/pi-ai/compat";
@@ -22,6 +22,7 @@ import type {
   ExtensionContext,
   ProviderModelConfig,
 } from "@earendil-works/pi-coding-agent";
+import { Client } from "./client.mjs";
 
 interface Complaint {
   reaction: "retry" | "compact" | "stop";
@@ -34,6 +35,8 @@ interface Setup {
   arguments: string[];
   maxLineBytes: number;
   commands: Record<string, string>;
+  firstModel: string;
+  windows: Record<string, number>;
   missing: Complaint;
   refused: Complaint;
   lost: Complaint;
@@ -50,6 +53,7 @@ interface Offer {
   reasoning?: boolean;
   input?: Model<Api>["input"];
   inputLimits?: Model<Api>["inputLimits"];
+  compat?: Model<"anthropic-messages">["compat"];
 }
 
 interface Question {
@@ -67,18 +71,18 @@ interface Frame {
   ask?: Question;
   account?: string;
   models?: Offer[];
+  cache_lifetime?: number;
+  completions?: { value: string; label: string; description: string }[];
+  restart?: object;
   done?: object;
   stopped?: object;
   error?: Complaint;
+  fault?: { kind: "missing" | "refused" | "lost" | "tooLong"; cause?: string };
 }
 
-type Child = ChildProcessByStdio<Socket, Socket, Socket>;
 type Listener = (frame: Frame) => void;
-
-interface OpenOp {
-  listener: Listener;
-  isCancelled: boolean;
-}
+type Asker = (question: Question, signal: AbortSignal) => Promise<string | undefined>;
+type Adapter = ReturnType<typeof anthropicMessagesApi>;
 
 declare const SETUP: Setup;
 
@@ -87,112 +91,13 @@ const PROVIDER = "tether";
 const NO_KEY = "none";
 /** Pi's own words, which it knows not to repeat. */
 const ABORTED = "Request was aborted";
-const KEPT_STDERR = 2000;
 /** How long Pi's start waits for the stored model list, should the sidecar hang. */
 const START_PATIENCE_MS = 3000;
 /** The type of the session entries that record a switch of account. */
 const ACCOUNT_ENTRY = "tether-account-v1";
 
-/** The tether program as a child process. It starts with the first op, and again after its death. */
-class Sidecar {
-  private child: Child | undefined;
-  private ops = new Map<number, OpenOp>();
-  private lastId = 0;
-  private readonly cwd: string;
-
-  constructor(cwd: string) {
-    this.cwd = cwd;
-  }
-
-  /** Starts an op. The result cancels it, unless it has had its verdict. */
-  start(op: object, listener: Listener): () => void {
-    const id = ++this.lastId;
-    const line = JSON.stringify({ ...op, id, account: process.env.TETHER_ACCOUNT || undefined });
-    if (Buffer.byteLength(line) > SETUP.maxLineBytes) {
-      listener({ error: SETUP.tooLong });
-      return () => {};
-    }
-    const child = this.child ?? this.spawn();
-    const [ops, open] = [this.ops, { listener, isCancelled: false }];
-    ops.set(id, open);
-    hold(child, true);
-    child.stdin.write(`${line}\n`);
-    return () => {
-      open.isCancelled = true;
-      if (ops.has(id)) child.stdin.write(`${JSON.stringify({ id, op: "cancel" })}\n`);
-    };
-  }
-
-  /** Runs an op to its end. */
-  run(op: object, listener: Listener): Promise<void> {
-    return new Promise((resolve) => {
-      this.start(op, (frame) => {
-        listener(frame);
-        if (isVerdict(frame)) resolve();
-      });
-    });
-  }
-
-  /** The end of its input makes it cancel what runs, end its processes and exit. */
-  close(): void {
-    for (const open of this.ops.values()) open.isCancelled = true;
-    this.child?.stdin.end();
-    this.child = undefined;
-  }
-
-  private spawn(): Child {
-    const options = { cwd: this.cwd, windowsHide: true };
-    const child = spawn(SETUP.program, SETUP.arguments, options) as Child;
-    const ops = new Map<number, OpenOp>();
-    let unfinished = "";
-    let stderr = "";
-
-    // Not readline, which also splits on U+2028.
-    child.stdout.setEncoding("utf8").on("data", (chunk: string) => {
-      const lines = (unfinished + chunk).split("\n");
-      unfinished = lines.pop() ?? "";
-      for (const line of lines) {
-        const frame: Frame & { id: number } = JSON.parse(line);
-        const open = ops.get(frame.id);
-        // An op that stops unasked shows that the sidecar is ending. It fails once that is over.
-        if (!open || (frame.stopped && !open.isCancelled)) continue;
-        if (isVerdict(frame)) ops.delete(frame.id);
-        open.listener(frame);
-      }
-      if (ops.size === 0) hold(child, false);
-    });
-    child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
-      stderr = (stderr + chunk).slice(-KEPT_STDERR);
-    });
-    const fail = (complaint: Complaint, cause?: string): void => {
-      if (this.child === child) this.child = undefined;
-      const detail = cause ? `${complaint.detail} (${cause.trim()})` : complaint.detail;
-      for (const { listener } of ops.values()) listener({ error: { ...complaint, detail } });
-      ops.clear();
-    };
-    // A failed write means that it has ended, and `close` says how.
-    child.stdin.on("error", () => {});
-    child.on("error", (error) => fail(SETUP.missing, error.message));
-    child.on("close", (code) =>
-      code === 1 || code === 2 ? fail(SETUP.refused, stderr) : fail(SETUP.lost),
-    );
-    this.ops = ops;
-    this.child = child;
-    return child;
-  }
-}
-
-function isVerdict(frame: Frame): boolean {
-  return Boolean(frame.done || frame.stopped || frame.error);
-}
-
-/** An idle sidecar must not keep `pi -p` from exiting. */
-function hold(child: Child, held: boolean): void {
-  for (const handle of [child, child.stdin, child.stdout, child.stderr]) {
-    if (held) handle.ref();
-    else handle.unref();
-  }
-}
+/** What Pi stores after `/login`. The login itself stays with Claude Code. */
+const NO_CREDENTIALS = { access: NO_KEY, refresh: NO_KEY, expires: Number.MAX_SAFE_INTEGER };
 
 /** Text from outside, which a terminal must not take for a command. */
 function inert(text: string): string {
@@ -213,16 +118,42 @@ function word(complaint: Complaint, aside: (detail: string) => void): string {
   return complaint.headline;
 }
 
-/** A model without prices, and without those of Pi's features that Claude Code cannot send. */
-function describe(model: Offer): ProviderModelConfig {
-  const { id, name, contextWindow, maxTokens, thinkingLevelMap, inputLimits } = model;
+/** Words the failures that only this side can see. */
+function explained({ fault, ...frame }: Frame): Frame {
+  if (!fault) return frame;
+  const { detail, ...complaint } = SETUP[fault.kind];
+  return { error: { ...complaint, detail: fault.cause ? `${detail} (${fault.cause})` : detail } };
+}
+
+/** A model without prices, and with those of Pi's features that tether needs to keep the cache. */
+function describe(model: Offer, cacheSeconds: number): ProviderModelConfig {
+  const { id, name, maxTokens, thinkingLevelMap, inputLimits, compat } = model;
   return {
-    ...{ id, name, contextWindow, maxTokens, thinkingLevelMap, inputLimits },
+    ...{ id, name, maxTokens, thinkingLevelMap, inputLimits },
+    contextWindow: SETUP.windows[id] ?? model.contextWindow,
     reasoning: model.reasoning ?? true,
     input: model.input ?? ["text", "image"],
     cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
-    compat: { forceAdaptiveThinking: model.adaptiveThinking, supportsMessageThreads: false },
+    promptCache: { short: cacheSeconds, long: cacheSeconds },
+    // Claude Code sends a change of effort as a message by itself.
+    compat: {
+      forceAdaptiveThinking: model.adaptiveThinking,
+      supportsMidConvoSystemMessages: compat?.supportsMidConvoSystemMessages,
+      supportsMidConvoToolChanges: compat?.supportsMidConvoToolChanges,
+      supportsMessageThreads: false,
+    },
   };
+}
+
+/** Each schema that each tool has had. The adapter trims them. */
+function schemas(transcript: TranscriptContext): Record<string, object[]> {
+  const all = new Map<string, object[]>();
+  for (const message of transcript.messages) {
+    for (const { name, parameters } of (message.role === "system" && message.toolsAdded) || []) {
+      all.set(name, [...(all.get(name) ?? []), parameters]);
+    }
+  }
+  return Object.fromEntries(all);
 }
 
 /** Each op names this account, and child processes inherit it. */
@@ -231,26 +162,18 @@ function useAccount(name: string | undefined): void {
   else process.env.TETHER_ACCOUNT = name;
 }
 
-async function ask(
-  ui: ExtensionContext["ui"],
-  { question, yes_or_no }: Question,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  if (!yes_or_no) return ui.input(inert(question), undefined, { signal });
-  return (await ui.confirm("tether", inert(question), { signal })) ? "yes" : undefined;
-}
-
 export default async function tether(pi: ExtensionAPI): Promise<void> {
   const inheritedAccount = process.env.TETHER_ACCOUNT;
-  const pisModels = getModels("anthropic").map((model) => ({
-    ...model,
-    adaptiveThinking: model.compat?.forceAdaptiveThinking === true,
-  }));
+  const pisModels = getModels("anthropic")
+    .map((model) => ({ ...model, adaptiveThinking: model.compat?.forceAdaptiveThinking === true }))
+    .sort((a, b) => Number(b.id === SETUP.firstModel) - Number(a.id === SETUP.firstModel));
   const known = pisModels.map((model) => model.id);
-  let offered: string | undefined;
+  // An hour is what a subscription gets.
+  let offer = { models: [] as Offer[], cacheSeconds: 3600 };
+  let registered: string | undefined;
   let hasEnded = false;
   let context: ExtensionContext | undefined;
-  let sidecar = new Sidecar(process.cwd());
+  let sidecar = new Client<Frame>({ ...SETUP, cwd: process.cwd() });
 
   function say(text: string, level: "info" | "warning" | "error"): void {
     if (context?.hasUI) context.ui.notify(inert(text), level);
@@ -266,7 +189,9 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     if (hasEnded) return;
     if (frame.tell) say(frame.tell, "info");
     if (frame.warn) warn(frame.warn);
-    if (frame.models) register(frame.models);
+    if (frame.models) register({ models: frame.models });
+    if (frame.cache_lifetime) register({ cacheSeconds: frame.cache_lifetime });
+    if (frame.restart) sidecar.retire();
     if (frame.account) {
       pi.appendEntry(ACCOUNT_ENTRY, frame.account);
       useAccount(frame.account);
@@ -276,14 +201,48 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     }
   }
 
-  function showStatus(): void {
-    if (!context?.hasUI) return;
-    if (context.model?.provider === PROVIDER) sidecar.start({ op: "status" }, show);
-    else context.ui.setStatus(PROVIDER, undefined);
+  /** Starts an op, whose questions go to `asker`. The result cancels it. */
+  function start(op: object, listener: Listener, asker?: Asker): () => void {
+    let dialog = new AbortController();
+    const account = process.env.TETHER_ACCOUNT || undefined;
+    return sidecar.start({ ...op, account }, (frame) => {
+      if (frame.ask || Client.isVerdict(frame)) dialog.abort();
+      listener(explained(frame));
+      if (!frame.ask || !asker) return;
+      dialog = new AbortController();
+      const [{ key }, { signal }] = [frame.ask, dialog];
+      const answer = (text?: string): void => {
+        if (!signal.aborted) start({ op: "answer", key, text }, show);
+      };
+      asker(frame.ask, signal).then(answer, () => answer());
+    });
   }
 
-  /** Runs a turn as if it were an HTTP request. A failure comes in the stream, as bare text. */
-  function respond(op: object, signal: AbortSignal | null | undefined): Promise<Response> {
+  /** Runs an op to its end, and gives its verdict. */
+  function run(
+    op: object,
+    listener: Listener,
+    asker?: Asker,
+    signal?: AbortSignal,
+  ): Promise<Frame> {
+    return new Promise((resolve) => {
+      const listen: Listener = (frame) => {
+        listener(frame);
+        if (Client.isVerdict(frame)) resolve(frame);
+      };
+      const cancel = start(op, listen, asker);
+      signal?.addEventListener("abort", cancel, { once: true });
+    });
+  }
+
+  /** Unlike Pi's own confirmation, this starts on no. */
+  const askCautiously: Asker = async ({ question }, signal) => {
+    const choice = await context?.ui.select(inert(question), ["No", "Yes"], { signal });
+    return choice === "Yes" ? "yes" : undefined;
+  };
+
+  /** Runs an op as if it were an HTTP request. A failure comes in the stream, as bare text. */
+  function respond(op: object, signal: AbortSignal | undefined): Promise<Response> {
     signal?.throwIfAborted();
     return new Promise((resolve) => {
       const { readable, writable } = new TextEncoderStream();
@@ -296,80 +255,138 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
           .catch(ignore);
       };
       let response: Response | undefined;
-      const cancel = sidecar.start(op, (frame) => {
+      const listen: Listener = (frame) => {
         show(frame);
-        // The headers come first, unless the turn fails before them.
+        // The headers come before the events, unless the turn fails first.
+        if (!response && !frame.headers && !Client.isVerdict(frame)) return;
         response ??= new Response(readable, { headers: frame.headers });
         resolve(response);
         if (frame.event) send(frame.event.type, JSON.stringify(frame.event));
         if (frame.error) send("error", word(frame.error, warn));
         if (frame.stopped) send("error", ABORTED);
-        if (isVerdict(frame)) writer.close().catch(ignore);
-      });
-      signal?.addEventListener("abort", cancel, { once: true });
+      };
+      run(op, listen, askCautiously, signal).then(() => writer.close().catch(ignore));
     });
   }
 
-  function streamSimple(
-    model: Model<Api>,
-    transcript: TranscriptContext,
-    options?: SimpleStreamOptions,
-  ): AssistantMessageEventStream {
-    const tools = getCurrentTools(transcript.messages);
-    const op = {
-      op: "turn",
-      schemas: Object.fromEntries(tools.map((tool) => [tool.name, tool.parameters])),
-      session: options?.sessionId,
-      cache_retention: options?.cacheRetention,
-      max_tokens: options?.maxTokens,
+  /** One of the adapter's functions, which sends its request to `send`. */
+  function carried(
+    adapter: Adapter["streamSimple"],
+    send: (op: object, signal: AbortSignal | undefined) => Promise<Response> = respond,
+  ): Adapter["streamSimple"] {
+    return (model, transcript, options?: SimpleStreamOptions) => {
+      const op = {
+        op: "turn",
+        schemas: schemas(transcript),
+        session: options?.sessionId,
+        cache_retention: options?.cacheRetention,
+        max_tokens: options?.maxTokens,
+        hooks: options?.onPayload !== undefined,
+        interactive: context?.hasUI,
+      };
+      const fetch: typeof globalThis.fetch = async (_url, init) => {
+        const betas = new Headers(init?.headers).get("anthropic-beta");
+        const request = JSON.parse(String(init?.body));
+        return send({ ...op, betas, request }, init?.signal ?? undefined);
+      };
+      // Given a window, the adapter lowers the output cap as it fills.
+      const windowless = { ...model, contextWindow: 0 };
+      return adapter(windowless, transcript, { ...options, apiKey: NO_KEY, fetch });
     };
-    const fetch: typeof globalThis.fetch = async (_url, init) =>
-      respond({ ...op, request: JSON.parse(String(init?.body)) }, init?.signal);
-    // Given a window, the adapter lowers the output cap as it fills, at a launch for each change.
-    const windowless = { ...model, contextWindow: 0 };
-    const carried = { ...options, apiKey: NO_KEY, fetch };
-    return anthropicMessagesApi().streamSimple(windowless, transcript, carried);
   }
 
-  function register(newer: Offer[]): void {
-    if (offered === JSON.stringify(newer)) return;
-    offered = JSON.stringify(newer);
+  const adapter = anthropicMessagesApi();
+  const streamSimple = carried(adapter.streamSimple);
+
+  /** On a tether model: shows the status, checks the login, and starts a process for the prompt. */
+  function prepare(): void {
+    if (!context?.hasUI) return;
+    const { model, ui } = context;
+    if (model?.provider !== PROVIDER) {
+      ui.setStatus(PROVIDER, undefined);
+      return;
+    }
+    start({ op: "status" }, show);
+    const send = async (turn: object): Promise<Response> => {
+      const { error } = hasEnded ? {} : await run({ ...turn, op: "prepare", known }, show);
+      if (error && !hasEnded) warn(`tether: ${error.detail}`);
+      return new Response();
+    };
+    const [active, level] = [pi.getActiveTools(), pi.getThinkingLevel()];
+    const draft = normalizeContext({
+      systemPrompt: context.getSystemPrompt(),
+      tools: pi.getAllTools().filter((tool) => active.includes(tool.name)),
+      messages: [],
+    });
+    carried(adapter.streamSimple, send)(model, draft, {
+      reasoning: level === "off" ? undefined : level,
+      sessionId: context.sessionManager.getSessionId(),
+      onPayload: () => undefined,
+    });
+  }
+
+  async function login(ui: OAuthLoginCallbacks): Promise<OAuthCredentials> {
+    const op = { op: "command", name: "claude-accounts", line: "login" };
+    const listen: Listener = ({ tell, ...frame }) => {
+      if (tell) ui.onProgress?.(inert(tell));
+      show(frame);
+    };
+    const asker: Asker = ({ question }) => ui.onPrompt({ message: inert(question) });
+    const { done, error } = await run(op, listen, asker, ui.signal);
+    if (!done) throw new Error(error ? inert(error.detail) : "Login cancelled");
+    return NO_CREDENTIALS;
+  }
+
+  function register(change: Partial<typeof offer>): void {
+    offer = { ...offer, ...change };
+    if (registered === JSON.stringify(offer)) return;
+    registered = JSON.stringify(offer);
+    const name = "Claude Code (tether)";
     pi.registerProvider(PROVIDER, {
-      name: "Claude Code (tether)",
+      name,
       baseUrl: "http://tether.invalid",
       apiKey: NO_KEY,
       api: PROVIDER,
-      models: [...pisModels, ...newer].map(describe),
+      models: [...pisModels, ...offer.models].map((model) => describe(model, offer.cacheSeconds)),
       streamSimple,
+      oauth: { name, login, refreshToken: async () => NO_CREDENTIALS, getApiKey: () => NO_KEY },
     });
   }
 
   async function command(name: string, line: string, caller: ExtensionContext): Promise<void> {
-    const session = caller.sessionManager.getSessionId();
-    let dialog = new AbortController();
+    const { ui, mode, sessionManager } = caller;
     let told = "";
-    await sidecar.run({ op: "command", name, line, session, known }, (frame) => {
+    const listen: Listener = (frame) => {
       // The terminal UI puts a notification in the place of the one before it.
-      if (frame.tell && caller.mode === "tui") {
+      if (frame.tell && mode === "tui") {
         told = told ? `${told}\n${frame.tell}` : frame.tell;
         frame.tell = told;
       }
       show(frame);
-      if (frame.error && !hasEnded) say(frame.error.detail, "error");
-      if (frame.ask) {
-        dialog.abort();
-        dialog = new AbortController();
-        const [{ key }, { signal }] = [frame.ask, dialog];
-        ask(caller.ui, frame.ask, signal).then((text) => {
-          if (!signal.aborted) sidecar.start({ op: "answer", key, text }, show);
-        });
-      }
+    };
+    const asker: Asker = async ({ question, yes_or_no }, signal) => {
+      if (!yes_or_no) return ui.input(inert(question), undefined, { signal });
+      return (await ui.confirm("tether", inert(question), { signal })) ? "yes" : undefined;
+    };
+    const op = { op: "command", name, line, session: sessionManager.getSessionId(), known };
+    const { error } = await run(op, listen, asker);
+    if (error && !hasEnded) say(error.detail, "error");
+  }
+
+  async function complete(name: string, line: string): Promise<Frame["completions"]> {
+    let found: Frame["completions"];
+    await run({ op: "complete", name, line }, (frame) => {
+      found ??= frame.completions;
     });
-    dialog.abort();
+    return found;
   }
 
   for (const [name, description] of Object.entries(SETUP.commands)) {
-    pi.registerCommand(name, { description, handler: (line, ctx) => command(name, line, ctx) });
+    pi.registerCommand(name, {
+      description,
+      handler: (line, caller) => command(name, line, caller),
+      getArgumentCompletions: async (line) => (await complete(name, line)) ?? null,
+    });
   }
 
   pi.on("session_start", (_event, started) => {
@@ -380,11 +397,13 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
       if (isSwitch && typeof entry.data === "string") useAccount(entry.data);
     }
     sidecar.close();
-    sidecar = new Sidecar(started.cwd);
-    showStatus();
-    if (started.hasUI) sidecar.start({ op: "refresh_models", known }, show);
+    sidecar = new Client({ ...SETUP, cwd: started.cwd });
+    // For the extensions that call pi-ai's own `complete`. A reload empties its registry.
+    registerApiProvider({ api: PROVIDER, stream: carried(adapter.stream), streamSimple });
+    prepare();
   });
-  pi.on("model_select", showStatus);
+  pi.on("model_select", prepare);
+  pi.on("thinking_level_select", prepare);
   pi.on("session_shutdown", () => {
     context = undefined;
     hasEnded = true;
@@ -393,8 +412,8 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
   });
 
   // This comes first: without the provider, Pi would choose another one by itself.
-  register([]);
-  const stored = sidecar.run({ op: "stored_models", known }, show);
+  register({});
+  const stored = run({ op: "stored_models", known }, show);
   await Promise.race([stored, sleep(START_PATIENCE_MS, undefined, { ref: false })]);
   sidecar.close();
 }

@@ -31,9 +31,7 @@ impl Activity {
         let (latency, share) = (latency.as_millis(), share(usage));
         self.last = Some(format!("{route} · {latency} ms · {share} · {model} on {account:?}"));
         *self.routes.entry(*route).or_default() += 1;
-        self.input.input = self.input.input.saturating_add(usage.input);
-        self.input.cache_read = self.input.cache_read.saturating_add(usage.cache_read);
-        self.input.cache_write = self.input.cache_write.saturating_add(usage.cache_write);
+        self.input += *usage;
         if let Some(cause) = cause {
             self.causes.truncate(RECENT_IMPORTS - 1);
             self.causes.push_front(*cause);

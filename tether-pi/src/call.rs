@@ -2,6 +2,8 @@
 
 use tether_core::{Error, Json, Request, Result};
 
+use crate::schemas;
+
 /// A request from Pi's Anthropic adapter, with what the adapter leaves out.
 #[derive(Debug, Clone)]
 pub struct Call {
@@ -15,10 +17,17 @@ pub struct Call {
 pub(crate) enum Purpose {
     /// A step of a conversation.
     Turn,
-    /// A summary or a title, which nothing follows.
+    /// A summary, a title or another extension's question, which nothing follows.
     Aside,
     /// A repeat of the last request, only to keep its cache.
     Refresh,
+}
+
+impl Call {
+    /// Whether it only repeats the last request to keep its cache, so that no user waits for it.
+    pub fn is_refresh(&self) -> bool {
+        self.purpose == Purpose::Refresh
+    }
 }
 
 impl TryFrom<&Json> for Call {
@@ -26,34 +35,24 @@ impl TryFrom<&Json> for Call {
 
     /// Reads the extension's `turn` frame.
     fn try_from(frame: &Json) -> Result<Self> {
-        let body = frame.get("request").cloned().unwrap_or_default();
-        let request = Request::try_from(body)?;
-        let mut tools = request.setup().tools.clone();
-        for tool in &mut tools {
-            if let Some(whole) = frame.get("schemas").and_then(|schemas| schemas.get(&tool.name)) {
-                tool.input_schema = restored(&tool.input_schema, whole);
-            }
-        }
+        let body = schemas::restore(&frame["request"], &frame["schemas"]);
+        let request = Request::try_from(body)?.betas(frame.str("betas"));
         let session = frame.str("session").map(str::to_owned);
         let is_uncached = frame.str("cache_retention") == Some("none") || session.is_none();
+        // Only an agent's own loop runs Pi's hooks. An earlier extension does not say.
+        let is_aside = match frame["hooks"].as_bool() {
+            Some(has_hooks) => is_uncached || !has_hooks,
+            None => is_uncached && request.setup().tools.is_empty(),
+        };
         // The body's own cap will not do: the adapter adds the thinking budget to it.
-        let purpose = match frame.get("max_tokens").and_then(Json::as_u64) {
+        let purpose = match frame["max_tokens"].as_u64() {
             Some(1) => Purpose::Refresh,
-            _ if is_uncached && tools.is_empty() => Purpose::Aside,
+            _ if is_aside => Purpose::Aside,
             _ => Purpose::Turn,
         };
         let account = frame.str("account").map(str::to_owned);
-        Ok(Self { request: request.tools(tools), purpose, session, account })
+        Ok(Self { request, purpose, session, account })
     }
-}
-
-/// Puts back what the adapter has trimmed from a schema's root, such as the `$defs` that its
-/// properties refer to. The combinators stay out, since the service refuses them there.
-fn restored(sent: &Json, whole: &Json) -> Json {
-    let is_lost =
-        |key: &str| sent.get(key).is_none() && !["anyOf", "oneOf", "allOf"].contains(&key);
-    let lost = whole.fields().filter(|(key, _)| is_lost(key));
-    Json::object(sent.fields().chain(lost).map(|(key, value)| (key, value.clone())))
 }
 
 #[cfg(test)]
@@ -78,6 +77,9 @@ mod tests {
             (json!({"session": "s", "cache_retention": "none"}), &json!([]), Purpose::Aside),
             (json!({}), &json!([]), Purpose::Aside),
             (json!({"session": "s", "max_tokens": 1}), &read, Purpose::Refresh),
+            (json!({"session": "s", "hooks": true}), &read, Purpose::Turn),
+            (json!({"session": "s", "hooks": false}), &read, Purpose::Aside),
+            (json!({"hooks": true}), &read, Purpose::Aside),
         ] {
             assert_eq!(call(frame.clone(), tools.clone()).purpose, purpose, "{frame}");
         }

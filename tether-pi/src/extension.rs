@@ -14,6 +14,8 @@ use crate::Failure;
 pub const PROTOCOL: u32 = 1;
 
 const SOURCE: &str = include_str!("../extension/tether.ts");
+const CLIENT: &str = include_str!("../extension/client.mjs");
+const CLIENT_LINE: &str = r#"import { Client } from "./client.mjs";"#;
 const SETUP_LINE: &str = "declare const SETUP: Setup;";
 
 /// How an installed file starts. Later releases know their own file by it, so it never changes.
@@ -45,30 +47,56 @@ impl Extension {
     /// Writes the extension, which will run `program pi serve`. It replaces an earlier install,
     /// and no other file.
     pub fn install(&self, program: &Path) -> Result<()> {
-        self.is_installed()?;
-        private::replace(&self.path, source(program)?.as_bytes())
-            .map_err(|error| self.cannot("write", error))
+        self.installed()?;
+        let program = path::absolute(program).map_err(|error| Error::io("find tether", error))?;
+        let program = program.to_str().ok_or_else(|| {
+            let message = format!("the path {} is not UTF-8; move tether", program.display());
+            Error::new(ErrorKind::Config, message)
+        })?;
+        let source = source(Some(program), "run `tether pi install` again");
+        let source = source.replacen(CLIENT_LINE, CLIENT, 1);
+        let file = format!("{MARK} Running it again undoes any edit.\n{source}");
+        private::replace(&self.path, file.as_bytes()).map_err(|error| self.cannot("write", error))
+    }
+
+    /// The program that the installed extension runs, or `None` if there is no extension.
+    pub fn program(&self) -> Result<Option<PathBuf>> {
+        let read = |line: &str| {
+            let value = line.trim().strip_prefix(r#""program":"#)?;
+            serde_json::from_str(value.trim_end_matches(',')).ok()
+        };
+        Ok(self.installed()?.and_then(|source| source.lines().find_map(read)))
+    }
+
+    /// The extension as the npm package holds it, beside `client.mjs` and a `program.mjs` that finds
+    /// the program.
+    pub fn packaged_source() -> String {
+        let source = source(None, "install the package again");
+        format!(
+            "import {{ locate }} from \"./program.mjs\";\n{source}\nSETUP.program = locate();\n"
+        )
     }
 
     /// Removes the extension, and says whether it was there.
     pub fn uninstall(&self) -> Result<bool> {
-        let was_installed = self.is_installed()?;
+        let was_installed = self.installed()?.is_some();
         if was_installed {
             fs::remove_file(&self.path).map_err(|error| self.cannot("remove", error))?;
         }
         Ok(was_installed)
     }
 
-    /// Anything else in the extension's place is an error.
-    fn is_installed(&self) -> Result<bool> {
+    /// The installed file's text. Anything else in its place is an error.
+    fn installed(&self) -> Result<Option<String>> {
         let content = match fs::symlink_metadata(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Ok(entry) if !entry.is_file() => Ok(Vec::new()),
             entry => entry.and_then(|_| fs::read(&self.path)),
         };
         let content = content.map_err(|error| self.cannot("read", error))?;
-        if String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').starts_with(MARK) {
-            return Ok(true);
+        let content = String::from_utf8_lossy(&content);
+        if content.trim_start_matches('\u{feff}').starts_with(MARK) {
+            return Ok(Some(content.into_owned()));
         }
         let path = self.path.display();
         let message = format!("tether did not write {path}, and has left it alone; move it away");
@@ -80,12 +108,7 @@ impl Extension {
     }
 }
 
-fn source(program: &Path) -> Result<String> {
-    let program = path::absolute(program).map_err(|error| Error::io("find tether", error))?;
-    let program = program.to_str().ok_or_else(|| {
-        let message = format!("the path {} is not UTF-8; move tether", program.display());
-        Error::new(ErrorKind::Config, message)
-    })?;
+fn source(program: Option<&str>, if_missing: &str) -> String {
     // The extension has to say these by itself, since no sidecar can.
     let failure = |kind, detail: &str| Failure::from(Error::new(kind, detail));
     let setup = json!({
@@ -95,16 +118,19 @@ fn source(program: &Path) -> Result<String> {
         "commands": {
             "claude-accounts": "List, add, log in to, switch or remove your Claude accounts",
             "claude-cli": "Show, install or roll back the Claude Code that tether runs",
-            "tether": "Show the last route, the cache share and why Claude Code was launched",
-            "warm": "Refresh this session's prompt cache now, with one small request",
+            "tether": "Show the last route and the cache share, or change a setting",
+            "warm": "Keep this session's prompt cache alive while it waits, or refresh it now",
         },
-        "missing": failure(ErrorKind::NotInstalled, "run `tether pi install` again"),
+        // With no default, Pi takes the first model, and its own first can run on credits.
+        "firstModel": "claude-sonnet-5-5",
+        // A plan includes only this much of their window.
+        "windows": {"claude-opus-4-6": 200_000, "claude-sonnet-4-6": 200_000},
+        "missing": failure(ErrorKind::NotInstalled, if_missing),
         "refused": failure(ErrorKind::Config, "tether would not start"),
         "lost": failure(ErrorKind::Exited, "tether has ended, and starts again with the next call"),
         "tooLong": failure(ErrorKind::ContextOverflow, "the request is larger than tether takes"),
     });
-    let source = SOURCE.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1);
-    Ok(format!("{MARK} Running it again undoes any edit.\n{source}"))
+    SOURCE.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1)
 }
 
 #[cfg(test)]
@@ -121,6 +147,7 @@ mod tests {
         extension.install(Path::new("/old/tether")).unwrap();
         // As an editor on Windows may save it.
         fs::write(extension.path(), format!("\u{feff}{}", read().replace('\n', "\r\n"))).unwrap();
+        assert_eq!(extension.program().unwrap(), Some("/old/tether".into()));
         extension.install(Path::new("/new/tether")).unwrap();
         assert!(read().contains("/new/tether") && !read().contains("/old/tether"));
         assert!(extension.uninstall().unwrap() && !extension.path().exists());

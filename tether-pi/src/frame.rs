@@ -43,6 +43,27 @@ pub enum Frame {
     Stopped {},
     /// The op has failed.
     Error(Failure),
+    /// How many seconds the prompt cache lasts on this login.
+    CacheLifetime(u64),
+    /// What Tab offers.
+    Completions(Vec<Completion>),
+    /// Later ops need a new sidecar. This one ends once its open ops have.
+    Restart {},
+}
+
+/// One way to complete the arguments of a command.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Completion {
+    value: String,
+    label: String,
+    description: String,
+}
+
+impl Completion {
+    /// `word`, after the words that are typed in full.
+    pub fn new(typed: &[&str], word: &str, description: String) -> Self {
+        Self { value: [typed, &[word]].concat().join(" "), label: word.to_owned(), description }
+    }
 }
 
 /// Where the frames of one op go.

@@ -20,6 +20,7 @@
 //! ```
 
 mod activity;
+mod cache;
 mod call;
 pub mod catalog;
 mod extension;
@@ -28,12 +29,13 @@ mod frame;
 mod provider;
 mod questions;
 mod remedy;
+mod schemas;
 mod status;
 
 pub use call::Call;
 pub use extension::{Extension, PROTOCOL};
 pub use failure::Failure;
-pub use frame::{Frame, Outlet};
+pub use frame::{Completion, Frame, Outlet};
 pub use provider::Provider;
 pub use questions::Questions;
 pub use remedy::with_remedies;

@@ -1,22 +1,23 @@
 //! What each of Pi's calls becomes.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use tether_claude::accounts::Roster;
 use tether_core::observer::Probed;
 use tether_core::warming::Lease;
 use tether_core::{
-    Accounts, Allowance, Error, Event, Notice, Result, Stop, Tether, ThinkingDisplay,
+    Accounts, Allowance, Error, Event, Request, Result, Stop, Tether, ThinkingDisplay,
 };
 
 use crate::activity::Activity;
+use crate::cache::Cached;
 use crate::call::Purpose;
 use crate::{Call, Frame, Outlet, lock, status, with_remedies};
 
-/// How many notices are remembered, so as not to repeat them.
-const REMEMBERED_NOTICES: usize = 256;
+/// How many warnings are remembered, so as not to repeat them.
+const REMEMBERED_WARNINGS: usize = 256;
 
 /// Serves one Pi session. Dropping the future of a method cancels its work.
 #[derive(Debug)]
@@ -25,14 +26,19 @@ pub struct Provider {
     roster: Roster,
     thinking_display: Option<ThinkingDisplay>,
     activity: Mutex<Activity>,
-    shown: Mutex<VecDeque<Notice>>,
+    shown: Mutex<VecDeque<String>>,
+    cached: Mutex<Option<Cached>>,
+    /// The account that the user has last seen this session on.
+    account: Mutex<Option<Arc<str>>>,
+    /// Held while a process is prepared, so that the first call finds it.
+    has_called: tokio::sync::Mutex<bool>,
 }
 
 impl Provider {
     /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
     pub fn new(tether: Tether, roster: Roster) -> Self {
-        let (thinking_display, activity, shown) = Default::default();
-        Self { tether, roster, thinking_display, activity, shown }
+        let (thinking_display, activity, shown, cached, account, has_called) = Default::default();
+        Self { tether, roster, thinking_display, activity, shown, cached, account, has_called }
     }
 
     /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
@@ -42,9 +48,21 @@ impl Provider {
         self
     }
 
+    /// Starts a process for a session's first call, which will be like `call`. It makes no request.
+    pub async fn prepare(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+        let has_called = self.has_called.lock().await;
+        if *has_called {
+            return Ok(());
+        }
+        self.follow_account(call.account.as_deref(), outlet).await?;
+        self.tether.stand_by(self.request(call)).await
+    }
+
     /// Answers a call with headers and then events. It costs one request at most.
     pub async fn answer(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+        *self.has_called.lock().await = true;
         let account = call.account.clone();
+        self.follow_account(account.as_deref(), outlet).await?;
         // The service's report on this request only comes after the reply, too late for a header.
         let allowance = self.tether.allowance(account.as_deref()).await?;
         outlet.send(Frame::Headers(allowance.iter().flat_map(Allowance::headers).collect())).await;
@@ -58,20 +76,28 @@ impl Provider {
         outcome
     }
 
-    /// Sets the status line to an account's allowance, if that can be read.
+    /// Sets the status line to an account's allowance, if that can be read, and warns once of each
+    /// window that is nearly used up.
     pub async fn show_status(&self, account: Option<&str>, outlet: &dyn Outlet) {
         if let Ok(selection) = self.roster.select(account).await
             && let Ok(allowance) = self.tether.allowance(account).await
         {
-            let line = status::line(&selection.account.name, allowance.as_ref(), SystemTime::now());
-            outlet.send(Frame::Status(line)).await;
+            let (name, now) = (&selection.account.name, SystemTime::now());
+            outlet.send(Frame::Status(status::line(name, allowance.as_ref(), now))).await;
+            for [key, text] in allowance.map_or(vec![], |it| status::warnings(name, &it, now)) {
+                self.warn_once(key, text, outlet).await;
+            }
         }
     }
 
     /// The text of `/tether`: the last route, the cache share and the causes of recent imports.
     pub fn report(&self, session: &str) -> String {
-        let lease = self.lease(session);
-        format!("{}\nWarming   {}", lock(&self.activity), status::warming(lease.as_ref()))
+        format!("{}\nWarming   {}", lock(&self.activity), self.warming(session))
+    }
+
+    /// When a session is probed next, or why not.
+    pub fn warming(&self, session: &str) -> String {
+        status::warming(self.lease(session).as_ref())
     }
 
     /// Runs `/warm`, which probes a session's cache now, and gives its text.
@@ -86,7 +112,21 @@ impl Provider {
         })
     }
 
-    async fn turn(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+    /// Says so if another window, or a shell, has changed the default that this session runs on.
+    async fn follow_account(&self, named: Option<&str>, outlet: &dyn Outlet) -> Result<()> {
+        let now = self.roster.select(named).await?.account.name;
+        let earlier = lock(&self.account).replace(now.clone());
+        if let Some(earlier) = earlier.filter(|earlier| named.is_none() && *earlier != now) {
+            let text = format!(
+                "The default account was switched to {now:?}, so this window moves there too. To go \
+                 back, enter `/claude-accounts switch --session {earlier}`."
+            );
+            outlet.send(Frame::Warn(text)).await;
+        }
+        Ok(())
+    }
+
+    fn request(&self, call: Call) -> Request {
         let Call { mut request, purpose, session, account } = call;
         if purpose == Purpose::Aside {
             request = request.one_off();
@@ -99,22 +139,43 @@ impl Provider {
         if let Some(display) = request.setup().thinking_display.and(self.thinking_display) {
             request = request.thinking_display(display);
         }
+        request
+    }
 
+    async fn turn(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+        let (purpose, session, setup) =
+            (call.purpose, call.session.clone(), call.request.setup().clone());
         // Pi takes the end of a reply for success, and reads nothing after it.
-        let mut turn = self.tether.stream(request).confirmed();
+        let mut turn = self.tether.stream(self.request(call)).confirmed();
         let mut is_noted = false;
         while let Some(event) = turn.next().await {
             if let Some(reply) = turn.reply().filter(|_| !is_noted) {
                 is_noted = true;
                 lock(&self.activity).note(reply, purpose);
+                if purpose == Purpose::Turn {
+                    self.note_cache(Cached::new(session.clone(), setup.clone(), reply), outlet)
+                        .await;
+                }
                 self.show_status(Some(&reply.account), outlet).await;
             }
             match event? {
-                Event::Notice(notice) => self.show_once(notice, outlet).await,
+                Event::Notice(notice) => {
+                    let text = with_remedies(&notice, &notice.remedy);
+                    self.warn_once(notice.message, text, outlet).await;
+                }
                 event => outlet.send(Frame::Event(event)).await,
             }
         }
         Ok(())
+    }
+
+    async fn note_cache(&self, cached: Cached, outlet: &dyn Outlet) {
+        let lifetime = cached.lifetime().map(Frame::CacheLifetime);
+        let loss = lock(&self.cached).as_ref().and_then(|earlier| cached.loss_since(earlier));
+        *lock(&self.cached) = Some(cached);
+        for frame in lifetime.into_iter().chain(loss.map(Frame::Warn)) {
+            outlet.send(frame).await;
+        }
     }
 
     /// As a turn, this would cost a whole reply and the live process.
@@ -139,16 +200,16 @@ impl Provider {
         leases.find(|lease| lease.conversation.as_deref() == Some(session))
     }
 
-    async fn show_once(&self, notice: Notice, outlet: &dyn Outlet) {
+    async fn warn_once(&self, key: String, text: String, outlet: &dyn Outlet) {
         {
             let mut shown = lock(&self.shown);
-            if shown.contains(&notice) {
+            if shown.contains(&key) {
                 return;
             }
-            shown.truncate(REMEMBERED_NOTICES - 1);
-            shown.push_front(notice.clone());
+            shown.truncate(REMEMBERED_WARNINGS - 1);
+            shown.push_front(key);
         }
-        outlet.send(Frame::Warn(with_remedies(&notice, &notice.remedy))).await;
+        outlet.send(Frame::Warn(text)).await;
     }
 }
 

@@ -17,10 +17,8 @@ fn how(remedy: &Remedy) -> Option<String> {
     let start_with =
         |purpose: &str, variable: &str| format!("To {purpose}, start Pi with {variable}.");
     Some(match remedy {
-        Remedy::AllowOverage => start_with("allow overage", "TETHER_ALLOW_OVERAGE=1"),
-        Remedy::RaiseThreshold => {
-            start_with("raise the threshold", "another TETHER_STOP_AT_UTILIZATION")
-        }
+        Remedy::AllowOverage => "To allow overage, enter `/tether set overage on`. If the plan has room again, enter `/claude-accounts reset`.".into(),
+        Remedy::RaiseThreshold => "To go on, enter `/tether set threshold off`, or give a higher one.".into(),
         Remedy::RaiseIdleTimeout => start_with("wait longer", "another TETHER_IDLE_TIMEOUT"),
         Remedy::LogIn { account } => {
             format!("To log in, enter `/claude-accounts login {account}`.")
@@ -37,6 +35,7 @@ fn how(remedy: &Remedy) -> Option<String> {
         Remedy::PassEnv => start_with("pass variables on", "their names in TETHER_PASS_ENV"),
         Remedy::TrustWorkingDir => start_with("let tether accept", "TETHER_TRUST_WORKING_DIR=1"),
         Remedy::RunDoctor => "To check the installation, enter `/claude-accounts doctor`.".into(),
+        Remedy::UseSdk => "To use it, enter `/tether set backend sdk`.".into(),
         _ => return None,
     })
 }

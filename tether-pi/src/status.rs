@@ -5,6 +5,8 @@ use std::time::SystemTime;
 use tether_core::warming::Lease;
 use tether_core::{Account, Allowance, AllowanceStatus, Window, clock};
 
+const WARNING_SHARE: f64 = 0.9;
+
 /// The status line, such as `claude work · 5h 60% · 7d 12%`. A window that has reset is left out.
 pub(crate) fn line(account: &str, allowance: Option<&Allowance>, now: SystemTime) -> String {
     let mut parts = vec![match account {
@@ -14,8 +16,7 @@ pub(crate) fn line(account: &str, allowance: Option<&Allowance>, now: SystemTime
     let holds = |reset: Option<SystemTime>| reset.is_none_or(|reset| reset > now);
     if let Some(allowance) = allowance {
         let used = |Window { name, utilization, .. }| {
-            let name = name.replace("five_hour", "5h").replace("seven_day", "7d");
-            Some(format!("{} {}", words(&name), percent(utilization?)))
+            Some(format!("{} {}", short(&name), percent(utilization?)))
         };
         parts.extend(allowance.all_windows().filter(|w| holds(w.resets_at)).filter_map(used));
         if allowance.status == AllowanceStatus::Rejected && holds(allowance.resets_at) {
@@ -26,6 +27,26 @@ pub(crate) fn line(account: &str, allowance: Option<&Allowance>, now: SystemTime
         }
     }
     parts.join(" · ")
+}
+
+/// A warning for each window that is nearly used up, after what tells it from the others.
+pub(crate) fn warnings(account: &str, allowance: &Allowance, now: SystemTime) -> Vec<[String; 2]> {
+    let warn = |Window { name, utilization, resets_at, .. }| {
+        let used = utilization.filter(|used| (WARNING_SHARE..1.0).contains(used))?;
+        let reset = match resets_at {
+            Some(at) if at <= now => return None,
+            Some(at) => format!(", which resets {}", clock::in_words(at, now)),
+            None => String::new(),
+        };
+        let (used, window) = (percent(used), short(&name));
+        let warning = format!("Account {account:?} has used {used} of its {window} window{reset}.");
+        Some([format!("{account} {name} {resets_at:?}"), warning])
+    };
+    allowance.all_windows().filter_map(warn).collect()
+}
+
+fn short(window: &str) -> String {
+    words(&window.replace("five_hour", "5h").replace("seven_day", "7d"))
 }
 
 pub(crate) fn warming(lease: Option<&Lease>) -> String {

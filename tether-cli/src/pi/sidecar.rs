@@ -1,13 +1,23 @@
 //! `tether pi serve`: the ops of Pi's extension.
 
+mod accounts;
+mod completion;
+mod settings;
 mod slash;
+mod spending;
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
-use tether_core::{Error, ErrorKind, Json, Result};
-use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog};
+use tether_core::{Error, ErrorKind, Json, Result, Tether};
+use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog, with_remedies};
 
+use self::settings::Settings;
+#[cfg(test)]
+pub(crate) use self::slash::Slash;
 use crate::options::{Options, set};
+use crate::remedy::in_variables;
 use crate::serve::{AtEnd, Dialect, Exchange, serve};
 
 #[derive(Debug, clap::Args)]
@@ -24,19 +34,27 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
         let message = "Pi's extension is from another release; run `tether pi install` again";
         return Err(Error::new(ErrorKind::Config, message));
     }
-    serve(&options, AtEnd::Cancel, |tether| {
-        let roster = options.access.roster();
-        let provider = Provider::new(tether, roster.clone());
-        let provider = set(provider, options.thinking_display(), Provider::thinking_display);
-        Sidecar { provider, roster, questions: Questions::default() }
+    let served = async {
+        let launch = Settings::load(&options).await?.onto(&options);
+        serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options)).await
+    };
+    served.await.map_err(|error| {
+        Error::new(error.kind(), in_variables(&with_remedies(&error, error.remedy())))
     })
-    .await
 }
 
 struct Sidecar {
+    tether: Tether,
+    /// As the variables set them, without the stored settings.
+    options: Options,
     provider: Provider,
     roster: Roster,
     questions: Questions,
+    /// Whether the user has allowed overage for this session.
+    has_consent: AtomicBool,
+    /// Held while the user is asked, so that calls at the same time ask once.
+    asking: tokio::sync::Mutex<()>,
+    is_checked: AtomicBool,
 }
 
 struct Op {
@@ -46,10 +64,12 @@ struct Op {
 
 enum Task {
     Turn(Box<Call>),
+    Prepare(Box<Call>),
     Status,
     StoredModels,
     RefreshModels,
     Command { name: String, line: String },
+    Complete { name: String, line: String },
     Answer { key: u64, text: Option<String> },
 }
 
@@ -58,6 +78,7 @@ struct Asker {
     session: String,
     account: Option<String>,
     known_models: Vec<String>,
+    is_interactive: bool,
 }
 
 impl TryFrom<&Json> for Op {
@@ -65,15 +86,16 @@ impl TryFrom<&Json> for Op {
 
     fn try_from(frame: &Json) -> Result<Self> {
         let text = |key| frame.str(key).map(str::to_owned);
+        let name = format!("/{}", frame.str("name").unwrap_or_default());
+        let line = text("line").unwrap_or_default();
         let task = match (frame.str("op"), frame.get("key").and_then(Json::as_u64)) {
             (Some("turn"), _) => Task::Turn(Box::new(Call::try_from(frame)?)),
             (Some("status"), _) => Task::Status,
             (Some("stored_models"), _) => Task::StoredModels,
             (Some("refresh_models"), _) => Task::RefreshModels,
-            (Some("command"), _) => Task::Command {
-                name: text("name").unwrap_or_default(),
-                line: text("line").unwrap_or_default(),
-            },
+            (Some("prepare"), _) => Task::Prepare(Box::new(Call::try_from(frame)?)),
+            (Some("command"), _) => Task::Command { name, line },
+            (Some("complete"), _) => Task::Complete { name, line },
             (Some("answer"), Some(key)) => Task::Answer { key, text: text("text") },
             _ => return Err(Error::invalid("the op is unknown; run `tether pi install` again")),
         };
@@ -81,6 +103,7 @@ impl TryFrom<&Json> for Op {
             session: text("session").unwrap_or_default(),
             account: text("account"),
             known_models: frame.get("known").and_then(|ids| ids.decode().ok()).unwrap_or_default(),
+            is_interactive: frame["interactive"].as_bool().unwrap_or_default(),
         };
         Ok(Self { task, asker })
     }
@@ -103,15 +126,44 @@ impl Dialect for Sidecar {
 }
 
 impl Sidecar {
+    fn new(tether: Tether, options: Options) -> Self {
+        let roster = options.access.roster();
+        let provider = Provider::new(tether.clone(), roster.clone());
+        let provider = set(provider, options.thinking_display(), Provider::thinking_display);
+        let (questions, has_consent, asking, is_checked) = Default::default();
+        Self { tether, options, provider, roster, questions, has_consent, asking, is_checked }
+    }
+
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {
         match task {
-            Task::Turn(call) => self.provider.answer(*call, outlet).await?,
+            Task::Turn(call) => self.answer(*call, &asker, outlet).await?,
+            Task::Prepare(call) => self.prepare(*call, &asker, outlet).await?,
             Task::Status => self.provider.show_status(asker.account.as_deref(), outlet).await,
             Task::StoredModels => self.send_models(&asker, outlet).await?,
             Task::RefreshModels => self.refresh_models(&asker, outlet).await?,
             Task::Command { name, line } => self.command(&name, &line, asker, outlet).await?,
+            Task::Complete { name, line } => {
+                let accounts = self.roster.list().await?.accounts.into_iter().map(|it| it.name);
+                let found = completion::find(&name, &line, &Vec::from_iter(accounts));
+                if !found.is_empty() {
+                    outlet.send(Frame::Completions(found)).await;
+                }
+            }
             Task::Answer { key, text } => self.questions.answer(key, text),
         }
+        Ok(())
+    }
+
+    /// The process comes first, since the user may be typing already.
+    async fn prepare(&self, call: Call, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+        let prepared = self.provider.prepare(call, outlet).await;
+        if self.is_checked.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        prepared?;
+        self.roster_of(asker).check().await?;
+        // Pi's own models serve, also if Claude Code will not list its.
+        self.refresh_models(asker, outlet).await.ok();
         Ok(())
     }
 

@@ -4,8 +4,8 @@ use tether_core::{Error, Json, Request, Result};
 
 use crate::options::set;
 
-pub(super) const OPS: [&str; 8] =
-    ["turn", "cancel", "prewarm", "allowance", "warm", "warming", "hello", "models"];
+pub(super) const OPS: [&str; 9] =
+    ["turn", "cancel", "prewarm", "allowance", "warm", "warming", "hello", "models", "http"];
 
 /// Work that ends in one `done` or `error`.
 #[derive(Debug)]
@@ -17,6 +17,17 @@ pub(super) enum Op {
     Warming,
     Hello,
     Models { account: Option<String> },
+    Http(HttpRequest),
+}
+
+/// What an SDK would have sent to the API. Its key is no part of it.
+#[derive(Debug)]
+pub(super) struct HttpRequest {
+    pub(super) method: String,
+    pub(super) path: String,
+    pub(super) betas: Option<String>,
+    pub(super) user_agent: String,
+    pub(super) body: Json,
 }
 
 /// A request, and the account that its frame names.
@@ -41,6 +52,13 @@ impl TryFrom<&Json> for Op {
             Some("warming") => Ok(Self::Warming),
             Some("hello") => Ok(Self::Hello),
             Some("models") => Ok(Self::Models { account: text(frame, "account")? }),
+            Some("http") => Ok(Self::Http(HttpRequest {
+                method: text(frame, "method")?.unwrap_or_default(),
+                path: text(frame, "path")?.unwrap_or_default(),
+                betas: text(frame, "betas")?,
+                user_agent: text(frame, "user_agent")?.unwrap_or_default(),
+                body: frame["body"].clone(),
+            })),
             _ => Err(Error::invalid(format!("`op` must be one of: {}", OPS.join(", ")))),
         }
     }

@@ -2,9 +2,10 @@
 
 use std::pin::pin;
 
-use tether_claude::models;
+use tether_claude::models::{self, Models};
 use tether_core::{Account, Accounts, Error, ErrorKind, Request, Result, Tether};
 
+use super::http::Told;
 use super::inbound::{Call, Op};
 use super::outbound::{Answer, Body, Done, Failure, Hello, headers};
 use crate::options::Options;
@@ -15,6 +16,7 @@ use crate::serve::{Dialect, Exchange};
 pub(super) struct Service {
     pub(super) tether: Tether,
     pub(super) options: Options,
+    pub(super) told: Told,
 }
 
 impl Dialect for Service {
@@ -38,6 +40,10 @@ impl Dialect for Service {
 }
 
 impl Service {
+    pub(super) fn new(tether: Tether, options: Options) -> Self {
+        Self { tether, options, told: Told::default() }
+    }
+
     async fn perform(&self, op: Op, exchange: &Exchange<Body>) -> Result<Done> {
         match op {
             Op::Turn(call) => self.turn(call, exchange).await,
@@ -59,18 +65,22 @@ impl Service {
                 Ok(Done::Hello(Box::new(Hello::new(name, backend.capabilities(), identity))))
             }
             Op::Models { account } => {
-                let roster = self.options.access.roster();
-                let account = roster.select(account.as_deref()).await?.account;
-                exchange
-                    .unless_cancelled(models::list(roster.claude(), &account))
-                    .await
-                    .map(Done::Models)
+                exchange.unless_cancelled(self.models(account.as_deref())).await.map(Done::Models)
+            }
+            Op::Http(request) => {
+                exchange.unless_cancelled(self.http(&request, exchange)).await?;
+                Ok(Done::Http {})
             }
             Op::Allowance { account } => {
                 let allowance = self.tether.allowance(account.as_deref()).await?;
                 Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })
             }
         }
+    }
+
+    pub(super) async fn models(&self, account: Option<&str>) -> Result<Models> {
+        let roster = self.options.access.roster();
+        models::list(roster.claude(), &roster.select(account).await?.account).await
     }
 
     fn request(&self, call: Call) -> Request {

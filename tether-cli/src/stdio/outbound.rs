@@ -24,6 +24,8 @@ pub(super) enum Body {
     Notice(Notice),
     Done(Done),
     Error(Failure),
+    Head { status: u16, headers: Headers },
+    Chunk(String),
 }
 
 impl From<Event> for Body {
@@ -51,6 +53,7 @@ pub(super) enum Done {
     Allowance { allowance: Option<Allowance>, headers: Headers },
     Hello(Box<Hello>),
     Models(Models),
+    Http {},
 }
 
 /// It changes only if a host that was written for an earlier one would break.
@@ -94,7 +97,7 @@ impl Hello {
     }
 }
 
-type Headers = BTreeMap<String, String>;
+pub(super) type Headers = BTreeMap<String, String>;
 
 pub(super) fn headers(allowance: Option<&Allowance>) -> Headers {
     allowance.into_iter().flat_map(Allowance::headers).collect()

@@ -26,7 +26,8 @@ pub(crate) async fn with_npm() -> Machine {
     for version in [FLOOR, CEILING] {
         std::os::unix::fs::symlink(tools::claude(version), registry.join(version)).unwrap();
     }
-    let npm = r#"for spec; do :; done
+    let npm = r#"[ "$1" != view ] || exec echo 2.1.400
+for spec; do :; done
 program=$TMPDIR/${spec##*@}
 [ -e "$program" ] || { echo "npm error notarget" >&2; exit 1; }
 mkdir -p node_modules/.bin && ln -s "$program" node_modules/.bin/claude"#;

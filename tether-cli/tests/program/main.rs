@@ -9,6 +9,7 @@ mod doctor;
 mod frames;
 mod guard;
 mod host;
+mod http;
 mod install;
 mod ledger;
 mod lifetime;

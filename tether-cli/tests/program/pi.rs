@@ -19,8 +19,11 @@ macro_rules! on_each_pi {
 
 mod accounts;
 mod backends;
+mod cache;
 mod commands;
 mod conversation;
 mod driver;
 mod failures;
 mod install;
+mod settings;
+mod start;

@@ -1,24 +1,25 @@
 //! Pi's slash commands. Those that the program has too are parsed and run by its own code.
 
-use clap::Parser;
-use tether_claude::Dialog;
+use std::sync::atomic::Ordering;
+
+use clap::{Parser, Subcommand};
+use tether_claude::{Dialog, install};
+use tether_core::warming::WarmingMode;
 use tether_core::{Error, Result};
 use tether_pi::{Frame, Outlet, with_remedies};
 
-use super::{Asker, Sidecar};
+use super::settings::{Change, Settings};
+use super::{Asker, Sidecar, accounts};
+use crate::cli;
 use crate::console::Sink;
 use crate::remedy::Report;
-use crate::{accounts, cli};
 
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true)]
-enum Slash {
+pub(crate) enum Slash {
     /// Manage your logins
     #[command(name = "/claude-accounts", bin_name = "/claude-accounts")]
-    Accounts {
-        #[command(subcommand)]
-        action: Option<accounts::Action>,
-    },
+    Accounts(accounts::Args),
     /// Install Claude Code for tether, or roll that back
     #[command(name = "/claude-cli", bin_name = "/claude-cli")]
     Cli {
@@ -27,16 +28,42 @@ enum Slash {
     },
     /// Show the last route, the cache share and why Claude Code was launched
     #[command(name = "/tether", bin_name = "/tether")]
-    Report,
+    Tether {
+        #[command(subcommand)]
+        action: Option<TetherAction>,
+    },
     /// Refresh this session's prompt cache now, with one small request
     #[command(name = "/warm", bin_name = "/warm")]
-    Warm,
+    Warm {
+        #[command(subcommand)]
+        action: Option<WarmAction>,
+    },
 }
 
-/// Gathers the text of a report, for Pi to show.
+#[derive(Debug, Subcommand)]
+pub(crate) enum TetherAction {
+    /// Show the settings, or change one for every window and for later sessions
+    Set {
+        #[command(subcommand)]
+        change: Option<Change>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum WarmAction {
+    /// Probe while a session waits for you or for a tool, which uses allowance
+    On,
+    /// Never probe unasked
+    Off,
+    /// Show when the next probe is due
+    Status,
+}
+
+/// Gathers the text of reports, for Pi to show.
 impl Sink for String {
     fn print(&mut self, report: &impl Report) -> Result<()> {
-        self.push_str(&with_remedies(report, &report.remedies()));
+        let gap = if self.is_empty() { "" } else { "\n\n" };
+        *self += &format!("{gap}{}", with_remedies(report, &report.remedies()));
         Ok(())
     }
 }
@@ -49,60 +76,70 @@ impl Sidecar {
         asker: Asker,
         outlet: &dyn Outlet,
     ) -> Result<()> {
-        let name = format!("/{name}");
-        let words = [name.as_str()].into_iter().chain(line.split_whitespace());
-        let dialog = self.questions.dialog(outlet);
-        match Slash::try_parse_from(words) {
-            Ok(Slash::Accounts { action }) => {
-                let action = action.unwrap_or(accounts::Action::List);
-                return self.accounts(action, asker, outlet).await;
+        let text = match Slash::try_parse_from([name].into_iter().chain(line.split_whitespace())) {
+            Ok(Slash::Accounts(args)) => return self.accounts(args, asker, outlet).await,
+            Ok(Slash::Cli { action }) => return self.cli(action, &asker, outlet).await,
+            Ok(Slash::Tether { action: None }) => self.provider.report(&asker.session),
+            Ok(Slash::Tether { action: Some(TetherAction::Set { change }) }) => {
+                self.set(change, outlet).await?.join("\n")
             }
-            Ok(Slash::Cli { action }) => {
-                let mut report = String::new();
-                cli::act(action, self.roster.claude().config(), &dialog, &mut report).await?;
-                dialog.tell(&report).await;
-                // The command has worked, also if the new Claude Code will not list its models.
-                self.refresh_models(&asker, outlet).await.ok();
+            Ok(Slash::Warm { action: None }) => self.provider.warm(&asker.session).await?,
+            Ok(Slash::Warm { action: Some(action) }) => {
+                let change = match action {
+                    WarmAction::On => Some(Change::Warm { when: Some(WarmingMode::Both) }),
+                    WarmAction::Off => Some(Change::Warm { when: None }),
+                    WarmAction::Status => None,
+                };
+                let [_, _, setting, _] = self.set(change, outlet).await?;
+                format!("{setting}\nsession   {}", self.provider.warming(&asker.session))
             }
-            Ok(Slash::Report) => dialog.tell(&self.provider.report(&asker.session)).await,
-            Ok(Slash::Warm) => dialog.tell(&self.provider.warm(&asker.session).await?).await,
-            Err(help) if !help.use_stderr() => dialog.tell(help.to_string().trim_end()).await,
+            Err(help) if !help.use_stderr() => help.to_string().trim_end().to_owned(),
             Err(error) => {
                 return Err(Error::invalid(error.to_string().trim_start_matches("error: ").trim()));
             }
+        };
+        outlet.send(Frame::Tell(text)).await;
+        Ok(())
+    }
+
+    async fn cli(
+        &self,
+        action: Option<cli::Action>,
+        asker: &Asker,
+        outlet: &dyn Outlet,
+    ) -> Result<()> {
+        let is_status = matches!(action, None | Some(cli::Action::Status));
+        let (mut report, dialog) = (String::new(), self.questions.dialog(outlet));
+        cli::act(action, self.roster.claude().config(), &dialog, &mut report).await?;
+        dialog.tell(&report).await;
+        if is_status {
+            let newest = install::newest_published().await;
+            let newest =
+                newest.map_or_else(|error| format!("unknown: {error}"), |it| it.to_string());
+            dialog.tell(&format!("Published  {newest}")).await;
+        } else {
+            // The command has worked, also if the new Claude Code will not list its models.
+            self.refresh_models(asker, outlet).await.ok();
         }
         Ok(())
     }
 
-    async fn accounts(
-        &self,
-        action: accounts::Action,
-        mut asker: Asker,
-        outlet: &dyn Outlet,
-    ) -> Result<()> {
-        let (is_switch, is_removal) = match &action {
-            accounts::Action::Switch { name } => {
-                asker.account = Some(name.clone());
-                (true, false)
-            }
-            accounts::Action::Remove { name, .. } => (false, asker.account.as_ref() == Some(name)),
-            _ => (false, false),
+    /// Makes the change, if there is one, and describes the settings.
+    async fn set(&self, change: Option<Change>, outlet: &dyn Outlet) -> Result<[String; 4]> {
+        let settings = match change {
+            Some(change) => Settings::change(&self.options, change).await?,
+            None => Settings::load(&self.options).await?,
         };
-        let (roster, dialog) = (self.roster_of(&asker), self.questions.dialog(outlet));
-        let mut report = String::new();
-        let outcome = accounts::act(action, &roster, &dialog, &mut report).await;
-        dialog.tell(&report).await;
-        outcome?;
-
-        if is_removal {
-            let name = roster.list().await?.default_account;
-            dialog.tell(&format!("This session now uses {name:?}.")).await;
-            asker.account = Some(name);
+        match change {
+            Some(Change::Overage { .. }) => self.has_consent.store(false, Ordering::Relaxed),
+            Some(Change::Backend { .. }) => outlet.send(Frame::Restart {}).await,
+            _ => {}
         }
-        if let Some(name) = asker.account.clone().filter(|_| is_switch || is_removal) {
-            outlet.send(Frame::Account(name)).await;
+        self.apply_settings().await?;
+        let mut lines = settings.describe(&self.options);
+        if self.has_consent.load(Ordering::Relaxed) {
+            lines[0] += ", but allowed for this session";
         }
-        self.provider.show_status(asker.account.as_deref(), outlet).await;
-        Ok(())
+        Ok(lines)
     }
 }

@@ -1,26 +1,23 @@
 //! `/claude-accounts`.
 
-use std::path::Path;
-
 use serde_json::json;
 
-use super::driver::{NEWEST, OLDEST, Pi, bash};
+use super::driver::{FAKE_CLAUDE, NEWEST, OLDEST, Pi, bash};
 use crate::host::{Machine, finish};
 
 #[tokio::test]
 async fn login_and_purge_ask_in_pis_dialogs() {
     let machine = Machine::with_pi().await;
-    let fake =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../tether-claude/tests/fixtures/fake-claude");
-    let mut pi = Pi::start(machine.pi(OLDEST, &[]).env("TETHER_CLAUDE", fake));
-    pi.command("/claude-accounts add work --email ada@example.com").await;
-    assert!(pi.command("/claude-accounts switch work").await.contains("not logged in"));
-    assert_eq!(pi.status["tether"], "claude");
-
-    pi.submit("/claude-accounts login work").await;
+    let mut pi = Pi::start(machine.pi(OLDEST, &[]).env("TETHER_CLAUDE", FAKE_CLAUDE));
+    pi.submit("/claude-accounts add work --email ada@example.com").await;
     pi.answer("input", json!({"cancelled": true})).await;
     pi.until("response").await;
-    assert!(pi.command("/claude-accounts").await.contains("pending"));
+    assert!(pi.command("/claude-accounts ls").await.contains("pending"));
+    assert!(pi.command("/claude-accounts failover").await.contains("Failover is off"));
+    for line in ["/claude-accounts switch work", "/claude-accounts switch work --session"] {
+        assert!(pi.command(line).await.contains("not logged in"));
+    }
+    assert_eq!(pi.status["tether"], "claude");
 
     pi.submit("/claude-accounts login work").await;
     pi.answer("input", json!({"value": "half"})).await;
@@ -46,7 +43,7 @@ async fn login_and_purge_ask_in_pis_dialogs() {
 async fn a_switch_is_inherited_and_restored() {
     let machine = Machine::with_pi().await;
     let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
-    for line in ["add work", "status work", "switch work"] {
+    for line in ["add work", "switch work"] {
         pi.command(&format!("/claude-accounts {line}")).await;
     }
     machine.upstream.push(bash("toolu_a", "echo child of $TETHER_ACCOUNT"));
@@ -66,4 +63,26 @@ async fn a_switch_is_inherited_and_restored() {
     pi.ask("Three").await;
     assert!(pi.command("/tether").await.contains(r#"on "work""#));
     machine.assert_cache_kept_since(1);
+}
+
+#[tokio::test]
+async fn another_window_says_that_it_follows_a_switch_and_a_session_can_move_alone() {
+    let machine = Machine::with_pi().await;
+    let [mut here, mut there] = [(); 2].map(|()| Pi::start(&mut machine.pi(NEWEST, &[])));
+    let account_of = async |pi: &mut Pi| {
+        pi.ask("Hello").await;
+        pi.command("/tether").await.split('"').nth(1).unwrap().to_owned()
+    };
+    here.command("/claude-accounts add work").await;
+    here.command("/claude-accounts switch --session work").await;
+    assert_eq!([account_of(&mut here).await, account_of(&mut there).await], ["work", "default"]);
+
+    assert!(here.command("/claude-accounts switch work").await.contains("Other windows follow"));
+    there.told.clear();
+    assert_eq!([account_of(&mut there).await, account_of(&mut there).await], ["work", "work"]);
+    let warning = there.told[0].clone();
+    assert!(warning.contains(r#"switched to "work""#), "{warning}");
+    assert_eq!((there.times_told("switched to"), here.times_told("switched to")), (1, 0));
+    there.command(warning.split('`').nth(1).unwrap()).await;
+    assert_eq!(account_of(&mut there).await, "default");
 }

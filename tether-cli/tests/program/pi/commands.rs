@@ -1,14 +1,13 @@
 //! Slash commands, the status line, warming and the model list.
 
 use std::fs;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
-use tether_core::clock;
 use tether_testkit::tools::{CEILING, FLOOR};
 use tether_testkit::upstream::Response;
 
-use super::driver::{NEWEST, Pi};
+use super::driver::{NEWEST, Pi, in_an_hour};
 use crate::host::{Machine, finish, soon};
 use crate::install::with_npm;
 
@@ -20,7 +19,7 @@ async fn the_allowance_is_shown_and_only_warm_probes(version: &str) {
     let mut pi = Pi::start(&mut machine.pi(version, &[]));
     assert!(pi.command("/warm").await.starts_with("Nothing to warm"));
 
-    upstream.push(Response::text("Hi").utilization(0.61, clock::to_unix(SystemTime::now()) + 3600));
+    upstream.push(Response::text("Hi").utilization(0.61, in_an_hour()));
     pi.ask("One").await;
     assert_eq!(pi.status["tether"], "claude · 5h 61%");
 
@@ -77,6 +76,8 @@ async fn a_new_model_appears_without_a_restart(version: &str) {
     })
     .await;
     assert_eq!(machine.upstream.count(), 0);
+    // One has listed the models, and one waits for the prompt.
+    assert_eq!(machine.sandbox.launches().len(), 2);
     pi.set_model("tether", "claude-sonnet-9").await;
     pi.ask("One").await;
     let body = &machine.upstream.last().unwrap().body;
@@ -94,7 +95,8 @@ async fn claude_cli_installs_and_explains_itself() {
     let machine = with_npm().await.and_pi().await;
     let path = format!("{}:/usr/bin:/bin", machine.sandbox.tmp().display());
     let mut pi = Pi::start(machine.pi(NEWEST, &[]).env("PATH", path));
-    assert!(pi.command("/claude-cli").await.contains(CEILING));
+    let status = pi.command("/claude-cli").await;
+    assert!(status.contains(CEILING) && status.contains("Published  2.1.400"), "{status}");
     let help = pi.command("/claude-cli --help").await;
     assert!(help.contains("Usage: /claude-cli"), "{help}");
     let typo = pi.command("/claude-cli instal").await;

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 use tether_testkit::sandbox::eventually;
-use tether_testkit::upstream::{Gate, Response, call, text, thinking};
+use tether_testkit::upstream::{Gate, Recorded, Response, call, text, thinking};
 
 use super::driver::{MODEL, Pi, bash};
 use crate::host::{Machine, finish};
@@ -17,7 +17,13 @@ on_each_pi!(
     summaries_and_branches_keep_the_live_process_and_the_cache,
     models_and_thinking_levels_can_change,
     print_mode_answers_and_leaves_nothing_running,
+    other_extensions_can_ask_and_leave_the_live_process_alone,
 );
+
+/// Without the deferred placeholder that Pi declares.
+fn shown_tools(request: &Recorded) -> Vec<String> {
+    request.tool_names().into_iter().filter(|name| !name.contains("placeholder")).collect()
+}
 
 async fn a_session_stays_on_one_process_and_resumes_with_its_cache(version: &str) {
     let machine = Machine::with_pi().await;
@@ -33,8 +39,9 @@ async fn a_session_stays_on_one_process_and_resumes_with_its_cache(version: &str
     machine.assert_cache_kept_since(1);
 
     let last = upstream.last().unwrap();
-    assert_eq!(last.tool_names(), ["bash", "edit", "plot", "read", "write"]);
-    assert_eq!(last.body["tools"][2]["input_schema"]["$defs"], json!({"axis": {"type": "number"}}));
+    assert_eq!(shown_tools(&last), ["bash", "edit", "plot", "read", "write"]);
+    let plot = last.body["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "plot");
+    assert_eq!(plot.unwrap()["input_schema"]["$defs"], json!({"axis": {"type": "number"}}));
     assert!(last.system_text().contains("Be brief."));
     assert_eq!(last.result_text("toolu_a").unwrap(), "plotted");
     assert_eq!(pi.told.iter().filter(|text| text.contains("ANTHROPIC_API_KEY")).count(), 1);
@@ -157,8 +164,11 @@ async fn models_and_thinking_levels_can_change(version: &str) {
     assert_eq!(upstream.last().unwrap().body["thinking"]["budget_tokens"], 2048);
     assert_eq!(sandbox.launches(), launches);
 
+    assert_eq!(pi.times_told("each model has a cache of its own"), 1, "{:?}", pi.told);
+
     pi.rpc("set_thinking_level", json!({"level": "off"})).await;
     pi.ask("Six").await;
+    assert_eq!(pi.times_told("that change of thinking level"), 1, "{:?}", pi.told);
     assert!(upstream.last().unwrap().body["thinking"]["budget_tokens"].is_null());
 }
 
@@ -169,7 +179,23 @@ async fn print_mode_answers_and_leaves_nothing_running(version: &str) {
     let mut pi = machine.pi(version, &["--api-key", "sk-ant-oat-placeholder", "-p", "Greet"]);
     let finished = finish(&mut pi, "").await;
     assert_eq!((finished.code, &*finished.stdout), (Some(0), "Done\n"), "{}", finished.stderr);
-    assert_eq!(machine.upstream.last().unwrap().tool_names(), ["bash", "edit", "read", "write"]);
+    assert_eq!(shown_tools(&machine.upstream.last().unwrap()), ["bash", "edit", "read", "write"]);
     assert_eq!((machine.upstream.count(), machine.sandbox.launches().len()), (2, 1));
     assert!(eventually(|| machine.sandbox.alive().is_empty()).await);
+}
+
+async fn other_extensions_can_ask_and_leave_the_live_process_alone(version: &str) {
+    let machine = Machine::with_pi().await;
+    let Machine { upstream, sandbox, .. } = &machine;
+    let mut pi = Pi::start(machine.pi(version, &[]).env("TETHER_MAX_PARKED", "2"));
+    pi.ask("One").await;
+    for (index, function) in ["complete", "completeSimple"].iter().cycle().take(5).enumerate() {
+        upstream.push(Response::blocks([call(format!("toolu_{index}"), "verdict", json!({}))]));
+        assert_eq!(pi.command(&format!("/aside {function}")).await, "toolUse");
+    }
+    pi.ask("Two").await;
+    machine.assert_cache_kept_since(0);
+    let report = pi.command("/tether").await;
+    assert!(report.contains("1 append, 1 import, 5 one-off"), "{report}");
+    assert_eq!((upstream.count(), sandbox.launches().len()), (7, 2));
 }

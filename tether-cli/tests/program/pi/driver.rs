@@ -35,7 +35,9 @@ impl Machine {
         });
         let settings = json!({"retry": {"baseDelayMs": 1}, "compaction": {"keepRecentTokens": 1}});
         let write = |name, json: Value| fs::write(machine.agent_dir().join(name), json.to_string());
-        write("models.json", json!({"providers": {"other": other}})).unwrap();
+        let anthropic = json!({"baseUrl": machine.upstream.url()});
+        write("models.json", json!({"providers": {"other": other, "anthropic": anthropic}}))
+            .unwrap();
         write("settings.json", settings).unwrap();
         // Asking Claude Code for its models would add launches to those that the tests count.
         let models = json!({
@@ -55,10 +57,15 @@ impl Machine {
     }
 
     pub(super) fn pi(&self, version: &str, arguments: &[&str]) -> Command {
+        self.plain_pi(version, &[&["--provider", "tether", "--model", MODEL], arguments].concat())
+    }
+
+    /// Pi, with no model chosen.
+    pub(super) fn plain_pi(&self, version: &str, arguments: &[&str]) -> Command {
         let node = tools::find("node/bin/node");
         let mut command = self.command(node.to_str().unwrap(), &[]);
         command.arg(tools::find(format!("pi-{version}/node_modules/.bin/pi")));
-        command.args(["--provider", "tether", "--model", MODEL]).args(arguments);
+        command.args(arguments);
         // The tests share one compiled copy of Pi.
         command.env("PI_OFFLINE", "1").env("NODE_COMPILE_CACHE", env!("CARGO_TARGET_TMPDIR"));
         command
@@ -167,6 +174,11 @@ impl Pi {
         serde_json::from_str(self.status.remove("call").unwrap().as_str().unwrap()).unwrap()
     }
 
+    /// How many notifications so far have held `text`.
+    pub(super) fn times_told(&self, text: &str) -> usize {
+        self.told.iter().filter(|told| told.contains(text)).count()
+    }
+
     pub(super) async fn set_model(&mut self, provider: &str, id: &str) {
         self.rpc("set_model", json!({"provider": provider, "modelId": id})).await;
     }
@@ -174,6 +186,14 @@ impl Pi {
     pub(super) async fn stop(self) {
         self.host.stop().await;
     }
+}
+
+/// A program with only the `auth` commands of Claude Code, and no login at first.
+pub(super) const FAKE_CLAUDE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../tether-claude/tests/fixtures/fake-claude");
+
+pub(super) fn in_an_hour() -> u64 {
+    clock::to_unix(SystemTime::now()) + 3600
 }
 
 pub(super) fn bash(id: &str, command: &str) -> Response {

@@ -2,15 +2,14 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use tether_core::{Error, ErrorKind, clock};
+use tether_core::{Error, ErrorKind};
 use tether_pi::{Extension, Failure};
 use tether_testkit::upstream::{Gate, Response};
 
-use super::driver::{NEWEST, Pi};
+use super::driver::{NEWEST, Pi, in_an_hour};
 use crate::host::{Machine, TETHER, finish, write_script};
 
 on_each_pi!(only_passing_faults_are_retried, no_detail_misleads_pis_classifier);
@@ -36,7 +35,7 @@ async fn only_passing_faults_are_retried(version: &str) {
     assert_eq!((pi.retries, upstream.count()), (2, 3));
     machine.assert_cache_kept_since(0);
 
-    upstream.push(Response::usage_limit(clock::to_unix(SystemTime::now()) + 3600));
+    upstream.push(Response::usage_limit(in_an_hour()));
     pi.submit("Two").await;
     let error = pi.settled().await["errorMessage"].to_string();
     assert!(error.contains("used up its plan"), "{error}");
@@ -105,7 +104,8 @@ async fn a_sidecar_that_cannot_start_is_explained_and_nothing_stands_in() {
     let machine = Machine::with_pi().await;
     let mut pi = machine.pi(NEWEST, &["-p", "Hi"]);
     let refused = finish(pi.env("TETHER_IDLE_TIMEOUT", "soon"), "").await;
-    assert_eq!(refused.stderr.matches("'soon'").count(), 1, "{}", refused.stderr);
+    let fault = "'soon' for 'TETHER_IDLE_TIMEOUT";
+    assert_eq!(refused.stderr.matches(fault).count(), 1, "{}", refused.stderr);
 
     fs::remove_file(bind(&machine, "")).unwrap();
     let missing = finish(&mut pi, "").await;

@@ -1,6 +1,11 @@
 // A second extension, which does what RPC has no command for.
 
-import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai/compat";
+import {
+  complete,
+  completeSimple,
+  isContextOverflow,
+  isRetryableAssistantError,
+} from "@earendil-works/pi-ai/compat";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 export default function helper(pi: ExtensionAPI) {
@@ -30,6 +35,20 @@ export default function helper(pi: ExtensionAPI) {
       ui.setStatus("call", JSON.stringify({ reply, compact, retry }));
     },
   });
+
+  // Asks through one of pi-ai's own functions, with a tool and under the session's id.
+  pi.registerCommand("aside", {
+    handler: async (name, { model, sessionManager, ui }) => {
+      const tools = [{ name: "verdict", description: "Judges", parameters: { type: "object" } }];
+      const context = { tools, messages: [{ role: "user", content: "Judge", timestamp: 0 }] };
+      const options = { sessionId: sessionManager.getSessionId() };
+      const reply = await { complete, completeSimple }[name](model, context, options);
+      ui.notify(reply.errorMessage ?? reply.stopReason);
+    },
+  });
+
+  pi.registerCommand("tools", { handler: async (names) => pi.setActiveTools(names.split(" ")) });
+  pi.registerCommand("again", { handler: (_line, context) => context.reload() });
 
   pi.registerCommand("branch", {
     handler: async (_line, context) => {

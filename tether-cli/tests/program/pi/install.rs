@@ -34,3 +34,17 @@ async fn an_extension_from_another_release_is_told_what_to_do() {
     let refused = finish(&mut machine.tether(&["pi", "serve", "--protocol", "0"]), "").await;
     assert!(refused.code == Some(1) && refused.stderr.contains("`tether pi install`"));
 }
+
+#[tokio::test]
+async fn the_doctor_notices_that_the_extensions_program_is_gone() {
+    let machine = Machine::with_pi().await;
+    let verdict = async || {
+        let report = machine.report(&["doctor"]).await;
+        let mut checks = report["checks"].as_array().unwrap().iter();
+        checks.find(|check| check["topic"] == "pi").unwrap()["verdict"].clone()
+    };
+    assert_eq!(verdict().await, "ok");
+    let extension = tether_pi::Extension::in_folder(&machine.agent_dir()).unwrap();
+    extension.install(&machine.sandbox.data().join("moved away")).unwrap();
+    assert_eq!(verdict().await, "warning");
+}

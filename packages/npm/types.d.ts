@@ -1,0 +1,46 @@
+/**
+ * Each is the program's flag of that name, and outranks its `TETHER_*` variable. A time is text
+ * with a unit, such as `"90s"` or `"10m"`.
+ */
+export interface Options {
+  backend?: "print" | "sdk" | "tui";
+  home?: string;
+  claude?: string;
+  agentSdk?: string;
+  strictVersion?: boolean;
+  account?: string;
+  passEnv?: string[];
+  allowOverage?: boolean;
+  stopAtUtilization?: number | string;
+  noLedger?: boolean;
+  workingDir?: string;
+  trustWorkingDir?: boolean;
+  claudeSettings?: string;
+  thinkingDisplay?: "summarized" | "omitted" | "updates" | "titles";
+  maxParked?: number;
+  keepAlive?: string;
+  idleTimeout?: string;
+  handoffWait?: string;
+  warm?: "off" | "idle" | "tools" | "both";
+  warmInterval?: string;
+  /** Gets each notice, in place of `process.emitWarning`. */
+  onNotice?: (notice: Notice) => void;
+}
+
+/** What you should know about a call that did not fail for it. */
+export interface Notice {
+  /** Such as `option_ignored` or `cache_miss`. */
+  kind: string;
+  message: string;
+}
+
+export type Fetch = typeof fetch & {
+  /** Cancels what runs, and ends the child now. It also ends with this process. */
+  close(): void;
+};
+
+/**
+ * A `fetch` that answers the Messages API from Claude Code. It opens no connection, whatever the
+ * URL. Keep it, and Claude Code stays warm.
+ */
+export function createFetch(options?: Options): Fetch;

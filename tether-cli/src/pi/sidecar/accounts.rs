@@ -1,0 +1,102 @@
+//! `/claude-accounts`: the program's own subcommands, and what they mean for a session.
+
+use clap::Subcommand;
+use tether_claude::Dialog;
+use tether_claude::accounts::Roster;
+use tether_core::{Accounts, Error, Result};
+use tether_pi::{Frame, Outlet};
+
+use super::{Asker, Sidecar};
+use crate::accounts::{self, Action};
+use crate::console::Sink;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// With `switch`: move only this window, and leave the default as it is
+    #[arg(long, global = true)]
+    session: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Shared(Action),
+    /// Lift this account's overage latch, since its plan has room again
+    Reset,
+}
+
+const OTHERS_FOLLOW: &str = "Other windows follow from their next call, unless they have chosen an \
+                             account. To move only this one, add `--session`.";
+
+impl Sidecar {
+    pub(super) async fn accounts(
+        &self,
+        args: Args,
+        mut asker: Asker,
+        outlet: &dyn Outlet,
+    ) -> Result<()> {
+        let is_removal = matches!(args.command, Some(Command::Shared(Action::Remove { .. })));
+        let (roster, dialog) = (self.roster_of(&asker), self.questions.dialog(outlet));
+        let mut report = String::new();
+        let command = args.command.unwrap_or(Command::Shared(Action::List));
+        let outcome = act(command, args.session, roster, &dialog, &mut report).await;
+        if !report.is_empty() {
+            dialog.tell(&report).await;
+        }
+        let mut chosen = outcome?;
+        let overview = self.roster.list().await?;
+        let exists = |name: &String| overview.accounts.iter().any(|it| it.name == *name);
+        if is_removal && asker.account.as_ref().is_some_and(|name| !exists(name)) {
+            dialog.tell(&format!("This session now uses {:?}.", overview.default_account)).await;
+            chosen = Some(overview.default_account);
+        }
+        if let Some(name) = chosen {
+            asker.account = Some(name.clone());
+            outlet.send(Frame::Account(name)).await;
+        }
+        self.provider.show_status(asker.account.as_deref(), outlet).await;
+        Ok(())
+    }
+}
+
+/// Gives the account that the user has chosen for this session, if any.
+async fn act(
+    command: Command,
+    is_for_session: bool,
+    roster: Roster,
+    dialog: &dyn Dialog,
+    report: &mut String,
+) -> Result<Option<String>> {
+    match command {
+        Command::Shared(Action::Switch { name }) => {
+            if is_for_session {
+                roster.select(Some(&name)).await?;
+                *report = format!("This window now uses {name:?}. The default stays as it is.");
+            } else {
+                report.print(&roster.prefer(&*name).switch(&name).await?)?;
+                *report += &format!("\n{OTHERS_FOLLOW}");
+            }
+            return Ok(Some(name));
+        }
+        _ if is_for_session => return Err(Error::invalid("`--session` goes only with `switch`")),
+        Command::Shared(Action::Add { name, method }) => {
+            roster.add(&name, method.given().unwrap_or_default()).await?;
+            dialog.tell(&format!("Account {name:?} is added.")).await;
+            // A profile that was kept at a removal still has its login.
+            let status = match roster.status(Some(&name)).await? {
+                status if status.login.is_some() => status,
+                _ => roster.login(Some(&name), None, dialog).await?,
+            };
+            report.print(&status)?;
+        }
+        Command::Shared(Action::Status { name }) => {
+            accounts::act(Action::Status { name: name.clone() }, &roster, dialog, report).await?;
+            report.print(&roster.allowances(name.as_deref()).await?)?;
+        }
+        Command::Shared(action) => accounts::act(action, &roster, dialog, report).await?,
+        Command::Reset => report.print(&roster.reset_allowance(None).await?)?,
+    }
+    Ok(None)
+}

@@ -1,0 +1,185 @@
+//! `pi-settings.json`: what the user has set inside Pi. A variable outranks it.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use clap::{Subcommand, ValueEnum};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tether_core::warming::WarmingMode;
+use tether_core::{Error, ErrorKind, Result, private};
+
+use crate::accounts::Setting;
+use crate::options::{BackendName, Options, share, warming_modes};
+use crate::terminal::blocking;
+
+const FILE_NAME: &str = "pi-settings.json";
+const FORMAT: u64 = 1;
+
+const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
+const THRESHOLD: &str = "TETHER_STOP_AT_UTILIZATION";
+const WARM: &str = "TETHER_WARM";
+const BACKEND: &str = "TETHER_BACKEND";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Settings {
+    version: u64,
+    overage: bool,
+    threshold: Option<f64>,
+    warm: Option<WarmingMode>,
+    backend: BackendName,
+    /// What a newer tether has stored.
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+// The full path of `Option` keeps clap from taking `None` for an absent argument.
+#[derive(Debug, Clone, Copy, Subcommand)]
+pub(crate) enum Change {
+    /// Go on once calls are billed beyond the plan, with no question
+    Overage { setting: Setting },
+    /// Refuse calls once this much of the plan is used
+    Threshold {
+        /// Such as 90% or 0.9, or off
+        #[arg(value_parser = threshold)]
+        share: std::option::Option<f64>,
+    },
+    /// Keep the prompt cache of a waiting session alive with probes, which use allowance
+    Warm {
+        #[arg(value_parser = warming_modes())]
+        when: std::option::Option<WarmingMode>,
+    },
+    /// How to drive Claude Code
+    Backend { name: BackendName },
+}
+
+impl Settings {
+    pub(super) async fn load(options: &Options) -> Result<Self> {
+        let path = path(options)?;
+        blocking(move || Self::read(&path)).await
+    }
+
+    /// Stores a change, with no other writer in between.
+    pub(super) async fn change(options: &Options, change: Change) -> Result<Self> {
+        let path = path(options)?;
+        blocking(move || {
+            let failed = |error| Error::io(format!("write {}", path.display()), error);
+            let _lock = private::lock(&path).map_err(failed)?;
+            let mut settings = Self { version: FORMAT, ..Self::read(&path)? };
+            match change {
+                Change::Overage { setting } => settings.overage = setting == Setting::On,
+                Change::Threshold { share } => settings.threshold = share,
+                Change::Warm { when } => settings.warm = when,
+                Change::Backend { name } => settings.backend = name,
+            }
+            let text = serde_json::to_string_pretty(&settings).map_err(io::Error::from);
+            // The file may be a link into the user's dotfiles.
+            let target = path.canonicalize().unwrap_or_else(|_| path.clone());
+            text.and_then(|text| private::replace(&target, (text + "\n").as_bytes()))
+                .map_err(failed)?;
+            Ok(settings)
+        })
+        .await
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let broken = |fault: String| {
+            Error::new(ErrorKind::Config, format!("cannot use {}: {fault}", path.display()))
+        };
+        let unreadable =
+            |fault: &dyn std::fmt::Display| broken(format!("{fault}; correct it or remove it"));
+        let text = match fs::read_to_string(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            text => text.map_err(|error| unreadable(&error))?,
+        };
+        let settings: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| unreadable(&error))?;
+        if settings.version > FORMAT {
+            return Err(broken(format!("it has format {}; use a newer tether", settings.version)));
+        }
+        match settings.threshold.map(|number| share(&number.to_string())) {
+            Some(Err(fault)) => Err(broken(format!("for `threshold`, {fault}"))),
+            _ => Ok(settings),
+        }
+    }
+
+    /// `options`, with these settings wherever no variable is set.
+    pub(super) fn onto(&self, options: &Options) -> Options {
+        let mut options = options.clone();
+        if !is_set(OVERAGE) {
+            options.spending.allow_overage = self.overage;
+        }
+        if !is_set(THRESHOLD) {
+            options.spending.stop_at_utilization = self.threshold;
+        }
+        if !is_set(WARM) {
+            options.processes.warm = self.warm;
+            options.processes.warm_interval.take_if(|_| self.warm.is_none());
+        }
+        if !is_set(BACKEND) {
+            options.access.installation.backend = self.backend;
+        }
+        options
+    }
+
+    /// A line for each setting, as it holds in this window.
+    pub(super) fn describe(&self, options: &Options) -> [String; 4] {
+        let Options { spending, processes, access, .. } = self.onto(options);
+        let threshold = spending.stop_at_utilization.map(|share| format!("{:.0}%", share * 100.0));
+        let backend = access.installation.backend.to_possible_value();
+        [
+            ("overage", OVERAGE, spending.allow_overage.then(|| "on".to_owned())),
+            ("threshold", THRESHOLD, threshold),
+            ("warm", WARM, processes.warm.map(|mode| mode.to_string())),
+            ("backend", BACKEND, backend.map(|it| it.get_name().to_owned())),
+        ]
+        .map(|(name, variable, value)| {
+            let line = format!("{name:10}{}", value.as_deref().unwrap_or("off"));
+            if is_set(variable) {
+                format!("{line}, since {variable} outranks what is stored")
+            } else {
+                line
+            }
+        })
+    }
+}
+
+fn path(options: &Options) -> Result<PathBuf> {
+    Ok(options.access.config().home_dir()?.join(FILE_NAME))
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+fn threshold(text: &str) -> Result<Option<f64>, &'static str> {
+    (text != "off").then(|| share(text)).transpose()
+}
+
+#[test]
+fn the_first_format_reads_as_people_save_it_and_a_bad_file_is_named() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |text: &str| {
+        fs::write(&file, text).unwrap();
+        Settings::read(file.path())
+    };
+    let fixture = include_str!("../../../fixtures/pi-settings-v1.json");
+    let settings = read(fixture).unwrap();
+    assert_eq!((settings.overage, settings.threshold), (true, Some(0.9)));
+    assert_eq!((settings.warm, settings.backend), (Some(WarmingMode::Both), BackendName::Sdk));
+    assert_eq!(read(&format!("\u{feff}{}", fixture.replace('\n', "\r\n"))).unwrap(), settings);
+
+    for (text, fault) in [
+        (r#"{"version": 2}"#, "newer tether"),
+        (r#"{"threshold": 90}"#, "such as 0.9"),
+        (r#"{"backend": "fast"}"#, "`print`"),
+        (&fixture[..20], "EOF"),
+    ] {
+        let message = read(text).unwrap_err().to_string();
+        assert!(
+            message.contains(fault) && message.contains(file.path().to_str().unwrap()),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,165 @@
+//! The `http` op: a request of the Messages API, answered as the service would answer it. A transport
+//! for an SDK then only has to carry bytes.
+
+mod refusal;
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tether_claude::models::Models;
+use tether_core::{Error, ErrorKind, Event, Json, Notice, NoticeKind, Request, Result, Route};
+
+use self::refusal::Refusal;
+use super::inbound::HttpRequest;
+use super::ops::Service;
+use super::outbound::{Body, Headers, headers};
+use crate::remedy::{in_variables, with_remedies};
+use crate::serve::Exchange;
+
+const REMEMBERED_NOTICES: usize = 256;
+
+impl Service {
+    /// Every failure but a cancel is a response.
+    pub(super) async fn http(&self, http: &HttpRequest, exchange: &Exchange<Body>) -> Result<()> {
+        let mut response = Response { service: self, exchange, route: None, has_head: false };
+        // The client's base URL may have a path of its own, and may stand for the version too.
+        let endpoint =
+            http.path.rsplit_once("/v1/").map_or(http.path.trim_start_matches('/'), |(_, it)| it);
+        let outcome = match (http.method.as_str(), endpoint) {
+            // An SDK goes on without a thread once it is told this.
+            ("POST", "messages") if http.body.get("thread").is_some() => {
+                Ok(Some(Refusal::thread()))
+            }
+            ("POST", "messages") => response.message(http).await.map(|()| None),
+            ("GET", "models") => response.models().await.map(|()| None),
+            (method, _) => Ok(Some(Refusal::endpoint(method, &http.path))),
+        };
+        let refusal = match outcome {
+            Ok(None) => return Ok(()),
+            Ok(Some(refusal)) => refusal,
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            Err(error) => Refusal::of(&error, &http.user_agent),
+        };
+        match response.has_head {
+            true => response.event(&refusal.body).await,
+            false => response.whole(refusal.status, refusal.headers, &refusal.body).await,
+        }
+    }
+}
+
+struct Response<'a> {
+    service: &'a Service,
+    exchange: &'a Exchange<Body>,
+    route: Option<Route>,
+    has_head: bool,
+}
+
+impl Response<'_> {
+    async fn message(&mut self, http: &HttpRequest) -> Result<()> {
+        let Service { tether, options, told } = self.service;
+        let betas = http.betas.iter().flat_map(|header| header.split(','));
+        let betas = betas.filter(|beta| !beta.trim().starts_with("message-threads-"));
+        let request = options.complete(Request::try_from(http.body.clone())?.betas(betas), None);
+        let is_streamed = http.body["stream"].as_bool().unwrap_or_default();
+
+        let mut turn = tether.stream(request).confirmed();
+        while let Some(event) = turn.next().await {
+            self.route = turn.route();
+            match event? {
+                Event::Notice(notice) if told.is_news(&notice) => {
+                    let mut worded = notice.clone();
+                    worded.message = in_variables(&with_remedies(&notice, &notice.remedy));
+                    self.exchange.send(Body::Notice(worded)).await;
+                }
+                Event::Notice(_) => {}
+                event if is_streamed => self.event(&event).await?,
+                _ => {}
+            }
+        }
+        match turn.reply().filter(|_| !is_streamed) {
+            Some(reply) => {
+                self.whole(200, Headers::new(), &encode(reply)?.with("tether", Json::NULL)).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn models(&mut self) -> Result<()> {
+        let page = page(self.service.models(None).await?);
+        self.whole(200, Headers::new(), &page).await
+    }
+
+    async fn event(&mut self, event: &impl Serialize) -> Result<()> {
+        if !self.has_head {
+            self.head(200, "text/event-stream", Headers::new()).await;
+        }
+        let event = encode(event)?;
+        let kind = event.str("type").unwrap_or_default();
+        self.exchange.send(Body::Chunk(format!("event: {kind}\ndata: {event}\n\n"))).await;
+        Ok(())
+    }
+
+    async fn whole(&mut self, status: u16, headers: Headers, body: &impl Serialize) -> Result<()> {
+        let body = encode(body)?.to_string();
+        self.head(status, "application/json", headers).await;
+        self.exchange.send(Body::Chunk(body)).await;
+        Ok(())
+    }
+
+    async fn head(&mut self, status: u16, content_type: &str, mut own: Headers) {
+        let allowance = self.service.tether.allowance(None).await.ok().flatten();
+        own.extend(headers(allowance.as_ref()));
+        own.extend(self.route.map(|route| ("tether-route".into(), route.to_string())));
+        own.insert("content-type".into(), content_type.into());
+        self.has_head = true;
+        self.exchange.send(Body::Head { status, headers: own }).await;
+    }
+}
+
+fn encode(value: &impl Serialize) -> Result<Json> {
+    Json::encode(value).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
+}
+
+/// The API's list of models. Claude Code does not say when one was released.
+fn page(Models { models, .. }: Models) -> Value {
+    let mut seen = HashSet::new();
+    let data = models.into_iter().filter_map(|model| {
+        let id = model.id.filter(|id| seen.insert(id.clone()))?;
+        // An alias has a name such as "Default".
+        let name = model.display_name.filter(|_| model.name == id).unwrap_or_else(|| id.clone());
+        Some(json!({
+            "type": "model", "id": id, "display_name": name, "created_at": "1970-01-01T00:00:00Z",
+            "max_input_tokens": model.context_window, "max_tokens": model.max_output_tokens,
+        }))
+    });
+    let data: Vec<_> = data.collect();
+    let [first, last] = [data.first(), data.last()].map(|model| model.map(|model| &model["id"]));
+    json!({"data": data, "has_more": false, "first_id": first, "last_id": last})
+}
+
+/// The notices that would come again with every call, and have been sent.
+#[derive(Debug, Default)]
+pub(super) struct Told(Mutex<VecDeque<Notice>>);
+
+impl Told {
+    fn is_news(&self, notice: &Notice) -> bool {
+        use NoticeKind::{
+            ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored, UntestedVersion,
+        };
+        if !matches!(
+            notice.kind,
+            OptionIgnored | InputAdjusted | EnvironmentWithheld | UntestedVersion | ClaudeSettings
+        ) {
+            return true;
+        }
+        let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_news = !told.contains(notice);
+        if is_news {
+            told.truncate(REMEMBERED_NOTICES - 1);
+            told.push_front(notice.clone());
+        }
+        is_news
+    }
+}

@@ -1,0 +1,45 @@
+//! The `http` op. The packages' tests run it under the SDKs.
+
+use serde_json::{Value, json};
+use tether_testkit::upstream::Response;
+
+use crate::host::{Host, Machine, user};
+
+/// The head and the body of the response.
+async fn post(host: &mut Host, path: &str, is_streamed: bool) -> (Value, String) {
+    let body =
+        json!({"model": "claude-sonnet-5-5", "messages": [user("Hi")], "stream": is_streamed});
+    host.lines.clear();
+    host.done(json!({"id": 1, "op": "http", "method": "POST", "path": path, "body": body})).await;
+    let frames: Vec<Value> = host.lines.iter().map(|line| line.parse().unwrap()).collect();
+    let head = frames.iter().find_map(|frame| frame.get("head")).unwrap().clone();
+    (head, frames.iter().filter_map(|frame| frame["chunk"].as_str()).collect())
+}
+
+#[tokio::test]
+async fn a_failure_is_a_status_before_the_reply_and_an_event_within_it() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let (head, body) = post(&mut host, "/v1/messages", false).await;
+    assert_eq!(
+        (&head["status"], &head["headers"]["tether-route"]),
+        (&json!(200), &json!("import"))
+    );
+    let message: Value = body.parse().unwrap();
+    assert!(message["content"][0]["text"] == "ok" && message.get("tether").is_none(), "{body}");
+
+    machine.upstream.push(Response::error(529, "overloaded_error", "Overloaded"));
+    let (head, _) = post(&mut host, "/v1/messages", true).await;
+    assert_eq!(
+        (&head["status"], &head["headers"]["x-should-retry"]),
+        (&json!(529), &json!("true"))
+    );
+
+    machine.upstream.push(Response::text("Half a reply").cut_after(3));
+    let (head, body) = post(&mut host, "/v1/messages", true).await;
+    assert!(head["status"] == 200 && body.starts_with("event: message_start\ndata: {"), "{body}");
+    assert!(body.contains("event: error\n") && !body.contains("message_stop"), "{body}");
+
+    assert_eq!(post(&mut host, "/v1/messages/batches", false).await.0["status"], 404);
+    assert_eq!(machine.upstream.count(), 3);
+}
