@@ -5,7 +5,7 @@ use tether_core::{Cause, Message, Route};
 use super::Case;
 use crate::sandbox::eventually;
 use crate::suite::disruption::Disruption;
-use crate::suite::fixtures::{image, results};
+use crate::suite::fixtures::{HAIKU, image, results};
 use crate::suite::host::Host;
 use crate::upstream::Response;
 
@@ -14,6 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
         prewarm_serves_the_first_call[Append],
         prewarm_serves_a_resumed_conversation[Append],
         a_spare_takes_input_that_a_live_process_would_alter[Append],
+        stand_by_serves_the_first_call_on_the_last_model_named[Append],
         a_dead_spare_is_replaced[Append, Processes],
         a_cancel_leaves_a_spare[Append, Handoff],
         a_cut_reply_leaves_a_spare[Append],
@@ -54,6 +55,16 @@ async fn prewarm_serves_a_resumed_conversation(host: &mut Host) {
 async fn a_spare_takes_input_that_a_live_process_would_alter(host: &mut Host) {
     prewarm(host).await;
     host.turn(Message::user(image()), Response::text("ok")).await;
+}
+
+async fn stand_by_serves_the_first_call_on_the_last_model_named(host: &mut Host) {
+    let other = tether_core::Request::new(HAIKU, []);
+    for request in [other, host.chat.request(), host.chat.request()] {
+        host.tether.stand_by(request).await.expect("a launch");
+    }
+    host.say("Hello.").await;
+    assert!(!host.launches().contains(&Cause::NewConversation), "{:?}", host.launches());
+    assert!(host.launches().len() <= 2, "{:?}", host.launches());
 }
 
 async fn a_dead_spare_is_replaced(host: &mut Host) {
