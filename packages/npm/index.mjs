@@ -9,6 +9,7 @@ import { locate } from "./program.mjs";
  * @property {string} [chunk]
  * @property {import("./types.js").Notice} [notice]
  * @property {object} [done]
+ * @property {object} [stopped]
  * @property {{ kind: string, message: string }} [error]
  * @property {import("./client.mjs").Fault} [fault]
  */
@@ -123,7 +124,8 @@ function respond(client, op, signal, onNotice) {
  * @param {Frame} frame
  * @returns {string | undefined}
  */
-function refusal({ fault, error }) {
+function refusal({ fault, error, stopped }) {
+  if (stopped) return "the call was cancelled, since its fetch was closed";
   switch (fault?.kind) {
     case "missing":
       return `cannot run tether (${fault.cause}); install tether-claude again`;

@@ -19,8 +19,16 @@ pub(crate) fn with_remedies<'a>(
     text: impl Display,
     remedies: impl IntoIterator<Item = &'a Remedy>,
 ) -> String {
-    let lines = [text.to_string()].into_iter().chain(remedies.into_iter().filter_map(how));
-    lines.collect::<Vec<_>>().join("\n")
+    let steps = remedies.into_iter().filter_map(how).map(|step| match is_from_npm() {
+        true => step.replace("`tether ", "`npx tether "),
+        false => step,
+    });
+    [text.to_string()].into_iter().chain(steps).collect::<Vec<_>>().join("\n")
+}
+
+/// npm does not put a project's programs on `PATH`.
+fn is_from_npm() -> bool {
+    std::env::current_exe().is_ok_and(|path| path.iter().any(|part| part == "node_modules"))
 }
 
 fn how(remedy: &Remedy) -> Option<String> {

@@ -22,9 +22,11 @@ struct Machine {
 impl Machine {
     async fn new() -> Self {
         let upstream = Upstream::start().await.unwrap();
-        upstream.respond_with(answer);
+        let sandbox = Sandbox::new().unwrap();
+        let folder = sandbox.work().to_owned();
+        upstream.respond_with(move |request| answer(request, &folder));
         upstream.set_cache_minimum(1);
-        Self { sandbox: Sandbox::new().unwrap(), upstream }
+        Self { sandbox, upstream }
     }
 
     /// Runs a program that must succeed and leave nothing running, and gives its output.
@@ -57,7 +59,7 @@ impl Machine {
 }
 
 /// The model, which goes by the user's last words.
-fn answer(request: &Recorded) -> Response {
+fn answer(request: &Recorded, folder: &Path) -> Response {
     let in_an_hour = clock::to_unix(SystemTime::now()) + 3600;
     let blocks = request.blocks("user");
     let is_hosts = |block: &&Value| !block["text"].as_str().is_some_and(|it| it.starts_with('<'));
@@ -74,7 +76,10 @@ fn answer(request: &Recorded) -> Response {
             &request.tool_names()[0],
             json!({"name": "bowline"}),
         )]),
-        Some("Hold") => Response::text("Never finished").hold(&Gate::new(), 3),
+        Some("Hold") => {
+            std::fs::write(folder.join("held"), "").unwrap();
+            Response::text("Never finished").hold(&Gate::new(), 3)
+        }
         Some("Overloaded") => Response::error(529, "overloaded_error", "Overloaded"),
         Some("Limit") => Response::usage_limit(in_an_hour),
         Some("Overage") => Response::text("Billed").overage(in_an_hour),
@@ -145,7 +150,7 @@ transports! {
     overage: 2,
     headers_and_notices: 3,
     without_a_request: 0,
-    lifetime: 3,
+    lifetime: 4,
 }
 
 #[tokio::test]
@@ -180,6 +185,10 @@ async fn each_package_holds_the_program() {
         let version = machine.run(program, &["--version"]).await;
         assert_eq!(version.trim(), concat!("tether ", env!("CARGO_PKG_VERSION")));
     }
+    let advice = machine
+        .run(tools::find("npm-test/node_modules/.bin/tether"), &["accounts", "add", "work"])
+        .await;
+    assert!(advice.contains("`npx tether accounts login work`"), "{advice}");
     let completions = std::fs::read_to_string(archive.join("completions/tether.bash")).unwrap();
     assert!(completions.contains("--allow-overage"));
 }

@@ -104,19 +104,25 @@ export class Client {
   }
 
   /**
-   * The end of its input makes the program cancel what runs, end its processes and exit.
+   * Stops the open ops. The end of its input makes the program cancel them, end its processes and
+   * exit.
    * @returns {void}
    */
   close() {
-    for (const open of this.#run?.ops.values() ?? []) open.isCancelled = true;
-    this.#run?.child.stdin.end();
+    const run = this.#run;
     this.#run = undefined;
+    run?.child.stdin.end();
+    const ops = [...(run?.ops.values() ?? [])];
+    run?.ops.clear();
+    for (const { listener } of ops) listener(/** @type {Frame} */ ({ stopped: {} }));
   }
 
   /** @returns {Run<Frame>} */
   #spawn() {
     const { program, arguments: words, cwd, env, log } = this.#launch;
-    const child = /** @type {Child} */ (spawn(program, words, { cwd, env, windowsHide: true }));
+    // Ctrl-C is for the host. If it ended the program, the host's other calls would be sent twice.
+    const options = { cwd, env, windowsHide: true, detached: process.platform !== "win32" };
+    const child = /** @type {Child} */ (spawn(program, words, options));
     /** @type {Run<Frame>["ops"]} */
     const ops = new Map();
     let unfinished = "";

@@ -41,7 +41,10 @@ const scenarios = {
     const streamed = words.map((word) => client.messages.stream(request(word)).finalText());
     const expected = [...words, ...words].map((word) => `Echo ${word}`);
     assert.deepEqual(await Promise.all([...plain, ...streamed]), expected);
-    assert.equal(children().length, 1);
+    const [child, ...others] = children();
+    assert.deepEqual(others, []);
+    // In a process group of its own, it gets no Ctrl-C from the terminal.
+    process.kill(-child, 0);
   },
 
   async cancelling() {
@@ -123,7 +126,11 @@ const scenarios = {
     process.kill(children()[0], "SIGKILL");
     await eventually(() => children().length === 0);
     assert.equal(await ask(client, "Two"), "Echo Two");
+    // The SDK must not send this again.
+    const cut = assert.rejects(ask(client, "Hold"), { status: 400, message: /closed/ });
+    await eventually(() => existsSync("held"));
     fetch.close();
+    await cut;
     await eventually(() => children().length === 0);
     // This ends with no clean-up, and the runner checks that nothing is left.
     await ask(client, "Three");

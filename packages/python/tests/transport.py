@@ -52,7 +52,8 @@ async def many_at_once():
     with ThreadPoolExecutor(4) as threads:
         answers = list(threads.map(lambda word: ask(client, word), words))
     assert answers == [f"Echo {word}" for word in words]
-    assert len(children()) == 1
+    # In a process group of its own, it gets no Ctrl-C from the terminal.
+    assert [os.getpgid(child) == child for child in children()] == [True]
 
     async def stream(word):
         async with waiting.messages.stream(**request(word)) as events:
@@ -153,7 +154,12 @@ def lifetime():
     os.kill(children()[0], signal.SIGKILL)
     eventually(lambda: not children())
     assert ask(client, "Two") == "Echo Two"
-    client.close()
+    with ThreadPoolExecutor() as threads:
+        # The SDK must not send this again.
+        cut = threads.submit(ask, client, "Hold")
+        eventually(Path("held").exists)
+        client.close()
+        assert cut.exception()
     eventually(lambda: not children())
     # This ends with no clean-up, and the runner checks that nothing is left.
     client = tether_claude.Anthropic()

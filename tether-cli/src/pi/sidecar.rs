@@ -6,17 +6,19 @@ mod settings;
 mod slash;
 mod spending;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
-use tether_core::{Error, ErrorKind, Json, Result, Tether};
+use tether_core::{Error, ErrorKind, Json, Remedy, Result, Tether};
 use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog, with_remedies};
 
 use self::settings::Settings;
 #[cfg(test)]
 pub(crate) use self::slash::Slash;
-use crate::options::{Options, set};
+use self::spending::Spending;
+use crate::options::{BackendName, Options, set};
 use crate::remedy::in_variables;
 use crate::serve::{AtEnd, Dialect, Exchange, serve};
 
@@ -36,7 +38,8 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
     }
     let served = async {
         let launch = Settings::load(&options).await?.onto(&options);
-        serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options)).await
+        let backend = launch.access.installation.backend;
+        serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options, backend)).await
     };
     served.await.map_err(|error| {
         Error::new(error.kind(), in_variables(&with_remedies(&error, error.remedy())))
@@ -44,16 +47,11 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
 }
 
 struct Sidecar {
-    tether: Tether,
-    /// As the variables set them, without the stored settings.
-    options: Options,
+    backend: BackendName,
+    spending: Arc<Spending>,
     provider: Provider,
     roster: Roster,
     questions: Questions,
-    /// Whether the user has allowed overage for this session.
-    has_consent: AtomicBool,
-    /// Held while the user is asked, so that calls at the same time ask once.
-    asking: tokio::sync::Mutex<()>,
     is_checked: AtomicBool,
 }
 
@@ -126,12 +124,13 @@ impl Dialect for Sidecar {
 }
 
 impl Sidecar {
-    fn new(tether: Tether, options: Options) -> Self {
+    fn new(tether: Tether, options: Options, backend: BackendName) -> Self {
         let roster = options.access.roster();
         let provider = Provider::new(tether.clone(), roster.clone());
         let provider = set(provider, options.thinking_display(), Provider::thinking_display);
-        let (questions, has_consent, asking, is_checked) = Default::default();
-        Self { tether, options, provider, roster, questions, has_consent, asking, is_checked }
+        let (questions, is_checked) = Default::default();
+        let spending = Spending::follow(tether, options);
+        Self { backend, spending, provider, roster, questions, is_checked }
     }
 
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {
@@ -152,6 +151,19 @@ impl Sidecar {
             Task::Answer { key, text } => self.questions.answer(key, text),
         }
         Ok(())
+    }
+
+    /// A call that the guard holds back for overage is sent if the user agrees.
+    async fn answer(&self, call: Call, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+        self.spending.apply().await?;
+        let again = (asker.is_interactive && !call.is_refresh()).then(|| call.clone());
+        match (self.provider.answer(call, outlet).await, again) {
+            (Err(error), Some(call)) if error.remedy() == Some(&Remedy::AllowOverage) => {
+                self.spending.require_consent(error, &self.questions.dialog(outlet)).await?;
+                self.provider.answer(call, outlet).await
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// The process comes first, since the user may be typing already.

@@ -61,7 +61,7 @@ impl Settings {
     }
 
     /// Stores a change, with no other writer in between.
-    pub(super) async fn change(options: &Options, change: Change) -> Result<Self> {
+    pub(super) async fn change(options: &Options, change: Change) -> Result<()> {
         let path = path(options)?;
         blocking(move || {
             let failed = |error| Error::io(format!("write {}", path.display()), error);
@@ -77,8 +77,7 @@ impl Settings {
             // The file may be a link into the user's dotfiles.
             let target = path.canonicalize().unwrap_or_else(|_| path.clone());
             text.and_then(|text| private::replace(&target, (text + "\n").as_bytes()))
-                .map_err(failed)?;
-            Ok(settings)
+                .map_err(failed)
         })
         .await
     }

@@ -1,7 +1,5 @@
 //! Pi's slash commands. Those that the program has too are parsed and run by its own code.
 
-use std::sync::atomic::Ordering;
-
 use clap::{Parser, Subcommand};
 use tether_claude::{Dialog, install};
 use tether_core::warming::WarmingMode;
@@ -126,18 +124,18 @@ impl Sidecar {
 
     /// Makes the change, if there is one, and describes the settings.
     async fn set(&self, change: Option<Change>, outlet: &dyn Outlet) -> Result<[String; 4]> {
-        let settings = match change {
-            Some(change) => Settings::change(&self.options, change).await?,
-            None => Settings::load(&self.options).await?,
-        };
-        match change {
-            Some(Change::Overage { .. }) => self.has_consent.store(false, Ordering::Relaxed),
-            Some(Change::Backend { .. }) => outlet.send(Frame::Restart {}).await,
-            _ => {}
+        let options = &self.spending.options;
+        if let Some(change) = change {
+            Settings::change(options, change).await?;
         }
-        self.apply_settings().await?;
-        let mut lines = settings.describe(&self.options);
-        if self.has_consent.load(Ordering::Relaxed) {
+        if let Some(Change::Overage { .. }) = change {
+            self.spending.forget_consent();
+        }
+        let settings = self.spending.apply().await?;
+        let mut lines = settings.describe(options);
+        if settings.onto(options).access.installation.backend != self.backend {
+            outlet.send(Frame::Restart {}).await;
+        } else if self.spending.has_consent() {
             lines[0] += ", but allowed for this session";
         }
         Ok(lines)

@@ -1,49 +1,75 @@
 //! What a session may spend: the stored settings, and the user's consent to overage.
 
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tether_claude::Dialog;
-use tether_core::{Remedy, Result};
-use tether_pi::{Call, Outlet};
+use tether_core::{Error, Result, Tether};
 
 use super::settings::Settings;
-use super::{Asker, Sidecar};
+use crate::options::Options;
 
-impl Sidecar {
-    /// Answers a call. One that the guard holds back for overage is sent if the user agrees.
-    pub(super) async fn answer(
-        &self,
-        call: Call,
-        asker: &Asker,
-        outlet: &dyn Outlet,
-    ) -> Result<()> {
-        self.apply_settings().await?;
-        let again = (asker.is_interactive && !call.is_refresh()).then(|| call.clone());
-        let Err(error) = self.provider.answer(call, outlet).await else { return Ok(()) };
-        let Some(call) = again.filter(|_| error.remedy() == Some(&Remedy::AllowOverage)) else {
-            return Err(error);
-        };
-        {
-            let _alone = self.asking.lock().await;
-            let question =
-                format!("tether: {error}.\n\nGo on, and pay with usage credits for this session?");
-            let has_consent = self.has_consent.load(Ordering::Relaxed);
-            if !has_consent && !self.questions.dialog(outlet).confirm(&question).await? {
-                return Err(error);
+/// A window that waits makes no call, but may probe, so it looks at the settings this often.
+const FOLLOW_TIME: Duration = Duration::from_secs(5);
+
+pub(super) struct Spending {
+    tether: Tether,
+    /// As the variables set them, without the stored settings.
+    pub(super) options: Options,
+    has_consent: AtomicBool,
+    /// Held while the user is asked, so that calls at the same time ask once.
+    asking: tokio::sync::Mutex<()>,
+    /// Held from a read of the settings until they apply, so that older ones never win.
+    applying: tokio::sync::Mutex<()>,
+}
+
+impl Spending {
+    /// Follows the stored settings until it is dropped.
+    pub(super) fn follow(tether: Tether, options: Options) -> Arc<Self> {
+        let (has_consent, asking, applying) = Default::default();
+        let this = Arc::new(Self { tether, options, has_consent, asking, applying });
+        let weak = Arc::downgrade(&this);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(FOLLOW_TIME).await;
+                let Some(this) = weak.upgrade() else { return };
+                // The next call reports a broken file.
+                this.apply().await.ok();
             }
-            self.has_consent.store(true, Ordering::Relaxed);
-        }
-        self.apply_settings().await?;
-        self.provider.answer(call, outlet).await
+        });
+        this
     }
 
-    /// Before each call, since another window may have changed them.
-    pub(super) async fn apply_settings(&self) -> Result<()> {
-        let options = Settings::load(&self.options).await?.onto(&self.options);
-        let has_consent = self.has_consent.load(Ordering::Relaxed);
-        self.tether.set_allow_overage(options.spending.allow_overage || has_consent);
-        self.tether.set_stop_at_utilization(options.spending.stop_at_utilization);
-        self.tether.set_warming(options.processes.warming()?);
-        Ok(())
+    /// Reads the settings, which another window may have changed, and puts them in force.
+    pub(super) async fn apply(&self) -> Result<Settings> {
+        let _alone = self.applying.lock().await;
+        let settings = Settings::load(&self.options).await?;
+        let Options { spending, processes, .. } = settings.onto(&self.options);
+        self.tether.set_allow_overage(spending.allow_overage || self.has_consent());
+        self.tether.set_stop_at_utilization(spending.stop_at_utilization);
+        self.tether.set_warming(processes.warming()?);
+        Ok(settings)
+    }
+
+    /// Asks whether to go on in spite of the guard's `refusal`, and fails with it on a no.
+    pub(super) async fn require_consent(&self, refusal: Error, dialog: &dyn Dialog) -> Result<()> {
+        let _alone = self.asking.lock().await;
+        let question =
+            format!("tether: {refusal}.\n\nGo on, and pay with usage credits for this session?");
+        if !self.has_consent() && !dialog.confirm(&question).await? {
+            return Err(refusal);
+        }
+        self.has_consent.store(true, Ordering::Relaxed);
+        self.apply().await.map(drop)
+    }
+
+    /// Whether the user has allowed overage for this session.
+    pub(super) fn has_consent(&self) -> bool {
+        self.has_consent.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn forget_consent(&self) {
+        self.has_consent.store(false, Ordering::Relaxed);
     }
 }

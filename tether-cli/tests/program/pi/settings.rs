@@ -87,6 +87,16 @@ async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
     assert!(eventually(|| upstream.count() > 1).await);
     assert!(upstream.requests()[1].contains("cache refresh 1"));
     assert_eq!(pi.command("/warm off").await, "warm      off\nsession   off");
+    pi.command("/tether set backend print").await;
+    assert!(pi.command("/tether").await.starts_with("Last turn import"));
+
+    // The window that waits follows another one, with no call or command of its own.
+    let probes = upstream.count();
+    let mut other = Pi::start(&mut machine.plain_pi(NEWEST, &["--model", "other/other"]));
+    other.command("/warm on").await;
+    assert!(eventually(|| upstream.count() > probes + 1).await);
+    other.stop().await;
+    pi.command("/warm off").await;
 
     pi.command("/tether set backend tui").await;
     assert!(eventually(|| sandbox.alive().is_empty()).await);
