@@ -18,7 +18,7 @@
 //! typed prompts work as with rig's Anthropic provider, and no API key is read.
 //!
 //! An error keeps tether's message and whether it is retryable. The `code` of its
-//! [report](ProviderError::report) is the name of its [`ErrorKind`](tether_core::ErrorKind).
+//! [report](rig_core::ProviderError::report) is the name of its [`ErrorKind`](tether_core::ErrorKind).
 
 mod transport;
 
