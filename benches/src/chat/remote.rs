@@ -16,8 +16,8 @@ use super::{Chat, Steering};
 use crate::contender::{Contender, Name, node};
 use crate::{Result, workload};
 
-/// The newest Sonnet that pi-claude-bridge lists.
-const PI_MODEL: &str = "claude-sonnet-5";
+/// The newest Opus that pi-claude-bridge lists. On Sonnet 5 it sends what the stand-in refuses.
+const PI_MODEL: &str = "claude-opus-5";
 
 pub(crate) struct Remote {
     command: Command,
