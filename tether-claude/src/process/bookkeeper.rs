@@ -38,7 +38,7 @@ impl Bookkeeper {
         &self.import.tools
     }
 
-    /// Whether the process has made a request for its present conversation.
+    /// Whether the process has made a request since its launch or its last rewind.
     pub fn has_requested(&self) -> bool {
         self.examined > 0
     }
@@ -53,12 +53,11 @@ impl Bookkeeper {
         self.policy = policy.findings().to_vec();
     }
 
-    /// The process has gone back to before the message `index`. At 0 it begins another conversation.
-    pub(crate) fn rewind(&mut self, index: usize) {
-        self.examined = self.examined.min(index);
-        if index == 0 {
-            self.about_tuning.clear();
-        }
+    /// The process has gone back. Its next call may be another conversation's, so that is told all
+    /// that an import would tell.
+    pub(crate) fn rewind(&mut self) {
+        self.examined = 0;
+        self.about_tuning.clear();
     }
 
     /// The request for `history` is made. It was to have `setup`, and has the effort `level`.

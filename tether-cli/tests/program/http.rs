@@ -35,7 +35,7 @@ async fn a_failure_is_a_status_before_the_reply_and_an_event_within_it() {
         (&json!(529), &json!("true"))
     );
 
-    machine.upstream.push(Response::text("Half a reply").cut_after(3));
+    machine.upstream.push(Response::text("Half a reply").fail_after(3, "api_error", "Broke"));
     let (head, body) = post(&mut host, "/v1/messages", true).await;
     assert!(head["status"] == 200 && body.starts_with("event: message_start\ndata: {"), "{body}");
     assert!(body.contains("event: error\n") && !body.contains("message_stop"), "{body}");

@@ -1,6 +1,7 @@
 //! Which process a call may rewind, and when there is a standby.
 
 use futures::future::join_all;
+use tether_core::backend::Capabilities;
 use tether_core::{Cause, ErrorKind, Message, Request};
 use tether_testkit::Answer;
 
@@ -137,4 +138,16 @@ async fn a_standby_needs_room_and_is_the_first_to_go() {
     settle().await;
     assert_eq!((launched(&rig).len(), rig.retired()), (4, vec![Cause::Evicted]));
     assert_eq!(route(&first.go_on().await), APPEND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_that_is_stuck_gives_way_to_a_launch() {
+    let rig = Rig::new();
+    rig.backend.set_capabilities(Capabilities::WARM.with_standby());
+    let request = Request::new("sonnet", [Message::user("one")]);
+    rig.once(Trick::HangInLaunch);
+    rig.tether.stand_by(request.clone()).await.unwrap();
+    settle().await;
+    let reply = rig.tether.complete(request).await.unwrap();
+    assert_eq!((reply.latency.as_secs(), rig.requests()), (15, 1));
 }

@@ -70,7 +70,7 @@ impl Io<'_> {
         };
         let first = place.0;
         self.anchors.stage(&history, mark.blocks);
-        self.books.rewind(first);
+        self.books.rewind();
         self.books.tracker.rewind(kept);
         let import = &self.books.import;
         let mut feed = Feed::new(import, history, found, place, self.books.tracker.notes());

@@ -15,6 +15,9 @@ use crate::{
     Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
 };
 
+/// A standby is there to save time, so one that is stuck gives way to a launch after this.
+const STANDBY_TIME: Duration = Duration::from_secs(15);
+
 /// Where a call's process has come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -164,12 +167,12 @@ impl<'a> Attempt<'a> {
         let (wanted, launched) = (&self.call.setup, &worker.setup);
         let is_as_launched = (wanted.effort, wanted.max_tokens, &wanted.options)
             == (launched.effort, launched.max_tokens, &launched.options);
-        let process = self.call.within(Phase::Launch, worker.process()).await?;
+        let process = self.started(origin, worker.process()).await?;
         if !process.set_setup(wanted) && !is_as_launched {
             return Ok(Staged::Inexact);
         }
         if origin == Origin::Standby {
-            self.call.within(Phase::Launch, process.import(history)).await?;
+            self.started(origin, process.import(history)).await?;
         }
         if !is_rewound {
             let staged = self.call.within(Phase::Handoff, process.stage(history, held)).await?;
@@ -186,6 +189,16 @@ impl<'a> Attempt<'a> {
         let staged = self.call.within(Phase::Handoff, process.rewind(history)).await;
         worker.rewinds += 1;
         staged
+    }
+
+    /// Waits for a part of a process's start.
+    async fn started<T>(&self, origin: Origin, part: impl Future<Output = Result<T>>) -> Result<T> {
+        let part = self.call.within(Phase::Launch, part);
+        if origin != Origin::Standby {
+            return part.await;
+        }
+        let stuck = |_| Err(Error::new(ErrorKind::Timeout, "the standby did not start"));
+        tokio::time::timeout(STANDBY_TIME, part).await.unwrap_or_else(stuck)
     }
 
     /// Why the call is an import, if it is one.

@@ -1,6 +1,7 @@
 //! Which process a call takes when none holds its history up to the last reply.
 
 use super::{Slot, State, Wanted};
+use crate::Block;
 
 /// Of the `slots` that the call may take, the one that has to be fed the fewest messages.
 pub(super) fn cheapest<'a>(
@@ -8,7 +9,9 @@ pub(super) fn cheapest<'a>(
     wanted: Wanted<'_>,
 ) -> Option<&'a Slot> {
     let fitting = slots.filter(|slot| wanted.may_rewind && slot.signature == *wanted.signature);
-    let priced = fitting.filter_map(|slot| Some((slot, claim(slot, wanted)?, cost(slot, wanted)?)));
+    let claimed = fitting.filter_map(|slot| Some((slot, claim(slot, wanted)?)));
+    let priced =
+        claimed.filter_map(|(slot, claim)| Some((slot, claim, cost(slot, claim, wanted)?)));
     let best = priced.min_by_key(|(_, claim, cost)| (*claim == Claim::Evictee, *cost, *claim));
     best.map(|(slot, ..)| slot)
 }
@@ -39,7 +42,14 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
 }
 
 /// How many messages `slot` lacks, if they are few enough and can be fed.
-fn cost(slot: &Slot, Wanted { history, .. }: Wanted<'_>) -> Option<usize> {
-    let (first, _) = slot.marks.iter().find_map(|mark| history.place_of(*mark))?;
-    Some(history.messages().len() - first)
+fn cost(slot: &Slot, claim: Claim, Wanted { history, .. }: Wanted<'_>) -> Option<usize> {
+    let mut places = slot.marks.iter().enumerate();
+    let (back, (first, _)) =
+        places.find_map(|(back, mark)| Some((back, history.place_of(*mark)?)))?;
+    let lacking = history.messages().get(first..)?;
+    // A rewind replaces a tail, or takes another branch. Rewriting results that were answered is neither.
+    let rewrites_results = back > 0
+        && lacking.len() > 1
+        && matches!(lacking[0].content.first(), Some(Block::ToolResult(_)));
+    (!rewrites_results || claim != Claim::Own).then_some(lacking.len())
 }

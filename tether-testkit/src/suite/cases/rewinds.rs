@@ -16,6 +16,8 @@ pub(super) fn cases() -> Vec<Case> {
         another_conversation_gets_none_of_the_thinking[Rewind],
         each_message_can_be_edited[Rewind],
         an_imported_message_can_be_edited[Rewind],
+        rewriting_answered_results_is_an_import[Rewind],
+        each_item_is_told_what_the_cli_alters[Rewind, Cli],
         a_screenshot_late_in_a_tool_loop_needs_no_launch[Rewind],
         a_new_effort_survives_a_screenshot[Rewind, Cli],
         a_system_message_stays_in_its_conversation[Rewind, Cli],
@@ -119,6 +121,33 @@ async fn an_imported_message_can_be_edited(host: &mut Host) {
     host.say("Go on.").await;
     edited.history.push(Message::user("Other words."));
     assert_as_if_new(host, edited).await;
+}
+
+async fn rewriting_answered_results_is_an_import(host: &mut Host) {
+    host.start_tools().await;
+    let (before_the_edit, edited) =
+        (host.chat.clone(), results_of(host, &[Block::text("Cleared.")], false));
+    host.turn(results_of(host, &[Block::text(PRIVATE)], false), Response::text("ok")).await;
+    host.chat.history[2] = edited;
+    host.chat.branch_from(&before_the_edit);
+    assert_eq!(host.say("Go on.").await.route, Route::Import);
+    assert!(!host.sent().contains(PRIVATE));
+}
+
+/// The second item shares the message that is altered, which the process has seen before.
+async fn each_item_is_told_what_the_cli_alters(host: &mut Host) {
+    let call = tether_core::ToolCall::new("toolu_a", "read", json!({"line": (1u64 << 53) + 1}));
+    let results = Message::results([call.result("alpha")]);
+    let shared =
+        [Message::user("Read."), Message::assistant(call), results, Message::assistant("Done.")];
+    for (words, route) in [("One.", Route::Import), ("Two.", Route::Rewind)] {
+        let history = [&shared[..], &[Message::user(words)]].concat();
+        let request = Request::with_setup(host.chat.request().setup().clone(), history);
+        host.requests += 1;
+        let reply = host.tether.complete(request.one_off()).await.expect("a reply");
+        assert_eq!(reply.route, route);
+        assert!(reply.notices.iter().any(|it| it.message.contains("2^53")), "{:?}", reply.notices);
+    }
 }
 
 fn results_of(host: &Host, content: &[Block], is_error: bool) -> Message {
