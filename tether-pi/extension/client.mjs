@@ -80,21 +80,6 @@ export class Client {
   }
 
   /**
-   * Runs an op to its end.
-   * @param {object} op
-   * @param {(frame: Frame) => void} listener
-   * @returns {Promise<void>}
-   */
-  run(op, listener) {
-    return new Promise((resolve) => {
-      this.start(op, (frame) => {
-        listener(frame);
-        if (Client.isVerdict(frame)) resolve();
-      });
-    });
-  }
-
-  /**
    * Lets the open ops finish, and leaves later ones to a new process.
    * @returns {void}
    */
