@@ -1,13 +1,14 @@
 //! The overage guard.
 //!
 //! The service reports overage only after the reply that was billed, and a process passes that on
-//! only once. So the guard latches it until the window resets, for the models that
-//! the report covers, and refuses every later call before it is sent. The latch lives in a [`GuardStore`], which outlasts a restart and is
-//! shared between processes.
+//! only once. So the guard latches it until the window resets, for the models that the report
+//! covers, and refuses every later call before it is sent. The latch lives in a [`GuardStore`], which
+//! outlasts a restart and is shared between processes.
 
 mod standing;
 mod store;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -87,8 +88,9 @@ impl Policy {
 pub(crate) struct Guard {
     pub(crate) policy: Mutex<Policy>,
     pub(crate) reports: broadcast::Sender<(Arc<str>, Allowance)>,
-    /// The reports that the store has not taken yet, or all of them if there is no store.
-    unsaved: Mutex<HashMap<Arc<str>, Standing>>,
+    /// The reports that the store has not taken yet, or all of them if there is no store. An entry that
+    /// a save holds is copied to be changed, so that the save can tell whether it has taken the latest.
+    unsaved: Arc<Mutex<HashMap<Arc<str>, Arc<Standing>>>>,
     store: Option<Arc<dyn GuardStore>>,
     flushing: tokio::sync::Mutex<()>,
 }
@@ -98,7 +100,7 @@ impl Guard {
         Self {
             policy: Mutex::new(policy),
             reports: broadcast::Sender::new(16),
-            unsaved: Mutex::default(),
+            unsaved: Arc::default(),
             store,
             flushing: Default::default(),
         }
@@ -110,27 +112,32 @@ impl Guard {
 
     /// The report holds for this instance before the first wait, and for all others after the last.
     pub(crate) async fn record(&self, account: &Arc<str>, allowance: &Allowance) {
-        let news = {
-            let mut unsaved = lock(&self.unsaved);
-            let unsaved = unsaved.entry(account.clone()).or_default();
-            unsaved.merge(&Standing::reported(allowance), SystemTime::now());
-            unsaved.clone()
-        };
+        self.remember(account, &Standing::reported(allowance));
         let _ = self.reports.send((account.clone(), allowance.clone()));
-        self.save(account, news).await;
+        self.save(account).await;
     }
 
-    async fn save(&self, account: &Arc<str>, news: Standing) {
-        let (name, saved) = (account.clone(), news.clone());
+    fn remember(&self, account: &Arc<str>, news: &Standing) {
+        let mut unsaved = lock(&self.unsaved);
+        Arc::make_mut(unsaved.entry(account.clone()).or_default()).merge(news, SystemTime::now());
+    }
+
+    /// Gives the store what is unsaved once it is ready to be changed, which may be after a reset.
+    async fn save(&self, account: &Arc<str>) {
+        let (account, unsaved) = (account.clone(), self.unsaved.clone());
         let save = move |store: &dyn GuardStore| {
-            store.update(&name, &|kept| kept.merge(&news, SystemTime::now())).map(|()| true)
-        };
-        match self.with_store(save).await {
-            Ok(true) => {
-                lock(&self.unsaved).retain(|name, unsaved| name != account || *unsaved != saved)
+            let taken = Cell::new(None);
+            store.update(&account, &|kept| {
+                let news = lock(&unsaved).get(&account).cloned();
+                taken.set(news.inspect(|news| kept.merge(news, SystemTime::now())));
+            })?;
+            if let Some(taken) = taken.take() {
+                lock(&unsaved).retain(|_, news| !Arc::ptr_eq(news, &taken));
             }
-            Ok(false) => {}
-            Err(error) => tracing::warn!(%error, "the overage guard's state was not saved"),
+            Ok(())
+        };
+        if let Err(error) = self.with_store(save).await {
+            tracing::warn!(%error, "the overage guard's state was not saved");
         }
     }
 
@@ -138,8 +145,8 @@ impl Guard {
     pub(crate) async fn flush(&self) {
         let Ok(_alone) = self.flushing.try_lock() else { return };
         let unsaved = lock(&self.unsaved).clone();
-        let latches = unsaved.into_iter().filter(|(_, it)| it.is_latched(SystemTime::now()));
-        join_all(latches.map(async |(account, news)| self.save(&account, news).await)).await;
+        let latches = unsaved.iter().filter(|(_, it)| it.is_latched(SystemTime::now()));
+        join_all(latches.map(|(account, _)| self.save(account))).await;
     }
 
     /// The notice for a latch on `account` that only this instance knows of, although there is a store.
@@ -152,7 +159,7 @@ impl Guard {
     }
 
     pub(crate) fn unsaved(&self, account: &str) -> Standing {
-        lock(&self.unsaved).get(account).cloned().unwrap_or_default()
+        lock(&self.unsaved).get(account).map(|it| Standing::clone(it)).unwrap_or_default()
     }
 
     /// What this instance and all others that share the store know.
@@ -171,12 +178,14 @@ impl Guard {
     }
 
     pub(crate) async fn reset(&self, account: &Arc<str>) -> Result<()> {
-        let name = account.clone();
+        // First, so that a save that is still on its way to the store finds nothing to bring back.
+        let (unsaved, name) = (lock(&self.unsaved).remove(account), account.clone());
         let forget =
             move |store: &dyn GuardStore| store.update(&name, &|kept| *kept = Standing::default());
-        self.with_store(forget).await.map_err(|error| Error::io("reset the allowance", error))?;
-        lock(&self.unsaved).remove(account);
-        Ok(())
+        self.with_store(forget).await.map_err(|error| {
+            unsaved.inspect(|news| self.remember(account, news));
+            Error::io("reset the allowance", error)
+        })
     }
 
     async fn with_store<T: Default + Send + 'static>(

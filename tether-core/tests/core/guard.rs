@@ -1,6 +1,6 @@
 //! The overage guard.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::SystemTime;
 use std::{fs, io};
 
@@ -9,6 +9,7 @@ use serde_json::Value;
 use tether_core::guard::{FileStore, GuardStore, Standing};
 use tether_core::{Allowance, AllowanceStatus, ErrorKind, NoticeKind, Window, clock};
 use tether_testkit::Answer;
+use tether_testkit::sandbox::eventually;
 use tokio::time::timeout;
 
 use crate::rig::*;
@@ -181,6 +182,39 @@ async fn a_store_that_cannot_be_written_loses_neither_the_reply_nor_the_latch() 
     let mut chat = rig.chat();
     assert_eq!(notices(&chat.go_on().await), [NoticeKind::Overage, NoticeKind::GuardImpaired]);
     assert_eq!(chat.fail().await.kind(), ErrorKind::Overage);
+    rig.tether.reset_allowance(None).await.unwrap_err();
+    assert_eq!(chat.fail().await.kind(), ErrorKind::Overage);
+}
+
+/// Its first update begins only once the sender of this channel is dropped.
+#[derive(Debug, Clone)]
+struct LateStore(HostStore, Arc<Mutex<Option<mpsc::Receiver<()>>>>);
+
+impl GuardStore for LateStore {
+    fn load(&self, account: &str) -> io::Result<Standing> {
+        self.0.load(account)
+    }
+
+    fn update(&self, account: &str, change: &dyn Fn(&mut Standing)) -> io::Result<()> {
+        let gate = self.1.lock().unwrap().take();
+        gate.into_iter().flatten().for_each(drop);
+        self.0.update(account, change)
+    }
+}
+
+#[tokio::test]
+async fn a_save_that_a_reset_has_overtaken_does_not_latch_again() {
+    let (open, gate) = mpsc::channel();
+    let store = LateStore(HostStore(Some(Arc::default())), Arc::new(Mutex::new(Some(gate))));
+    let rig = Rig::with(|builder| builder.guard_store(store.clone()));
+    let reset = async {
+        assert!(eventually(|| store.1.lock().unwrap().is_none()).await);
+        rig.tether.reset_allowance(None).await.unwrap();
+        drop(open);
+    };
+    let (mut chat, ()) = tokio::join!(told(&rig, overage(hours_from_now(2))), reset);
+    assert_eq!(store.load("default").unwrap(), Standing::default());
+    chat.go_on().await;
 }
 
 #[tokio::test(start_paused = true)]
