@@ -1,158 +1,29 @@
 //! The one loop that reads, writes and sleeps for a UI. The [`Machine`] decides.
 
+mod exchange;
+mod launching;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use bytes::Bytes;
-use hyper::StatusCode;
-use hyper::header::RETRY_AFTER;
-use hyper::http::response::Parts;
-use tether_claude::owner::{self, Alarm, Answer, Channels, Demand, Responder, protocol};
-use tether_claude::{Bookkeeper, Cli, Failure, Import, Mode, Policy, lines, renewal};
-use tether_core::backend::{Figures, History, Launch, Mark, Staged};
-use tether_core::{Allowance, Error, ErrorKind, Event, Json, Result};
-use tokio::sync::oneshot;
+use tether_claude::owner::{Alarm, Answer, Demand, Responder, protocol};
+use tether_claude::{Bookkeeper, Failure, renewal};
+use tether_core::backend::{Figures, History, Mark, Staged};
+use tether_core::{Error, ErrorKind, Event, Result};
 
-use crate::command::Draft;
-use crate::endpoint::{Endpoint, Heard, Held, Response, whole};
-use crate::fetch::{Fetch, Fetched};
+use self::exchange::Exchange;
+pub(crate) use self::launching::Launching;
+use self::launching::{Attempt, FIRST_MARGIN, LAST_MARGIN};
+use crate::endpoint::{Endpoint, Heard, Held};
+use crate::fetch::Fetch;
 use crate::hold::Hold;
 use crate::inspect::{Sent, can_take};
-use crate::machine::{Action, Boot, Input, Machine, Order, Piece, View};
+use crate::machine::{Action, Input, Machine, Order, View};
 use crate::mcp::Mcp;
 use crate::terminal::Terminal;
 use crate::transcript::Tail;
 use crate::upstream::Upstream;
-use crate::{NAME, TuiBackend, allowance};
-
-/// How long the UI is held after it has got the tools. A start whose request lacks them is repeated
-/// with a wider margin.
-const FIRST_MARGIN: Duration = Duration::from_millis(150);
-const LAST_MARGIN: Duration = Duration::from_secs(2);
-
-/// What a UI is launched from.
-pub(crate) struct Launching {
-    pub(crate) backend: TuiBackend,
-    pub(crate) cli: Cli,
-    pub(crate) launch: Launch,
-}
-
-/// What a launch has learnt from its earlier starts.
-#[derive(Clone)]
-struct Attempt {
-    history: Arc<History>,
-    /// What the model's alias means.
-    model: Option<String>,
-    margin: Duration,
-    /// Whether it replaces a spare, while core waits for the answer to its staging.
-    is_staging: bool,
-}
-
-impl Launching {
-    /// The life of the thread that owns the process.
-    pub(crate) async fn run(self, channels: Channels) {
-        let mut core = Responder::new(channels, self.launch.reporter.clone());
-        let policy = match self.ask_print_mode(&core).await {
-            Ok(policy) if !core.retired().is_cancelled() => policy,
-            outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
-        };
-        let history = self.launch.history.clone();
-        let mut attempt = Attempt { history, model: None, margin: FIRST_MARGIN, is_staging: false };
-        loop {
-            let mut io = match self.spawn(attempt.clone(), &policy, &mut core).await {
-                Ok(io) => io,
-                Err(error) => return core.answer(attempt.failed(error)).await,
-            };
-            io.run().await;
-            let status = io.terminal.child.reap().await;
-            io.endpoint.close().await;
-            // On its way out the UI may fail its open calls, and add notes that no request has held.
-            let mut entries = io.transcript.read();
-            entries.truncate(
-                entries.iter().take_while(|it| it.str("type") != Some("assistant")).count(),
-            );
-            io.books.tracker.mirror(&io.books.import, &entries);
-            let next = io.next_attempt.take();
-            // Shutdown waits for the last reporter, and so for the files to be gone.
-            drop(io);
-            match next.filter(|_| !core.retired().is_cancelled()) {
-                Some(next) => attempt = next,
-                None => return core.exited(status).await,
-            }
-        }
-    }
-
-    /// This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
-    async fn ask_print_mode(&self, core: &Responder) -> Result<Policy> {
-        let (TuiBackend { claude, policies, credits, .. }, Launch { account, setup, .. }) =
-            (&self.backend, &self.launch);
-        core.set_needs_credits(credits.are_needed(claude, account, &setup.model).await?);
-        policies.of(claude, account).await
-    }
-
-    async fn spawn<'a>(
-        &self,
-        attempt: Attempt,
-        policy: &Policy,
-        core: &'a mut Responder,
-    ) -> Result<Io<'a>> {
-        let (claude, cli, mut launch) =
-            (&self.backend.claude, self.cli.clone(), self.launch.clone());
-        launch.history = attempt.history.clone();
-        let import =
-            Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
-        let mut books = Bookkeeper::new(import);
-        books.disclose_policy(policy);
-        let draft = Draft::new(&books.import)?;
-        let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
-        let endpoint = Endpoint::open(upstream.clone()).await?;
-        let (command, hold) = draft.finish(&endpoint.address)?;
-        let transcript = Tail::open(&books.import.transcript)
-            .map_err(|error| Error::io("follow the transcript", error))?;
-
-        let will_ask = !attempt.history.unanswered().is_empty();
-        if will_ask {
-            books.tracker.stage(&attempt.history);
-        }
-        let boot = Boot::new(
-            crate::screen::by_hand(&books.import),
-            self.backend.grants_trust,
-            will_ask,
-            attempt.margin,
-        );
-        Ok(Io {
-            machine: Machine::new(
-                boot,
-                books.tools().clone(),
-                owner::patience(&self.launch),
-                Instant::now(),
-            ),
-            actions: VecDeque::new(),
-            core,
-            terminal: Terminal::spawn(command)?,
-            endpoint,
-            upstream,
-            mcp: Mcp::new(books.tools().clone()),
-            renewal: renewal::Lock::of(claude, &self.launch.account),
-            hold: Some(hold),
-            transcript,
-            history: attempt.history.clone(),
-            attempt,
-            next_attempt: None,
-            is_booted: false,
-            asked: None,
-            exchange: Exchange::default(),
-            books,
-        })
-    }
-}
-
-impl Attempt {
-    fn failed(&self, error: Error) -> Answer {
-        if self.is_staging { Answer::Staged(Err(error)) } else { Answer::Launched(Err(error)) }
-    }
-}
 
 struct Io<'a> {
     machine: Machine,
@@ -183,17 +54,6 @@ struct Asked {
     sent: Sent,
     /// The text of the notes that the UI has added to it.
     notes: Vec<String>,
-}
-
-/// The request that was last forwarded.
-#[derive(Default)]
-struct Exchange {
-    fetch: Option<Fetch>,
-    /// Where the UI waits for the response.
-    answer: Option<oneshot::Sender<Response>>,
-    /// The head of the response, and the body of a rejection.
-    response: Option<(Parts, Bytes)>,
-    allowance: Option<Allowance>,
 }
 
 impl Io<'_> {
@@ -341,18 +201,16 @@ impl Io<'_> {
             Action::Offer(words) => self.mcp.words = words,
             Action::Refuse => self.asked = None,
             Action::Forward => {
-                let Held { request, answer } = self.asked.take()?.held;
-                let fetch = Some(Fetch::start(self.upstream.clone(), request));
-                self.exchange = Exchange { fetch, answer: Some(answer), ..Exchange::default() };
+                self.exchange = Exchange::start(self.upstream.clone(), self.asked.take()?.held);
             }
             Action::Event(event, json) => {
                 let events = self.books.relay(event, &json, self.machine.reply());
                 return self.core.emit(events).is_err().then_some(Input::Order(Order::Retire));
             }
             Action::Progress => self.core.progress(),
-            Action::PassRejection => _ = self.respond(None),
+            Action::PassRejection => _ = self.exchange.respond(None),
             Action::Deliver(reply) => {
-                return Some(Input::Delivered(self.respond(Some(reply.into()))));
+                return Some(Input::Delivered(self.exchange.respond(Some(reply.into()))));
             }
             Action::FailReply(report) => {
                 self.core.answer(Answer::Ended(Err(self.failure(None, &report)))).await
@@ -421,54 +279,6 @@ impl Io<'_> {
         }
         self.core.answer(Answer::Launched(Ok(()))).await;
         None
-    }
-
-    fn receive(&mut self, piece: Fetched) -> Piece {
-        let (head, body) = match piece {
-            Fetched::Line(line) => return Piece::Line(line),
-            Fetched::Ended(error) => return Piece::Ended(error),
-            Fetched::Accepted(head) => (head, Bytes::new()),
-            Fetched::Rejected(head, body) => (head, body),
-        };
-        self.exchange.allowance =
-            allowance::read(&head.headers, head.status.is_success()).map(|mut allowance| {
-                allowance.model = Some(self.books.import.model.clone());
-                allowance
-            });
-        self.exchange.allowance.iter().for_each(|allowance| self.core.report(allowance.clone()));
-        let seconds = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-        let failure = || {
-            let error = self.failure(Some(head.status), &lines::parse(&body).unwrap_or_default());
-            error.with_retry_after(seconds.map(Duration::from_secs))
-        };
-        let piece = match head.status {
-            status if status.is_success() => Piece::Accepted,
-            StatusCode::UNAUTHORIZED => Piece::Unauthorized(failure()),
-            _ => Piece::Ended(failure()),
-        };
-        self.exchange.response = Some((head, body));
-        piece
-    }
-
-    /// Gives the UI the service's response, with `reply` as its body. Returns whether it still waited.
-    fn respond(&mut self, reply: Option<Bytes>) -> bool {
-        let Exchange { answer, response, .. } = &mut self.exchange;
-        answer.take().zip(response.take()).is_some_and(|(answer, (head, body))| {
-            answer.send(Response::from_parts(head, whole(reply.unwrap_or(body)))).is_ok()
-        })
-    }
-
-    fn failure(&self, status: Option<StatusCode>, report: &Json) -> Error {
-        let said = |key| report.get("error")?.str(key);
-        let reason = report.get("error").and_then(|error| error.get("details")?.str("error_code"));
-        let reason = reason.filter(|reason| *reason == "credits_required");
-        let status_line = status.map(|status| status.to_string()).unwrap_or_default();
-        let status = status.map(|status| status.as_u16().into());
-        let failure =
-            Failure::new(status, reason.or(said("type")), said("message").unwrap_or(&status_line));
-        failure
-            .allowance(self.exchange.allowance.as_ref())
-            .into_error(&self.books.import.launch.account.name)
     }
 
     /// Adds what the screen shows to an exit or a timeout of the start.

@@ -1,0 +1,148 @@
+//! The life of the thread that owns a UI, which may take several starts.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tether_claude::owner::{self, Answer, Channels, Responder};
+use tether_claude::{Bookkeeper, Cli, Import, Mode, Policy, renewal};
+use tether_core::backend::{History, Launch};
+use tether_core::{Error, Result};
+
+use super::{Exchange, Io};
+use crate::command::Draft;
+use crate::endpoint::Endpoint;
+use crate::machine::{Boot, Machine};
+use crate::mcp::Mcp;
+use crate::terminal::Terminal;
+use crate::transcript::Tail;
+use crate::upstream::Upstream;
+use crate::{NAME, TuiBackend};
+
+/// How long the UI is held after it has got the tools. A start whose request lacks them is repeated
+/// with a wider margin.
+pub(super) const FIRST_MARGIN: Duration = Duration::from_millis(150);
+pub(super) const LAST_MARGIN: Duration = Duration::from_secs(2);
+
+/// What a UI is launched from.
+pub(crate) struct Launching {
+    pub(crate) backend: TuiBackend,
+    pub(crate) cli: Cli,
+    pub(crate) launch: Launch,
+}
+
+/// What a launch has learnt from its earlier starts.
+#[derive(Clone)]
+pub(super) struct Attempt {
+    pub(super) history: Arc<History>,
+    /// What the model's alias means.
+    pub(super) model: Option<String>,
+    pub(super) margin: Duration,
+    /// Whether it replaces a spare, while core waits for the answer to its staging.
+    pub(super) is_staging: bool,
+}
+
+impl Launching {
+    /// The life of the thread that owns the process.
+    pub(crate) async fn run(self, channels: Channels) {
+        let mut core = Responder::new(channels, self.launch.reporter.clone());
+        let policy = match self.ask_print_mode(&core).await {
+            Ok(policy) if !core.retired().is_cancelled() => policy,
+            outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
+        };
+        let history = self.launch.history.clone();
+        let mut attempt = Attempt { history, model: None, margin: FIRST_MARGIN, is_staging: false };
+        loop {
+            let mut io = match self.spawn(attempt.clone(), &policy, &mut core).await {
+                Ok(io) => io,
+                Err(error) => return core.answer(attempt.failed(error)).await,
+            };
+            io.run().await;
+            let status = io.terminal.child.reap().await;
+            io.endpoint.close().await;
+            // On its way out the UI may fail its open calls, and add notes that no request has held.
+            let mut entries = io.transcript.read();
+            entries.truncate(
+                entries.iter().take_while(|it| it.str("type") != Some("assistant")).count(),
+            );
+            io.books.tracker.mirror(&io.books.import, &entries);
+            let next = io.next_attempt.take();
+            // Shutdown waits for the last reporter, and so for the files to be gone.
+            drop(io);
+            match next.filter(|_| !core.retired().is_cancelled()) {
+                Some(next) => attempt = next,
+                None => return core.exited(status).await,
+            }
+        }
+    }
+
+    /// This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
+    async fn ask_print_mode(&self, core: &Responder) -> Result<Policy> {
+        let (TuiBackend { claude, policies, credits, .. }, Launch { account, setup, .. }) =
+            (&self.backend, &self.launch);
+        core.set_needs_credits(credits.are_needed(claude, account, &setup.model).await?);
+        policies.of(claude, account).await
+    }
+
+    async fn spawn<'a>(
+        &self,
+        attempt: Attempt,
+        policy: &Policy,
+        core: &'a mut Responder,
+    ) -> Result<Io<'a>> {
+        let (claude, cli, mut launch) =
+            (&self.backend.claude, self.cli.clone(), self.launch.clone());
+        launch.history = attempt.history.clone();
+        let import =
+            Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
+        let mut books = Bookkeeper::new(import);
+        books.disclose_policy(policy);
+        let draft = Draft::new(&books.import)?;
+        let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
+        let endpoint = Endpoint::open(upstream.clone()).await?;
+        let (command, hold) = draft.finish(&endpoint.address)?;
+        let transcript = Tail::open(&books.import.transcript)
+            .map_err(|error| Error::io("follow the transcript", error))?;
+
+        let will_ask = !attempt.history.unanswered().is_empty();
+        if will_ask {
+            books.tracker.stage(&attempt.history);
+        }
+        let boot = Boot::new(
+            crate::screen::by_hand(&books.import),
+            self.backend.grants_trust,
+            will_ask,
+            attempt.margin,
+        );
+        Ok(Io {
+            machine: Machine::new(
+                boot,
+                books.tools().clone(),
+                owner::patience(&self.launch),
+                Instant::now(),
+            ),
+            actions: VecDeque::new(),
+            core,
+            terminal: Terminal::spawn(command)?,
+            endpoint,
+            upstream,
+            mcp: Mcp::new(books.tools().clone()),
+            renewal: renewal::Lock::of(claude, &self.launch.account),
+            hold: Some(hold),
+            transcript,
+            history: attempt.history.clone(),
+            attempt,
+            next_attempt: None,
+            is_booted: false,
+            asked: None,
+            exchange: Exchange::default(),
+            books,
+        })
+    }
+}
+
+impl Attempt {
+    pub(super) fn failed(&self, error: Error) -> Answer {
+        if self.is_staging { Answer::Staged(Err(error)) } else { Answer::Launched(Err(error)) }
+    }
+}
