@@ -22,6 +22,7 @@ mod manage;
 mod process;
 mod request;
 pub mod stream;
+mod told;
 
 pub use cli::claude::Claude;
 pub use cli::config::Config;
@@ -32,12 +33,15 @@ pub use cli::supported;
 pub use cli::version::{CEILING, Cli, FLOOR};
 pub use import::{Import, notes, transcript};
 #[cfg(feature = "manage")]
-pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
+pub use manage::{
+    accounts, dialog::Dialog, doctor, install, login, models, settings_file::SettingsFile,
+};
 pub use notes::NoteTracker;
 pub use process::bookkeeper::Bookkeeper;
 pub use process::{child, lines, mcp, owner, renewal};
 pub use request::{fidelity, options, tools};
 pub use semver::Version;
+pub use told::Told;
 
 /// The former name of [`NoteTracker`].
 #[deprecated(note = "use `NoteTracker`")]

@@ -10,4 +10,5 @@ pub mod install;
 pub mod login;
 pub mod models;
 mod settings;
+pub(crate) mod settings_file;
 mod table;

@@ -43,7 +43,6 @@ impl Cached {
 
     /// How many seconds the cache lasts, if this turn has written to it.
     pub(crate) fn lifetime(&self) -> Option<u64> {
-        let seconds = if self.usage.cache_write_5m() == 0 { 60 * 60 } else { 5 * 60 };
-        (self.usage.cache_write > 0).then_some(seconds)
+        (self.usage.cache_write > 0).then(|| self.usage.cache_lifetime(None).as_secs())
     }
 }

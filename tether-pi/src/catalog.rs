@@ -2,7 +2,7 @@
 //!
 //! Asking Claude Code takes seconds, so its answer is kept in a file for Pi's next start.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -64,9 +64,8 @@ pub async fn refresh(roster: &Roster) -> Result<()> {
     if load(roster).await?.is_some_and(is_fresh) {
         return Ok(());
     }
-    let listed = models::list(roster.claude(), &account).await?.models;
-    let mut ids = HashSet::new();
-    let models = listed.iter().filter_map(Offer::of).filter(|m| ids.insert(m.id.clone())).collect();
+    let listed = models::list(roster.claude(), &account).await?;
+    let models = listed.distinct().map(|(id, model)| Offer::of(id, model)).collect();
     let stored =
         Stored { version: FORMAT, cli, account: account.name.to_string(), asked_at: now, models };
     with_file(roster, move |path| private::replace(&path, &serde_json::to_vec(&stored)?))
@@ -89,9 +88,7 @@ async fn with_file<T: Send + 'static>(
 }
 
 impl Offer {
-    /// `None` for an alias that Claude Code has not resolved.
-    fn of(model: &Model) -> Option<Self> {
-        let id = model.id.clone()?;
+    fn of(id: &str, model: &Model) -> Self {
         let mut levels = BTreeMap::new();
         if let Some(efforts) = &model.effort_levels {
             levels.insert("minimal".to_owned(), None);
@@ -106,16 +103,14 @@ impl Offer {
         if adaptive_thinking && model.thinking_off != Some(true) {
             levels.insert("off".to_owned(), None);
         }
-        // An alias has a name such as "Default", which says nothing in Pi's list.
-        let name = model.display_name.clone().filter(|_| model.name == id);
-        Some(Self {
-            name: name.unwrap_or_else(|| id.clone()),
-            id,
+        Self {
+            id: id.to_owned(),
+            name: model.title().to_owned(),
             context_window: model.context_window.unwrap_or(CONTEXT_WINDOW),
             max_tokens: model.max_output_tokens.unwrap_or(MAX_TOKENS),
             adaptive_thinking,
             thinking_level_map: levels,
-        })
+        }
     }
 }
 

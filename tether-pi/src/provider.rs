@@ -1,9 +1,9 @@
 //! What each of Pi's calls becomes.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use tether_claude::Told;
 use tether_claude::accounts::Roster;
 use tether_core::observer::Probed;
 use tether_core::warming::Lease;
@@ -16,9 +16,6 @@ use crate::cache::Cached;
 use crate::call::Purpose;
 use crate::{Call, Frame, Outlet, lock, status, with_remedies};
 
-/// How many warnings are remembered, so as not to repeat them.
-const REMEMBERED_WARNINGS: usize = 256;
-
 /// Serves one Pi session. Dropping the future of a method cancels its work.
 #[derive(Debug)]
 pub struct Provider {
@@ -26,7 +23,7 @@ pub struct Provider {
     roster: Roster,
     thinking_display: Option<ThinkingDisplay>,
     activity: Mutex<Activity>,
-    shown: Mutex<VecDeque<String>>,
+    shown: Told,
     cached: Mutex<Option<Cached>>,
     /// The account that the user has last seen this session on.
     account: Mutex<Option<Arc<str>>>,
@@ -85,7 +82,7 @@ impl Provider {
             let (name, now) = (&selection.account.name, SystemTime::now());
             outlet.send(Frame::Status(status::line(name, allowance.as_ref(), now))).await;
             for [key, text] in allowance.map_or(vec![], |it| status::warnings(name, &it, now)) {
-                self.warn_once(key, text, outlet).await;
+                self.warn_once(&key, text, outlet).await;
             }
         }
     }
@@ -161,7 +158,7 @@ impl Provider {
             match event? {
                 Event::Notice(notice) => {
                     let text = with_remedies(&notice, &notice.remedy);
-                    self.warn_once(notice.message, text, outlet).await;
+                    self.warn_once(&notice.message, text, outlet).await;
                 }
                 event => outlet.send(Frame::Event(event)).await,
             }
@@ -200,16 +197,10 @@ impl Provider {
         leases.find(|lease| lease.conversation.as_deref() == Some(session))
     }
 
-    async fn warn_once(&self, key: String, text: String, outlet: &dyn Outlet) {
-        {
-            let mut shown = lock(&self.shown);
-            if shown.contains(&key) {
-                return;
-            }
-            shown.truncate(REMEMBERED_WARNINGS - 1);
-            shown.push_front(key);
+    async fn warn_once(&self, key: &str, text: String, outlet: &dyn Outlet) {
+        if self.shown.is_news(key) {
+            outlet.send(Frame::Warn(text)).await;
         }
-        outlet.send(Frame::Warn(text)).await;
     }
 }
 

@@ -1,6 +1,5 @@
 //! One configured Claude Code.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,7 +14,7 @@ use crate::cli::version;
 use crate::import::rehearsals::Rehearsals;
 use crate::process::pending::Pending;
 use crate::process::run_dir;
-use crate::{CEILING, Cli, Config};
+use crate::{CEILING, Cli, Config, Told};
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
 #[derive(Debug, Clone)]
@@ -30,7 +29,7 @@ struct Inner {
     told_of_environment: AtomicBool,
     told_of_version: AtomicBool,
     /// Of the notices about settings, those that the host has had.
-    told: std::sync::Mutex<HashSet<String>>,
+    told: Told,
     pending_notes: Pending,
     pending_reports: Pending,
     rehearsals: Rehearsals,
@@ -45,7 +44,7 @@ impl Claude {
             probed: Mutex::default(),
             told_of_environment: AtomicBool::default(),
             told_of_version: AtomicBool::default(),
-            told: Default::default(),
+            told: Told::default(),
             pending_notes: Pending::default(),
             pending_reports: Pending::default(),
             rehearsals: Rehearsals::default(),
@@ -137,7 +136,7 @@ impl Claude {
 
     /// Whether `notice` has not been given before. It now has.
     pub(crate) fn is_news(&self, notice: &Notice) -> bool {
-        self.0.told.lock().is_ok_and(|mut told| told.insert(notice.message.clone()))
+        self.0.told.is_news(&notice.message)
     }
 
     /// The folder in which the CLI keeps the login and the sessions of `account`.

@@ -39,7 +39,7 @@ pub use self::reports::{Added, Listed, Overview, State, Status, Statuses};
 use crate::cli::claude::unblock;
 use crate::login::{self, Method};
 use crate::manage::settings::{self, Entry, Settings};
-use crate::{Claude, Config, Dialog};
+use crate::{Claude, Config, Dialog, SettingsFile};
 
 /// What to tell a user who turns failover on.
 pub const TERMS_WARNING: &str =

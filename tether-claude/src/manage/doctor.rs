@@ -16,7 +16,7 @@ use crate::cli::claude::unblock;
 use crate::cli::policy;
 use crate::login::Payer;
 use crate::manage::settings::Settings;
-use crate::{CEILING, Claude, Policy};
+use crate::{CEILING, Claude, Policy, SettingsFile};
 
 /// What an examination has found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

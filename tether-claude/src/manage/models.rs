@@ -4,6 +4,7 @@
 
 mod catalog;
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -80,7 +81,22 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     Ok(Models { models })
 }
 
+impl Models {
+    /// Each id once, with the first entry that means it. An alias that is not resolved has none.
+    pub fn distinct(&self) -> impl Iterator<Item = (&str, &Model)> {
+        let mut seen = HashSet::new();
+        let resolved = self.models.iter().filter_map(|model| Some((model.id.as_deref()?, model)));
+        resolved.filter(move |(id, _)| seen.insert(*id))
+    }
+}
+
 impl Model {
+    /// Its name in a list of ids, where that of an alias, such as "Default", would say nothing.
+    pub fn title(&self) -> &str {
+        let id = self.id.as_ref().unwrap_or(&self.name);
+        self.display_name.as_ref().filter(|_| self.name == *id).unwrap_or(id)
+    }
+
     fn offered(entry: &Json) -> Option<Self> {
         let text = |key| entry.str(key).map(str::to_owned);
         let flag = |key| entry.get(key).and_then(Json::as_bool);

@@ -1,15 +1,12 @@
-//! `settings.json`: the accounts, and which of them calls use. All of this blocks.
-
-use std::io;
-use std::path::{Path, PathBuf};
+//! `settings.json`: the accounts, and which of them calls use.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tether_core::{Account, Error, ErrorKind, Remedy, Result, private};
+use tether_core::{Account, Error, ErrorKind, Remedy, Result};
 
+use super::settings_file::{SettingsFile, broken};
 use crate::login::{Method, Payer};
 
-const FORMAT: u64 = 1;
 const MAX_NAME_BYTES: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,7 +37,7 @@ pub(crate) struct Entry {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            version: FORMAT,
+            version: Self::FORMAT,
             default_account: Account::DEFAULT_NAME.into(),
             failover: false,
             accounts: vec![Entry::new(Account::DEFAULT_NAME, Method::default())],
@@ -64,64 +61,25 @@ impl Entry {
     }
 }
 
-impl Settings {
-    pub(crate) fn path(home: &Path) -> PathBuf {
-        home.join("settings.json")
-    }
+impl SettingsFile for Settings {
+    const NAME: &str = "settings.json";
+    const FORMAT: u64 = 1;
 
-    pub(crate) fn load(home: &Path) -> Result<Self> {
-        let path = Self::path(home);
-        let parsed = match std::fs::read_to_string(&path) {
-            Ok(text) => Self::parse(text.trim_start_matches('\u{feff}')),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Err("it is not UTF-8; save it as that".to_owned())
-            }
-            Err(error) => return Err(Error::io(format!("read {}", path.display()), error)),
-        };
-        parsed.map_err(|fault| {
-            Error::new(ErrorKind::Config, format!("cannot use {}: {fault}", path.display()))
-        })
-    }
-
-    /// Applies `change` with no other writer in between. A failed change writes nothing.
-    pub(crate) fn update<T>(home: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let path = Self::path(home);
-        let failed = |error| Error::io(format!("write {}", path.display()), error);
-        let _lock = private::lock(&path).map_err(failed)?;
-        let before = Self::load(home)?;
-        let mut settings = before.clone();
-        let outcome = change(&mut settings)?;
-        if settings != before {
-            let text = serde_json::to_string_pretty(&settings).map_err(io::Error::from);
-            // The file may be a link into the user's dotfiles.
-            let target = path.canonicalize().unwrap_or_else(|_| path.clone());
-            text.and_then(|text| private::replace(&target, (text + "\n").as_bytes()))
-                .map_err(failed)?;
+    fn checked(mut self) -> Result<Self, String> {
+        if !self.accounts.iter().any(Entry::is_own_login) {
+            self.accounts.splice(..0, Self::default().accounts);
         }
-        Ok(outcome)
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
-        let broken = |fault: &dyn std::fmt::Display| format!("{fault}; correct it or remove it");
-        let loose: Map<_, _> = serde_json::from_str(text).map_err(|error| broken(&error))?;
-        if let Some(version) = loose.get("version").and_then(Value::as_u64).filter(|v| *v > FORMAT)
-        {
-            return Err(format!("it has format {version}; use a newer tether"));
-        }
-        let mut settings: Self = serde_json::from_str(text).map_err(|error| broken(&error))?;
-        if !settings.accounts.iter().any(Entry::is_own_login) {
-            settings.accounts.splice(..0, Self::default().accounts);
-        }
-        for (index, Entry { name, .. }) in settings.accounts.iter().enumerate() {
+        for (index, Entry { name, .. }) in self.accounts.iter().enumerate() {
             check_name(name).map_err(|error| error.to_string())?;
-            if settings.position(name).ok() != Some(index) {
-                return Err(broken(&format!("account {name:?} is listed twice")));
+            if self.position(name).ok() != Some(index) {
+                return Err(broken(format!("account {name:?} is listed twice")));
             }
         }
-        Ok(settings)
+        Ok(self)
     }
+}
 
+impl Settings {
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
         self.accounts.iter().position(|entry| entry.name == name).ok_or_else(|| {
             let known: Vec<_> = self.accounts.iter().map(|entry| entry.name.as_str()).collect();

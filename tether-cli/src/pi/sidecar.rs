@@ -37,7 +37,7 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
         return Err(Error::new(ErrorKind::Config, message));
     }
     let served = async {
-        let launch = Settings::load(&options).await?.onto(&options);
+        let launch = Settings::stored(&options).await?.onto(&options);
         let backend = launch.access.installation.backend;
         serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options, backend)).await
     };
@@ -48,6 +48,7 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
 
 struct Sidecar {
     backend: BackendName,
+    tether: Tether,
     spending: Arc<Spending>,
     provider: Provider,
     roster: Roster,
@@ -129,8 +130,8 @@ impl Sidecar {
         let provider = Provider::new(tether.clone(), roster.clone());
         let provider = set(provider, options.thinking_display(), Provider::thinking_display);
         let (questions, is_checked) = Default::default();
-        let spending = Spending::follow(tether, options);
-        Self { backend, spending, provider, roster, questions, is_checked }
+        let spending = Spending::follow(tether.clone(), options);
+        Self { backend, tether, spending, provider, roster, questions, is_checked }
     }
 
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {

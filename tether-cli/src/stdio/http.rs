@@ -3,13 +3,10 @@
 
 mod refusal;
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::{Mutex, PoisonError};
-
 use serde::Serialize;
 use serde_json::{Value, json};
 use tether_claude::models::Models;
-use tether_core::{Error, ErrorKind, Event, Json, Notice, NoticeKind, Request, Result, Route};
+use tether_core::{Error, ErrorKind, Event, Json, NoticeKind, Request, Result, Route};
 
 use self::refusal::Refusal;
 use super::inbound::HttpRequest;
@@ -17,8 +14,6 @@ use super::ops::Service;
 use super::outbound::{Body, Headers, headers};
 use crate::remedy::{in_variables, with_remedies};
 use crate::serve::Exchange;
-
-const REMEMBERED_NOTICES: usize = 256;
 
 impl Service {
     /// Every failure but a cancel is a response.
@@ -68,7 +63,7 @@ impl Response<'_> {
         while let Some(event) = turn.next().await {
             self.route = turn.route();
             match event? {
-                Event::Notice(notice) if told.is_news(&notice) => {
+                Event::Notice(notice) if !recurs(notice.kind) || told.is_news(&notice.message) => {
                     let mut worded = notice.clone();
                     worded.message = in_variables(&with_remedies(&notice, &notice.remedy));
                     self.exchange.send(Body::Notice(worded)).await;
@@ -87,7 +82,7 @@ impl Response<'_> {
     }
 
     async fn models(&mut self) -> Result<()> {
-        let page = page(self.service.models(None).await?);
+        let page = page(&self.service.models(None).await?);
         self.whole(200, Headers::new(), &page).await
     }
 
@@ -123,43 +118,26 @@ fn encode(value: &impl Serialize) -> Result<Json> {
 }
 
 /// The API's list of models. Claude Code does not say when one was released.
-fn page(Models { models, .. }: Models) -> Value {
-    let mut seen = HashSet::new();
-    let data = models.into_iter().filter_map(|model| {
-        let id = model.id.filter(|id| seen.insert(id.clone()))?;
-        // An alias has a name such as "Default".
-        let name = model.display_name.filter(|_| model.name == id).unwrap_or_else(|| id.clone());
-        Some(json!({
-            "type": "model", "id": id, "display_name": name, "created_at": "1970-01-01T00:00:00Z",
+fn page(models: &Models) -> Value {
+    let data = models.distinct().map(|(id, model)| {
+        json!({
+            "type": "model", "id": id, "display_name": model.title(),
+            "created_at": "1970-01-01T00:00:00Z",
             "max_input_tokens": model.context_window, "max_tokens": model.max_output_tokens,
-        }))
+        })
     });
     let data: Vec<_> = data.collect();
     let [first, last] = [data.first(), data.last()].map(|model| model.map(|model| &model["id"]));
     json!({"data": data, "has_more": false, "first_id": first, "last_id": last})
 }
 
-/// The notices that would come again with every call, and have been sent.
-#[derive(Debug, Default)]
-pub(super) struct Told(Mutex<VecDeque<Notice>>);
-
-impl Told {
-    fn is_news(&self, notice: &Notice) -> bool {
-        use NoticeKind::{
-            ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored, UntestedVersion,
-        };
-        if !matches!(
-            notice.kind,
-            OptionIgnored | InputAdjusted | EnvironmentWithheld | UntestedVersion | ClaudeSettings
-        ) {
-            return true;
-        }
-        let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_news = !told.contains(notice);
-        if is_news {
-            told.truncate(REMEMBERED_NOTICES - 1);
-            told.push_front(notice.clone());
-        }
-        is_news
-    }
+/// Whether a notice of this kind would come again with every call.
+fn recurs(kind: NoticeKind) -> bool {
+    use NoticeKind::{
+        ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored, UntestedVersion,
+    };
+    matches!(
+        kind,
+        OptionIgnored | InputAdjusted | EnvironmentWithheld | UntestedVersion | ClaudeSettings
+    )
 }

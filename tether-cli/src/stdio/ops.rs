@@ -2,10 +2,10 @@
 
 use std::pin::pin;
 
+use tether_claude::Told;
 use tether_claude::models::{self, Models};
 use tether_core::{Account, Accounts, Error, ErrorKind, Request, Result, Tether};
 
-use super::http::Told;
 use super::inbound::{Call, Op};
 use super::outbound::{Answer, Body, Done, Failure, Hello, headers};
 use crate::options::Options;

@@ -65,8 +65,9 @@ impl Usage {
         (self.total_input() > 0).then(|| self.cache_read as f64 / self.total_input() as f64)
     }
 
-    /// How long the cache lives: as this request's writes show, else as `earlier` ones did.
-    pub(crate) fn cache_lifetime(&self, earlier: Option<Duration>) -> Duration {
+    /// How long the cache lives: as this request's writes show, else as `earlier` ones did, else the
+    /// service's default.
+    pub fn cache_lifetime(&self, earlier: Option<Duration>) -> Duration {
         match (self.cache_write, self.cache_write_5m()) {
             (0, _) => earlier.unwrap_or(SHORT_CACHE),
             (_, 0) => LONG_CACHE,

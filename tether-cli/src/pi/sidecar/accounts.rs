@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use tether_claude::Dialog;
 use tether_claude::accounts::Roster;
-use tether_core::{Accounts, Error, Result};
+use tether_core::{Accounts, Error, Result, Tether};
 use tether_pi::{Frame, Outlet};
 
 use super::{Asker, Sidecar};
@@ -41,14 +41,15 @@ impl Sidecar {
         let (roster, dialog) = (self.roster_of(&asker), self.questions.dialog(outlet));
         let mut report = String::new();
         let command = args.command.unwrap_or(Command::Shared(Action::List));
-        let outcome = act(command, args.session, roster, &dialog, &mut report).await;
+        let outcome = act(command, args.session, &self.tether, roster, &dialog, &mut report).await;
         if !report.is_empty() {
             dialog.tell(&report).await;
         }
         let mut chosen = outcome?;
-        let overview = self.roster.list().await?;
-        let exists = |name: &String| overview.accounts.iter().any(|it| it.name == *name);
-        if is_removal && asker.account.as_ref().is_some_and(|name| !exists(name)) {
+        if let Some(own) = asker.account.as_ref().filter(|_| is_removal)
+            && let overview = self.roster.list().await?
+            && overview.accounts.iter().all(|it| it.name != *own)
+        {
             dialog.tell(&format!("This session now uses {:?}.", overview.default_account)).await;
             chosen = Some(overview.default_account);
         }
@@ -65,6 +66,7 @@ impl Sidecar {
 async fn act(
     command: Command,
     is_for_session: bool,
+    tether: &Tether,
     roster: Roster,
     dialog: &dyn Dialog,
     report: &mut String,
@@ -96,7 +98,12 @@ async fn act(
             report.print(&roster.allowances(name.as_deref()).await?)?;
         }
         Command::Shared(action) => accounts::act(action, &roster, dialog, report).await?,
-        Command::Reset => report.print(&roster.reset_allowance(None).await?)?,
+        Command::Reset => {
+            let name = roster.select(None).await?.account.name;
+            // Not through the roster, which knows nothing of a latch that this window has yet to save.
+            tether.reset_allowance(Some(&name)).await?;
+            report.print(&roster.allowances(Some(&name)).await?)?;
+        }
     }
     Ok(None)
 }

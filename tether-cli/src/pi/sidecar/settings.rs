@@ -1,20 +1,17 @@
 //! `pi-settings.json`: what the user has set inside Pi. A variable outranks it.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::env;
 
 use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tether_claude::SettingsFile;
+use tether_core::Result;
 use tether_core::warming::WarmingMode;
-use tether_core::{Error, ErrorKind, Result, private};
 
 use crate::accounts::Setting;
 use crate::options::{BackendName, Options, share, warming_modes};
 use crate::terminal::blocking;
-
-const FILE_NAME: &str = "pi-settings.json";
-const FORMAT: u64 = 1;
 
 const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
 const THRESHOLD: &str = "TETHER_STOP_AT_UTILIZATION";
@@ -54,53 +51,37 @@ pub(crate) enum Change {
     Backend { name: BackendName },
 }
 
+impl SettingsFile for Settings {
+    const NAME: &str = "pi-settings.json";
+    const FORMAT: u64 = 1;
+
+    fn checked(self) -> Result<Self, String> {
+        match self.threshold.map(|number| share(&number.to_string())) {
+            Some(Err(fault)) => Err(format!("for `threshold`, {fault}")),
+            _ => Ok(self),
+        }
+    }
+}
+
 impl Settings {
-    pub(super) async fn load(options: &Options) -> Result<Self> {
-        let path = path(options)?;
-        blocking(move || Self::read(&path)).await
+    pub(super) async fn stored(options: &Options) -> Result<Self> {
+        let home = options.access.config().home_dir()?;
+        blocking(move || Self::load(&home)).await
     }
 
-    /// Stores a change, with no other writer in between.
     pub(super) async fn change(options: &Options, change: Change) -> Result<()> {
-        let path = path(options)?;
-        blocking(move || {
-            let failed = |error| Error::io(format!("write {}", path.display()), error);
-            let _lock = private::lock(&path).map_err(failed)?;
-            let mut settings = Self { version: FORMAT, ..Self::read(&path)? };
+        let home = options.access.config().home_dir()?;
+        let apply = move |settings: &mut Self| {
+            settings.version = Self::FORMAT;
             match change {
                 Change::Overage { setting } => settings.overage = setting == Setting::On,
                 Change::Threshold { share } => settings.threshold = share,
                 Change::Warm { when } => settings.warm = when,
                 Change::Backend { name } => settings.backend = name,
             }
-            let text = serde_json::to_string_pretty(&settings).map_err(io::Error::from);
-            // The file may be a link into the user's dotfiles.
-            let target = path.canonicalize().unwrap_or_else(|_| path.clone());
-            text.and_then(|text| private::replace(&target, (text + "\n").as_bytes()))
-                .map_err(failed)
-        })
-        .await
-    }
-
-    fn read(path: &Path) -> Result<Self> {
-        let broken = |fault: String| {
-            Error::new(ErrorKind::Config, format!("cannot use {}: {fault}", path.display()))
+            Ok(())
         };
-        let unreadable =
-            |fault: &dyn std::fmt::Display| broken(format!("{fault}; correct it or remove it"));
-        let text = match fs::read_to_string(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            text => text.map_err(|error| unreadable(&error))?,
-        };
-        let settings: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| unreadable(&error))?;
-        if settings.version > FORMAT {
-            return Err(broken(format!("it has format {}; use a newer tether", settings.version)));
-        }
-        match settings.threshold.map(|number| share(&number.to_string())) {
-            Some(Err(fault)) => Err(broken(format!("for `threshold`, {fault}"))),
-            _ => Ok(settings),
-        }
+        blocking(move || Self::update(&home, apply)).await
     }
 
     /// `options`, with these settings wherever no variable is set.
@@ -144,10 +125,6 @@ impl Settings {
     }
 }
 
-fn path(options: &Options) -> Result<PathBuf> {
-    Ok(options.access.config().home_dir()?.join(FILE_NAME))
-}
-
 fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
@@ -158,10 +135,11 @@ fn threshold(text: &str) -> Result<Option<f64>, &'static str> {
 
 #[test]
 fn the_first_format_reads_as_people_save_it_and_a_bad_file_is_named() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let home = tempfile::tempdir().unwrap();
+    let file = Settings::path(home.path());
     let read = |text: &str| {
-        fs::write(&file, text).unwrap();
-        Settings::read(file.path())
+        std::fs::write(&file, text).unwrap();
+        Settings::load(home.path())
     };
     let fixture = include_str!("../../../fixtures/pi-settings-v1.json");
     let settings = read(fixture).unwrap();
@@ -170,15 +148,12 @@ fn the_first_format_reads_as_people_save_it_and_a_bad_file_is_named() {
     assert_eq!(read(&format!("\u{feff}{}", fixture.replace('\n', "\r\n"))).unwrap(), settings);
 
     for (text, fault) in [
-        (r#"{"version": 2}"#, "newer tether"),
+        (r#"{"version": 2, "overage": "ask"}"#, "newer tether"),
         (r#"{"threshold": 90}"#, "such as 0.9"),
         (r#"{"backend": "fast"}"#, "`print`"),
         (&fixture[..20], "EOF"),
     ] {
         let message = read(text).unwrap_err().to_string();
-        assert!(
-            message.contains(fault) && message.contains(file.path().to_str().unwrap()),
-            "{message}"
-        );
+        assert!(message.contains(fault) && message.contains(file.to_str().unwrap()), "{message}");
     }
 }

@@ -44,7 +44,7 @@ impl Spending {
     /// Reads the settings, which another window may have changed, and puts them in force.
     pub(super) async fn apply(&self) -> Result<Settings> {
         let _alone = self.applying.lock().await;
-        let settings = Settings::load(&self.options).await?;
+        let settings = Settings::stored(&self.options).await?;
         let Options { spending, processes, .. } = settings.onto(&self.options);
         self.tether.set_allow_overage(spending.allow_overage || self.has_consent());
         self.tether.set_stop_at_utilization(spending.stop_at_utilization);

@@ -53,6 +53,21 @@ async fn overage_is_asked_about_and_a_yes_lasts_for_the_session() {
 }
 
 #[tokio::test]
+async fn a_reset_also_lifts_a_latch_that_was_never_saved() {
+    let machine = Machine::with_pi().await;
+    machine.upstream.script([Response::text("Billed").overage(in_an_hour()), Response::text("Hi")]);
+    let obstacle = machine.home().join("allowance.json.lock");
+    std::fs::create_dir_all(&obstacle).unwrap();
+    let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
+    pi.ask("One").await;
+    assert_eq!(pi.times_told("could not be saved"), 1);
+
+    std::fs::remove_dir(obstacle).unwrap();
+    pi.command("/claude-accounts reset").await;
+    assert_eq!(pi.ask("Two").await, "Hi");
+}
+
+#[tokio::test]
 async fn a_full_window_is_warned_of_once_and_a_threshold_stops_calls() {
     let machine = Machine::with_pi().await;
     let reset = in_an_hour();
