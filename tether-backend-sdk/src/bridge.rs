@@ -73,7 +73,8 @@ impl Bridge {
         let kept: Vec<(OsString, OsString)> =
             kept.filter_map(|(name, value)| Some((name.into(), value?.into()))).collect();
         node.env_clear().envs(kept).current_dir(sdk.parent().unwrap_or(sdk));
-        node.args(["--input-type=module", "--eval", SOURCE, "--"])
+        // Its standard error is read only to explain its end, which an old warning does not.
+        node.args(["--no-warnings", "--input-type=module", "--eval", SOURCE, "--"])
             .arg(sdk)
             .arg(MAX_BYTES.to_string());
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::json;
 use tether_backend_sdk::SDK_VERSION;
 use tether_testkit::sandbox::eventually;
 use tether_testkit::tools;
@@ -103,6 +104,21 @@ async fn a_conversation_survives_its_bridge() {
     host.stop().await;
     let requests = machine.upstream.requests();
     assert!(requests.len() == 3 && requests[2].lost_since(&requests[1]).is_empty());
+}
+
+/// The SDK warns of a reply that is fed, as it is before an empty result.
+#[tokio::test]
+async fn an_earlier_warning_is_not_given_as_the_cause_of_the_bridges_end() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    let mut host = Host::start(&mut stdio(&machine));
+    machine.upstream.script([a_call(), Response::text("Half of it").hold(&gate, 3)]);
+    let call = host.done(turn(1, &[user("Go.")])).await["message"].take();
+    let empty = user(json!([{"type": "tool_result", "tool_use_id": "toolu_a", "content": []}]));
+    host.send(turn(2, &[user("Go."), call, empty])).await;
+    soon(gate.reached()).await;
+    kill_process(bridge(&host), Signal::KILL).unwrap();
+    let message = host.verdict().await["error"]["message"].to_string();
+    assert!(message.contains("SIGKILL") && !message.contains("Warning"), "{message}");
 }
 
 /// Has the host run this script in place of the CLI, which it can start with `claude`.
