@@ -16,6 +16,7 @@ mod lifetime;
 mod notes;
 mod options;
 mod pi;
+mod pty;
 mod schema;
 mod sdk;
 mod terminal;

@@ -1,58 +1,18 @@
 //! `tether chat` and `tether demo` on a terminal.
 
-use pty_process::{Pty, Size};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::termios::{LocalModes, tcgetattr};
 use tether_testkit::upstream::{Gate, Response};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, Command};
+use tokio::io::AsyncReadExt;
 
 use crate::host::{Machine, soon};
+use crate::pty::Terminal;
 
 const CTRL_C: &str = "\x03";
 const CTRL_D: &str = "\x04";
 const UP: &str = "\x1b[A";
 
-struct Terminal {
-    pty: Pty,
-    child: Child,
-    unread: Vec<u8>,
-}
-
 impl Terminal {
-    fn run(command: &Command) -> Self {
-        let (pty, pts) = pty_process::open().unwrap();
-        pty.resize(Size::new(24, 80)).unwrap();
-        let command = command.as_std();
-        let child = pty_process::Command::new(command.get_program())
-            .args(command.get_args())
-            .current_dir(command.get_current_dir().unwrap())
-            .env_clear()
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
-            .env("TERM", "xterm")
-            .kill_on_drop(true)
-            .spawn(pts);
-        Self { pty, child: child.unwrap(), unread: Vec::new() }
-    }
-
-    /// Reads up to the end of the next `text`, and gives what it has read.
-    async fn expect(&mut self, text: &str) -> String {
-        loop {
-            let found = self.unread.windows(text.len()).position(|bytes| bytes == text.as_bytes());
-            if let Some(start) = found {
-                let read = self.unread.drain(..start + text.len());
-                return String::from_utf8_lossy(read.as_slice()).into_owned();
-            }
-            let read = soon(self.pty.read_buf(&mut self.unread)).await;
-            let unread = String::from_utf8_lossy(&self.unread);
-            assert!(read.is_ok_and(|bytes| bytes > 0), "no {text:?} in {unread:?}");
-        }
-    }
-
-    async fn press(&mut self, keys: &str) {
-        self.pty.write_all(keys.as_bytes()).await.unwrap();
-    }
-
     async fn at_the_prompt(&mut self, keys: &str) {
         self.expect("> ").await;
         self.press(keys).await;

@@ -4,6 +4,27 @@ use serde_json::json;
 
 use super::driver::{FAKE_CLAUDE, NEWEST, OLDEST, Pi, bash};
 use crate::host::{Machine, finish};
+use crate::pty::Terminal;
+
+on_each_pi!(pis_own_login_signs_claude_code_in);
+
+/// RPC has no `/login`.
+async fn pis_own_login_signs_claude_code_in(version: &str) {
+    let machine = Machine::with_pi().await;
+    let mut terminal = Terminal::run(machine.pi(version, &[]).env("TETHER_CLAUDE", FAKE_CLAUDE));
+    terminal.expect("To log in").await;
+    // Pasted, so that no completion takes the Enter.
+    terminal.press("\x1b[200~/login tether\x1b[201~\r").await;
+    terminal.expect("Sign in with an account").await;
+    terminal.press("\r").await;
+    terminal.expect("https://login.example/").await;
+    terminal.expect("to submit").await;
+    terminal.press("right#state\r").await;
+    terminal.expect("Logged in to Claude Code (tether)").await;
+
+    assert!(machine.sandbox.home().join(".claude/login").exists());
+    assert!(machine.sandbox.files_holding("right#state").is_empty());
+}
 
 #[tokio::test]
 async fn login_and_purge_ask_in_pis_dialogs() {
