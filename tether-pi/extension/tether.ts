@@ -37,6 +37,7 @@ interface Setup {
   commands: Record<string, string>;
   firstModel: string;
   windows: Record<string, number>;
+  installedTwice: string;
   missing: Complaint;
   refused: Complaint;
   lost: Complaint;
@@ -325,6 +326,14 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     });
   }
 
+  /** Pi numbers the commands of two copies, and sends one that has no number to the model. */
+  function warnOfCopies(): void {
+    const copies = pi.getCommands().filter(({ name }) => /^claude-accounts:\d+$/.test(name));
+    if (copies.length === 0) return;
+    const paths = copies.map(({ sourceInfo }) => sourceInfo.path).join("\n");
+    warn(`${SETUP.installedTwice}\n${paths}`);
+  }
+
   async function login(ui: OAuthLoginCallbacks): Promise<OAuthCredentials> {
     const op = { op: "command", name: "claude-accounts", line: "login" };
     const listen: Listener = ({ tell, ...frame }) => {
@@ -400,6 +409,7 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     sidecar = new Client({ ...SETUP, cwd: started.cwd });
     // For the extensions that call pi-ai's own `complete`. A reload empties its registry.
     registerApiProvider({ api: PROVIDER, stream: carried(adapter.stream), streamSimple });
+    warnOfCopies();
     prepare();
   });
   pi.on("model_select", prepare);

@@ -125,6 +125,9 @@ fn source(program: Option<&str>, if_missing: &str) -> String {
         "firstModel": "claude-sonnet-5-5",
         // A plan includes only this much of their window.
         "windows": {"claude-opus-4-6": 200_000, "claude-sonnet-4-6": 200_000},
+        "installedTwice": "tether is installed more than once, so Pi has numbered its commands, and \
+            sends one with no number to the model. Keep one of these: delete a file that is in Pi's \
+            `extensions` folder, or take a package away with `pi remove`.",
         "missing": failure(ErrorKind::NotInstalled, if_missing),
         "refused": failure(ErrorKind::Config, "tether would not start"),
         "lost": failure(ErrorKind::Exited, "tether has ended, and starts again with the next call"),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::driver::NEWEST;
+use super::driver::{NEWEST, Pi};
 use crate::host::{Machine, TETHER, finish};
 
 #[tokio::test]
@@ -47,4 +47,27 @@ async fn the_doctor_notices_that_the_extensions_program_is_gone() {
     let extension = tether_pi::Extension::in_folder(&machine.agent_dir()).unwrap();
     extension.install(&machine.sandbox.data().join("moved away")).unwrap();
     assert_eq!(verdict().await, "warning");
+}
+
+on_each_pi!(a_second_copy_is_named_at_the_start);
+
+async fn a_second_copy_is_named_at_the_start(version: &str) {
+    let machine = Machine::with_pi().await;
+    let copy = tether_pi::Extension::in_folder(machine.sandbox.data()).unwrap();
+    copy.install(TETHER.as_ref()).unwrap();
+    let [first, second] = [&machine.agent_dir().join("extensions/tether.ts"), copy.path()]
+        .map(|path| path.to_str().unwrap().to_owned());
+    let start = async || {
+        let mut pi = Pi::start(&mut machine.pi(version, &["--extension", &second]));
+        assert_eq!(pi.ask("One").await, "ok");
+        pi
+    };
+    let pi = start().await;
+    assert!(pi.told[0].contains(&first) && pi.told[0].contains(&second), "{:?}", pi.told);
+    pi.stop().await;
+
+    fs::remove_file(first).unwrap();
+    let mut pi = start().await;
+    assert!(pi.command("/tether").await.contains("default"));
+    assert_eq!((pi.times_told("more than once"), machine.upstream.count()), (0, 2));
 }
