@@ -21,7 +21,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tether_core::{Error, ErrorKind, Result};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -97,8 +97,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let matches = options::without_empty_variables(Program::command()).try_get_matches();
-    let matches = matches.unwrap_or_else(|error| pi::reworded(error).exit());
+    let matches = matches().unwrap_or_else(|error| pi::reworded(error).exit());
     let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match start_tracing().and_then(|()| block_on(program.command.run())) {
         Ok(()) => ExitCode::SUCCESS,
@@ -108,6 +107,10 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn matches() -> Result<ArgMatches, clap::Error> {
+    options::without_empty_variables(Program::command()).try_get_matches()
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {

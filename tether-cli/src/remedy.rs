@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 use std::fmt::Display;
+use std::iter::successors;
+use std::path::{self, PathBuf};
 
 use clap::Args;
 use serde::Serialize;
@@ -19,11 +21,25 @@ pub(crate) fn with_remedies<'a>(
     text: impl Display,
     remedies: impl IntoIterator<Item = &'a Remedy>,
 ) -> String {
-    let steps = remedies.into_iter().filter_map(how).map(|step| match is_from_npm() {
+    let mut steps: Vec<_> = remedies.into_iter().filter_map(how).collect();
+    // In another home, a login or a reset would succeed and change nothing here.
+    let has_command = steps.iter().any(|step| step.contains("`tether "));
+    if let Some(home) = has_command.then(named_home).flatten() {
+        steps.push(format!("The command needs the same home: set TETHER_HOME to {home:?}."));
+    }
+    let steps = steps.into_iter().map(|step| match is_from_npm() {
         true => step.replace("`tether ", "`npx tether "),
         false => step,
     });
     [text.to_string()].into_iter().chain(steps).collect::<Vec<_>>().join("\n")
+}
+
+/// The home that this program was given by flag or variable, which the user's shell may not know.
+fn named_home() -> Option<PathBuf> {
+    let matches = crate::matches().ok()?;
+    let mut levels = successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    let home = levels.find_map(|level| level.try_get_one::<PathBuf>("home").ok()?)?;
+    path::absolute(home).ok()
 }
 
 /// npm does not put a project's programs on `PATH`.

@@ -109,3 +109,24 @@ async fn login_and_purge_take_their_answers_from_standard_input() {
         assert_eq!((purge.code, profile.exists()), (Some(code), stays), "{}", purge.stderr);
     }
 }
+
+#[tokio::test]
+async fn a_remedy_names_the_home_that_its_command_needs() {
+    let machine = Machine::new().await;
+    let advice = async |arguments: &[&str]| {
+        let mut add = machine.tether(&["accounts", "add", "work"]);
+        finish(add.args(arguments).env_remove("TETHER_HOME"), "").await.stdout
+    };
+    let plain = advice(&[]).await;
+    assert!(plain.trim_end().ends_with("`tether accounts login work`."), "{plain}");
+    let named = advice(&["--home", "my home"]).await;
+    let home = machine.sandbox.work().canonicalize().unwrap().join("my home");
+    assert!(named.contains(&format!("TETHER_HOME to {home:?}")), "{named}");
+
+    // A host names it in its child's variables only.
+    let mut host = Host::start(machine.tether(&["stdio"]).env("TETHER_ACCOUNT", "nobody"));
+    host.send(turn(1, &[user("Hi")])).await;
+    let message = host.verdict().await["error"]["message"].take();
+    let expected = format!("TETHER_HOME to {:?}", machine.home());
+    assert!(message.as_str().unwrap().contains(&expected), "{message}");
+}
