@@ -1,6 +1,6 @@
 use tether_backend_print::Config;
-use tether_core::{Effort, Message, NoticeKind, Request};
-use tether_testkit::tools::{self, CEILING, FLOOR};
+use tether_core::{Message, NoticeKind, Request};
+use tether_testkit::tools::{self, CEILING};
 use tether_testkit::upstream::{Gate, Response, text, thinking};
 
 use crate::{Fixture, hello, tether};
@@ -74,24 +74,4 @@ async fn thinking_outlasts_an_update_of_the_cli_that_also_moves_the_alias() {
     let requests = fixture.upstream.requests();
     assert_ne!(requests[0].body["model"], requests[1].body["model"]);
     assert_eq!(requests[1].lost_since(&requests[0]), [""; 0]);
-}
-
-#[tokio::test]
-async fn the_floor_says_so_when_a_new_day_costs_the_thinking() {
-    let fixture = Fixture::new().await;
-    let [before, after] = ["Etc/GMT+12", "Etc/GMT-14"].map(|zone| fixture.config_on(FLOOR, zone));
-    let notices = fixture.think_and_resume("claude-sonnet-5-5", before, after).await;
-    assert_eq!(notices, [NoticeKind::ThinkingDropped]);
-}
-
-#[tokio::test]
-async fn the_floor_says_so_when_a_new_effort_costs_the_cache() {
-    let fixture = Fixture::new().await;
-    fixture.upstream.set_cache_minimum(1);
-    let tether = tether(fixture.config_on(FLOOR, "UTC"));
-    let reply = tether.complete(hello("claude-sonnet-5-5").effort(Effort::Low)).await.unwrap();
-    let history = [Message::user("Hello."), reply.message, Message::user("Go on.")];
-    let reply =
-        tether.complete(Request::new("claude-sonnet-5-5", history).effort(Effort::Max)).await;
-    assert_eq!(reply.unwrap().notices[0].kind, NoticeKind::CacheMiss);
 }

@@ -5,7 +5,7 @@
 use semver::Version;
 
 /// The oldest Claude Code that tether runs.
-pub const FLOOR: &str = "2.1.263";
+pub const FLOOR: &str = "2.1.286";
 /// The oldest Claude Code that the TUI backend runs.
 pub const TUI_FLOOR: &str = "2.1.321";
 /// The newest Claude Code that tether was tested with.

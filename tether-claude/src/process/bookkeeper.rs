@@ -103,7 +103,7 @@ impl Bookkeeper {
     ) -> impl Iterator<Item = Event> + use<> {
         let import = &self.import;
         let notices = [
-            self.tracker.dropped_thinking(import, json),
+            self.tracker.dropped_thinking(json),
             unwanted_thinking(&event, &import.launch.setup, &import.model),
         ];
         self.tracker.follow(import, &event, reply);

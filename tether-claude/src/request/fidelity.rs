@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 
 use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Result, Role};
 
+use crate::Cli;
 use crate::request::generation::{LONG_WINDOW, context_window};
 use crate::tools::LATE_TOOLS;
-use crate::{Cli, FLOOR};
 
 /// The types of [`Block::Other`] that arrive as they are.
 const PASSING: [&str; 11] = [
@@ -47,7 +47,7 @@ pub(crate) fn notices(messages: &[Message], cli: &Cli) -> Vec<Notice> {
 fn change(block: &Block, message: &Message, cli: &Cli) -> Option<String> {
     let name = |name: &str| name.escape_debug().take(MAX_NAME_CHARS).collect::<String>();
     let change = match block {
-        Block::Text(text) if cli.version > FLOOR && cites_a_document(&text.extra) => {
+        Block::Text(text) if cites_a_document(&text.extra) => {
             "leaves the citations of documents and search results out of earlier replies"
         }
         Block::ToolCall(call) if is_rounded(&call.input) => {

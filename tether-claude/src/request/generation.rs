@@ -2,7 +2,7 @@
 
 use tether_core::Effort;
 
-use crate::{Cli, FLOOR};
+use crate::Cli;
 
 pub(crate) const LONG_WINDOW: u64 = 1_000_000;
 
@@ -36,10 +36,9 @@ pub(crate) fn is_alias(model: &str) -> bool {
 }
 
 /// The window that `cli` gives `model`, which the host has called `named`.
-pub(crate) fn context_window(named: &str, model: &str, cli: &Cli) -> u64 {
-    // The floor does not know the windows of later models.
-    let is_long = named.ends_with("[1m]")
-        || (cli.version > FLOOR && Generation::of(model).is_some_and(|it| it.version >= (4, 7)));
+pub(crate) fn context_window(named: &str, model: &str, _: &Cli) -> u64 {
+    let is_long =
+        named.ends_with("[1m]") || Generation::of(model).is_some_and(|it| it.version >= (4, 7));
     if is_long { LONG_WINDOW } else { 200_000 }
 }
 

@@ -102,7 +102,7 @@ impl Toolset {
             if cli.version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
         let is_plain = referenced.is_empty()
             && directives.late_tools.is_empty()
-            && tools.iter().all(|tool| exact::passes(tool, &cli.version));
+            && tools.iter().all(exact::passes);
         let is_normalised = tools.iter().any(exact::is_normalised);
         let exact_list = (!is_plain || is_normalised).then(|| exact::list(&tools, mode));
         // An odd character is not worth a variable with which no program can start.

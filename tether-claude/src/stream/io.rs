@@ -23,7 +23,7 @@ use crate::lines::{self, Line};
 use crate::owner::{self, Answer, Demand, Responder, protocol};
 use crate::request::generation::bare;
 use crate::tools::split_results;
-use crate::{Bookkeeper, FLOOR, Failure, Policy, renewal};
+use crate::{Bookkeeper, Failure, Policy, renewal};
 
 pub(super) struct Io<'a> {
     machine: Machine,
@@ -344,8 +344,7 @@ impl<'a> Io<'a> {
     fn requested(&mut self) {
         let Some(history) = self.staged.take() else { return };
         // The CLI marks a change of effort only after the user's words, and not within a tool loop.
-        let keeps_effort = self.books.import.cli.version > FLOOR
-            && split_results(history.unanswered()).1.is_empty();
+        let keeps_effort = split_results(history.unanswered()).1.is_empty();
         let marked = self.books.tracker.marked_effort().filter(|_| keeps_effort);
         let applied =
             self.machine.settings().and_then(|settings| settings.applied.effort.as_deref());

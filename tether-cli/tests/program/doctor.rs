@@ -119,7 +119,7 @@ async fn models_come_from_the_cli_and_its_catalog_with_no_request() {
         let runtime = json!({"max_input_tokens": 123_000, "max_output_tokens": output});
         let thinking = json!({"type": "effort", "effort_options": [{"id": "low"}]});
         let models = json!([
-            {"id": "claude-sonnet-5", "runtime": runtime},
+            {"id": "claude-sonnet-5-5", "runtime": runtime},
             {"id": "claude-novel-9", "name": "Novel 9", "thinking": thinking},
         ]);
         json!({"fetchedAt": fetched, "catalog": {"config": {"models": models}}}).to_string()
@@ -129,7 +129,7 @@ async fn models_come_from_the_cli_and_its_catalog_with_no_request() {
     }
 
     for (version, window, output) in
-        [(tools::FLOOR, 200_000, json!(64_000)), (tools::CEILING, 1_000_000, Value::Null)]
+        [(tools::FLOOR, 1_000_000, json!(64_000)), (tools::CEILING, 1_000_000, Value::Null)]
     {
         let claude = tools::claude(version);
         let report = machine.report(&["models", "--claude", claude.to_str().unwrap()]).await;

@@ -3,9 +3,9 @@
 use tether_core::backend::{Assembler, Digest, History};
 use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
 
+use crate::Import;
 use crate::notes::{Bookmark, Fact, Found, Note, ReplyKey};
 use crate::request::generation::Generation;
-use crate::{FLOOR, Import};
 
 /// How many requests a process makes between two sweeps of the store.
 const SWEEP_EVERY: usize = 64;
@@ -90,7 +90,7 @@ impl NoteTracker {
 
     /// The notice for the thinking that the service has left out, according to this stream event.
     /// It does so on every later request too, and the host is told only once.
-    pub(crate) fn dropped_thinking(&mut self, import: &Import, event: &Json) -> Option<Notice> {
+    pub(crate) fn dropped_thinking(&mut self, event: &Json) -> Option<Notice> {
         let changes = event.get("message")?.get("input_transformations")?.as_array()?;
         let dropped = changes.iter().filter(|it| it.str("type") == Some("thinking_dropped"));
         let paths: Vec<_> = dropped.filter_map(|change| change.str("path")).collect();
@@ -101,15 +101,10 @@ impl NoteTracker {
             return None;
         }
         self.notes.push(Fact::DroppedThinking.note(self.staged, &digest));
-        let cause = if import.cli.version == FLOOR {
-            "the prompt, the tools, an earlier message or, on this old Claude Code, the date or \
-             the account"
-        } else {
-            "the prompt, the tools, an earlier message, the model, the account or tether's notes"
-        };
         let message = format!(
             "The service leaves out {} of the earlier thinking blocks, since what came before them \
-             has changed: {cause}.",
+             has changed: the prompt, the tools, an earlier message, the model, the account or \
+             tether's notes.",
             paths.len(),
         );
         Some(Notice::new(NoticeKind::ThinkingDropped, message))

@@ -4,21 +4,14 @@
 //! For anything more, tether replaces the list in the request. A plain tool has the same entry and the
 //! same place in either list, so a conversation keeps its cache when it first needs this one.
 
-use semver::Version;
 use tether_core::{Json, Tool};
 
 use super::{MAX_NAME_CHARS, alias};
 use crate::Mode;
 
-/// An older CLI cuts a tool's description at [`OLD_DESCRIPTION_CHARS`], and has no setting for it.
-const LONG_DESCRIPTIONS: Version = Version::new(2, 1, 280);
-const OLD_DESCRIPTION_CHARS: usize = 2048;
-
-/// Whether a CLI of this version would send `tool` as it is, unless it is [normalised](is_normalised).
-pub(super) fn passes(tool: &Tool, version: &Version) -> bool {
-    let is_cut = *version < LONG_DESCRIPTIONS
-        && tool.description.encode_utf16().count() > OLD_DESCRIPTION_CHARS;
-    tool.extra.is_null() && !is_cut && !has_odd_property(&tool.input_schema)
+/// Whether the CLI would send `tool` as it is, unless it is [normalised](is_normalised).
+pub(super) fn passes(tool: &Tool) -> bool {
+    tool.extra.is_null() && !has_odd_property(&tool.input_schema)
 }
 
 pub(super) fn list(tools: &[Tool], mode: Mode) -> Json {

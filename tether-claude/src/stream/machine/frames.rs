@@ -269,7 +269,7 @@ impl Machine {
 }
 
 /// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls, and
-/// the oldest loses citations.
+/// can lose citations.
 fn is_copy(stored: &[Block], reply: &Message) -> bool {
     let citations = |block: &Text| block.extra["citations"].as_array().map_or(0, <[_]>::len);
     stored.len() == reply.content.len()

@@ -17,6 +17,7 @@ pub(super) fn cases() -> Vec<Case> {
     cases![
         passing_faults_are_retryable,
         an_error_event_keeps_the_partial_reply,
+        an_error_event_before_any_block_costs_one_request,
         a_history_that_is_too_long_is_not_compacted,
         a_rejected_request_is_not_retryable,
         silence_before_the_reply_times_out,
@@ -44,6 +45,15 @@ async fn an_error_event_keeps_the_partial_reply(host: &mut Host) {
     assert_eq!(error.partial().expect("a partial reply").text(), HALF);
     host.stays_quiet().await;
     host.call(Response::text("ok")).await;
+}
+
+async fn an_error_event_before_any_block_costs_one_request(host: &mut Host) {
+    host.chat.history.push(Message::user("Hello."));
+    for events in [0, 1] {
+        let response = Response::text("never").fail_after(events, "overloaded_error", "Overloaded");
+        host.fails(ErrorKind::Overloaded, response).await;
+        host.stays_quiet().await;
+    }
 }
 
 async fn a_history_that_is_too_long_is_not_compacted(host: &mut Host) {
