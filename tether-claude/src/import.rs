@@ -11,15 +11,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tether_core::backend::{History, Launch};
-use tether_core::{Account, Block, Cause, Error, ErrorKind, Json, Result, Setup};
+use tether_core::model::{self, Model};
+use tether_core::{Block, Cause, Error, ErrorKind, Json, Result, Setup};
 use uuid::Uuid;
 
 use crate::cli::policy;
-use crate::notes::{Bookmark, Found, Note, Store};
+use crate::notes::{Bookmark, Fact, Found, Note, Store};
 use crate::process::run_dir::RunDir;
 use crate::request::directives::Directives;
-use crate::request::generation::{context_window, is_alias};
-use crate::request::tuning::Tuning;
+use crate::request::tuning::{Efforts, Tuning};
 use crate::tools::Toolset;
 use crate::transcript::{Transcript, UserEntry};
 use crate::{Claude, Cli, Mode, fidelity};
@@ -60,6 +60,8 @@ pub struct Import {
     /// The fields that the host has the CLI add to each request by a variable.
     own_body: Json,
     lacks_opening: bool,
+    /// The window that the CLI gives the model, once it has said.
+    cli_window: Option<u64>,
     folder: Folder,
 }
 
@@ -115,11 +117,11 @@ impl Import {
         let (setup, directives, tools) = fit(&asked, &launch.history, &model, &cli, mode)?;
         launch.setup = Arc::new(setup);
         let (store, messages) = (store_of(&launch), launch.history.messages());
-        fidelity::check_media(messages, alias, &model, &cli)?;
-        let Found { notes, bookmark, lacks_opening } =
-            find(&store, &model, &launch.history, &launch.account);
-        let tuning = Tuning::new(&launch.setup, &model);
-        if !is_alias(&model) {
+        fidelity::check_media(messages, &model, model::window(alias, &model))?;
+        let Found { notes, bookmark, lacks_opening, .. } =
+            find(&store, &model, &launch.history, &launch.setup, &launch.account.name);
+        let tuning = tuning(claude, &launch.setup, &model, &notes);
+        if !model::is_alias(&model) {
             tuning.check()?;
         }
 
@@ -170,6 +172,7 @@ impl Import {
             own_body,
             claude: claude.clone(),
             lacks_opening,
+            cli_window: None,
             folder,
         })
     }
@@ -183,8 +186,10 @@ impl Import {
         let assumed = std::mem::replace(&mut self.model, model.to_owned());
         let Launch { setup, history, account, .. } = &self.launch;
         self.store.save_alias(&setup.model, model);
-        let (tuning, found) =
-            (Tuning::new(setup, model), find(&self.store, model, history, account));
+        let (tuning, found) = (
+            self.tuning_for(setup, &self.notes),
+            find(&self.store, model, history, setup, &account.name),
+        );
         let mut blocks = history.messages().iter().flat_map(|message| &message.content);
         let fitted = fit(&self.asked, history, model, &self.cli, self.mode).ok();
         let is_fitted = fitted.is_some_and(|(fitted, directives, tools)| {
@@ -194,21 +199,24 @@ impl Import {
         let is_right = is_fitted
             && !blocks.any(Block::is_thinking)
             && found.notes == self.notes
-            && tuning.sends_as(&Tuning::new(setup, &assumed))
-            && fidelity::check_media(history.messages(), &setup.model, model, &self.cli).is_ok();
+            && tuning.sends_as(&self.tuning)
+            && command::withholds_system_messages(model)
+                == command::withholds_system_messages(&assumed)
+            && self.check_media(history).is_ok();
         (self.tuning, self.lacks_opening) = (tuning, found.lacks_opening);
         is_right
     }
 
     /// The notes that an import of `history` would replay, if it would start the CLI as this one has.
-    pub(crate) fn notes_for(&self, history: &History) -> Option<Found> {
+    pub(crate) fn notes_for(&self, history: &History, call: &Setup) -> Option<Found> {
         let Self { asked, model, cli, .. } = self;
         let (setup, directives, tools) = fit(asked, history, model, cli, self.mode).ok()?;
-        fidelity::check_media(history.messages(), &asked.model, model, cli).ok()?;
+        self.check_media(history).ok()?;
         let is_same = setup == *self.launch.setup
             && tools == self.tools
             && directives.notices == self.directives.notices;
-        let found = is_same.then(|| find(&self.store, model, history, &self.launch.account))?;
+        let found =
+            is_same.then(|| find(&self.store, model, history, call, &self.launch.account.name))?;
         (!found.lacks_opening).then_some(found)
     }
 
@@ -233,7 +241,24 @@ impl Import {
 
     /// The window of the model, in tokens.
     pub fn context_window(&self) -> u64 {
-        context_window(&self.asked.model, &self.model, &self.cli)
+        let reported = self.cli_window.filter(|_| Model::of(&self.model).is_guess);
+        reported.unwrap_or_else(|| model::window(&self.asked.model, &self.model))
+    }
+
+    /// Takes the window that the launched CLI gives the model.
+    pub(crate) fn report_window(&mut self, tokens: Option<u64>) {
+        self.cli_window = tokens;
+    }
+
+    /// Refuses a history with more images and documents than the CLI would send.
+    pub(crate) fn check_media(&self, history: &History) -> Result<()> {
+        let window = self.cli_window.unwrap_or_else(|| self.context_window());
+        fidelity::check_media(history.messages(), &self.model, window)
+    }
+
+    /// The options of a call with `setup`, in a conversation that has these `notes`.
+    pub(crate) fn tuning_for(&self, setup: &Setup, notes: &[Note]) -> Tuning {
+        tuning(&self.claude, setup, &self.model, notes)
     }
 
     /// The text that the CLI sends for the host's system messages.
@@ -256,13 +281,29 @@ fn fit(
     Ok((setup, directives, tools))
 }
 
-/// The notes to replay for `history`.
-fn find(store: &Store, model: &str, history: &History, account: &Account) -> Found {
+fn tuning(claude: &Claude, setup: &Setup, model: &str, notes: &[Note]) -> Tuning {
+    let configured = claude.config().settings.as_ref().and_then(|it| it.str("effortLevel"));
+    let [configured, marked] = [configured, Fact::Effort.latest(notes, usize::MAX)]
+        .map(|level| level.and_then(|level| level.parse().ok()));
+    Tuning::new(setup, model, Efforts { configured, marked })
+}
+
+/// The notes to replay for `history`, in a call with `setup`.
+fn find(store: &Store, model: &str, history: &History, setup: &Setup, account: &Arc<str>) -> Found {
     let mut found = store.look_up(model, history);
+    let is_effort = |note: &Note| Fact::Effort.of(note).is_some();
     if !history.has_reply() {
         // The CLI's own would be an earlier conversation's. It writes true ones in the same place.
         found.notes.retain(|note| note.as_preface().is_some());
+    } else if !found.is_new && setup.effort.is_none() && !found.notes.iter().any(is_effort) {
+        // Version 0.1.0 stored no effort, and left the default to the CLI.
+        let level = Model::of(model).cli_effort;
+        found.notes.extend(level.map(|level| Fact::Effort.note(0, level.as_str())));
     }
-    let notes = found.notes.into_iter().map(|note| note.made_on(&account.name));
+    if Tuning::new(setup, model, Efforts::default()).has_fixed_effort {
+        // The service now refuses every mark but the first, even an old one.
+        found.notes.retain(|note| !is_effort(note) || note.after == 0);
+    }
+    let notes = found.notes.into_iter().map(|note| note.made_on(account));
     Found { notes: notes.collect(), ..found }
 }

@@ -39,7 +39,7 @@ pub use manage::{
 pub use notes::NoteTracker;
 pub use process::bookkeeper::Bookkeeper;
 pub use process::{child, lines, mcp, owner, renewal};
-pub use request::{fidelity, options, tools};
+pub use request::{fidelity, tools};
 pub use semver::Version;
 pub use told::Told;
 

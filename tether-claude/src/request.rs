@@ -5,8 +5,7 @@
 
 pub(crate) mod directives;
 pub mod fidelity;
-pub(crate) mod generation;
-pub mod options;
+pub(crate) mod options;
 mod sampling;
 pub mod tools;
 pub(crate) mod tuning;

@@ -97,6 +97,8 @@ mod engine;
 mod error;
 mod history;
 mod message;
+#[doc(hidden)]
+pub mod model;
 pub mod observer;
 mod remedy;
 mod spend;

@@ -4,5 +4,4 @@
 pub(crate) mod account;
 pub(crate) mod allowance;
 pub(crate) mod failover;
-mod family;
 pub mod guard;

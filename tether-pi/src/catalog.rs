@@ -47,7 +47,9 @@ struct Stored {
 pub async fn stored(roster: &Roster, known: &[String]) -> Result<Vec<Offer>> {
     let mut models = load(roster).await?.map(|stored| stored.models).unwrap_or_default();
     // A suffix such as `[1m]` makes no new model.
-    models.retain(|model| !known.iter().any(|id| model.id.split('[').next() == Some(id)));
+    models.retain(|model| {
+        !known.iter().any(|id| tether_core::model::without_suffix(&model.id) == id)
+    });
     Ok(models)
 }
 

@@ -3,8 +3,9 @@
 use std::path::{self, Path, PathBuf};
 use std::{env, fs, io};
 
-use serde_json::json;
+use serde_json::{Map, json};
 use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::model::Model;
 use tether_core::{Error, ErrorKind, Result, private};
 
 use crate::Failure;
@@ -123,8 +124,8 @@ fn source(program: Option<&str>, if_missing: &str) -> String {
         },
         // With no default, Pi takes the first model, and its own first can run on credits.
         "firstModel": "claude-sonnet-5-5",
-        // A plan includes only this much of their window.
-        "windows": {"claude-opus-4-6": 200_000, "claude-sonnet-4-6": 200_000},
+        // A plan includes less of some windows than the API, which Pi knows.
+        "windows": Map::from_iter(Model::all().map(|(id, model)| (id, model.window.into()))),
         "installedTwice": "tether is installed more than once, so Pi has numbered its commands, and \
             sends one with no number to the model. Keep one of these: delete a file that is in Pi's \
             `extensions` folder, or take a package away with `pi remove`.",

@@ -18,7 +18,6 @@ const NO_CAP: u64 = u64::MAX;
 /// rig tells by a model's id what it takes, and would force a tool on any that it does not know. So
 /// for an alias it is told of a model as new as those that the aliases mean.
 const NEWEST: &str = "claude-sonnet-5-5";
-const ALIASES: [&str; 6] = ["sonnet", "opus", "haiku", "fable", "default", "best"];
 
 /// A rig completion model that runs `name`, an id or an alias such as `sonnet`, on `tether`.
 pub fn model(tether: &Tether, name: impl Into<String>) -> Model<Messages, TetherTransport> {
@@ -60,7 +59,7 @@ impl TetherTransport {
     /// A rig completion model that runs `name` on this transport.
     pub fn model(self, name: impl Into<String>) -> Model<Messages, Self> {
         let name = name.into();
-        if ALIASES.contains(&name.split('[').next().unwrap_or_default()) {
+        if tether_core::model::is_alias(&name) {
             let wire = crate::wire(NEWEST.into(), NO_CAP);
             return Model::new(wire, Self { alias: Some(name), ..self });
         }

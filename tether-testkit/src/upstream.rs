@@ -38,9 +38,9 @@
 //! | Part | Refused |
 //! |---|---|
 //! | Thinking in the history | A block of the latest reply with another text. From 5.5 and Fable 5.1 on, a block whose prompt, tools or earlier messages have changed, or that follows a gap in the thinking; with `drop_block` it is [`dropped`](Recorded::dropped) instead. A signature that the stand-in has not made passes. |
-//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `between_tools` but on Sonnet 5.5; `disabled` on Fable and from Opus 5.5 on, or with the two highest efforts on Opus 5; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
+//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `between_tools` but on Sonnet from 5.5 on; `disabled` on Fable and from Opus and Sonnet 5.5 on; either of those two with the two highest efforts, or from 5.5 on with a change of effort; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
 //! | Sampling | A temperature other than 1, a `top_k` or a `top_p`, from 4.7 on or while the model thinks (which takes a `top_p` from 0.95); temperature beside `top_p` from 4.1 on; a blank stop sequence |
-//! | Tools | A forced one from 5.5 on or with a thinking budget; a choice, reference or change that names none; all deferred |
+//! | Tools | A forced one from 5.5 on, except on Haiku, or with a thinking budget; a choice, reference or change that names none; all deferred |
 //! | Schemas of strict tools and output formats | Any before 4.1; an open object; `oneOf`; a bound on a number or a list |
 //! | Betas | A task budget, a speed or a change of tools without its beta, or on a model that lacks it |
 //! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any before 4.8 or on Sonnet 5 |

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
+use tether_core::model::Model;
 use tether_core::{Cause, Error, ErrorKind, Json, Result};
 
 use super::Import;
@@ -27,8 +28,7 @@ impl Import {
         // The CLI logs the text of each failed tool. On Linux that log then goes with the process.
         command.env("XDG_CACHE_HOME", self.folder.dir.path());
         command.env(Self::BODY_VARIABLE, self.launch_body());
-        if self.model == "claude-sonnet-5" {
-            // The API documents that it takes no system messages, but the CLI would send some.
+        if withholds_system_messages(&self.model) {
             environment.default_to(&mut command, &[(CAPABILITIES, "-mid_conv_system")]);
         }
         if self.adds_tools() {
@@ -87,6 +87,12 @@ impl Import {
     fn with_own(&self, body: Json) -> Json {
         self.own_body.fields().fold(body, |body, (key, it)| body.with(key, it.clone()))
     }
+}
+
+/// The CLI would send its notes as system messages to Sonnet 5, which takes none.
+pub(super) fn withholds_system_messages(model: &str) -> bool {
+    let model = Model::of(model);
+    !model.is_guess && !model.takes_system_messages
 }
 
 /// The explicit settings, and the fields that the host's own variable adds to each request.

@@ -8,12 +8,12 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
+use tether_core::model::{window, without_suffix};
 use tether_core::{Account, Json, Result};
 
 use crate::Claude;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
-use crate::request::generation::{bare, context_window};
 use crate::stream::wire::{Control, Greeting};
 
 /// The models of one account: first those that the CLI offers, then the rest of its catalog.
@@ -58,10 +58,9 @@ pub async fn list(claude: &Claude, account: &Account) -> Result<Models> {
     let mut models: Vec<_> = offered.iter().filter_map(Model::offered).collect();
 
     // The catalog has a model's largest window, which may need credits.
-    let cli = claude.locate().await?;
     for model in &mut models {
         let named = model.id.as_ref().unwrap_or(&model.name);
-        model.context_window = Some(context_window(named, model.plain_id(), &cli));
+        model.context_window = Some(window(named, model.plain_id()));
     }
 
     let profile = claude.profile(account);
@@ -114,7 +113,7 @@ impl Model {
 
     /// The id without a suffix such as `[1m]`.
     fn plain_id(&self) -> &str {
-        bare(self.id.as_ref().unwrap_or(&self.name))
+        without_suffix(self.id.as_ref().unwrap_or(&self.name))
     }
 }
 

@@ -3,7 +3,7 @@
 use tether_core::backend::{Assembler, History};
 use tether_core::{Event, Json, Notice, NoticeKind, Setup};
 
-use crate::options::{effort_notice, unwanted_thinking};
+use crate::request::options::{effort_notice, unwanted_thinking};
 use crate::request::tuning::Tuning;
 use crate::tools::Toolset;
 use crate::{Import, NoteTracker, Policy, fidelity};
@@ -82,8 +82,9 @@ impl Bookkeeper {
             notices.extend(import.directives.notices.iter().chain(import.tools.notices()).cloned());
         }
         notices.append(&mut self.pending);
-        let Tuning { notices: mut about_tuning, omissions, .. } = Tuning::new(setup, &import.model);
-        about_tuning.extend(effort_notice(setup.effort, level, &import.model));
+        let Tuning { notices: mut about_tuning, omissions, wanted_effort, .. } =
+            import.tuning_for(setup, &[]);
+        about_tuning.extend(effort_notice(wanted_effort, level, &import.model));
         notices.extend(about_tuning.iter().filter(|it| !self.about_tuning.contains(it)).cloned());
         notices.extend(omissions);
         self.about_tuning = about_tuning;

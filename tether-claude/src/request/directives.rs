@@ -7,9 +7,9 @@ use std::collections::HashSet;
 
 use serde_json::json;
 use tether_core::backend::{Directive, History};
+use tether_core::model::Model;
 use tether_core::{Json, Notice, NoticeKind, Result, Setup, Tool};
 
-use super::generation::Generation;
 use super::tools::{self, LATE_TOOLS};
 use crate::{Cli, Mode};
 
@@ -36,8 +36,7 @@ impl Directives {
     ) -> Result<Self> {
         let mut this = Self::default();
         let directives = history.directives(&setup.tools)?;
-        let generation = Generation::of(model);
-        let takes_text = generation.is_some_and(Generation::takes_system_messages);
+        let takes_text = Model::of(model).takes_system_messages;
         // With its own tool search on, the CLI would announce each added tool a second time.
         let takes_tools = takes_text
             && cli.version >= LATE_TOOLS

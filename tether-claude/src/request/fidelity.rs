@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Result, Role};
+use tether_core::model::LONG_WINDOW;
+use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Options, Result, Role};
 
 use crate::Cli;
-use crate::request::generation::{LONG_WINDOW, context_window};
 use crate::tools::LATE_TOOLS;
 
 /// The types of [`Block::Other`] that arrive as they are.
@@ -78,6 +78,15 @@ fn change(block: &Block, message: &Message, cli: &Cli) -> Option<String> {
     Some(change.to_owned())
 }
 
+/// A notice for each option, such as an output format, in which the CLI rounds a number.
+pub(crate) fn rounded_options(options: &Options) -> impl Iterator<Item = Notice> {
+    options.iter().filter(|(_, value)| is_rounded(value)).map(|(name, _)| {
+        let message =
+            format!("Claude Code rounds whole numbers above 2^53 in `{name}`; use strings.");
+        Notice::new(NoticeKind::InputAdjusted, message)
+    })
+}
+
 fn cites_a_document(extra: &Json) -> bool {
     let citations = extra.get("citations").and_then(Json::as_array).unwrap_or_default();
     citations.iter().any(|citation| citation.str("type") != Some("web_search_result_location"))
@@ -130,15 +139,14 @@ pub(crate) fn has_address(block: &Block) -> bool {
 }
 
 /// Refuses a history from which the CLI would leave out the oldest images and documents.
-pub(crate) fn check_media(messages: &[Message], named: &str, model: &str, cli: &Cli) -> Result<()> {
-    let most = if context_window(named, model, cli) == LONG_WINDOW { 600 } else { 100 };
+pub(crate) fn check_media(messages: &[Message], model: &str, cli_window: u64) -> Result<()> {
+    let most = if cli_window >= LONG_WINDOW { 600 } else { 100 };
     let is_media = |block: &&Block| matches!(block, Block::Image(_) | Block::Document(_));
     let count = messages.iter().flat_map(blocks).filter(is_media).count();
     if count > most {
         return Err(Error::invalid(format!(
-            "the history holds {count} images and documents, and Claude Code {} sends at most \
-             {most} to {model}; remove some",
-            cli.version,
+            "the history holds {count} images and documents, and Claude Code sends at most \
+             {most} to {model}; remove some"
         )));
     }
     Ok(())

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use semver::Version;
 use serde_json::json;
 use tether_core::backend::{Digest, History};
+use tether_core::model::Model;
 use tether_core::{Block, Error, Event, Json, Message, Notice, NoticeKind, Result, Stop, Tool};
 
 pub(crate) use self::exact::definition;
 use self::results::MAX_RESULT_CHARS;
 pub use self::results::{call_result, split_results, survives_live};
 use super::directives::Directives;
-use super::generation::Generation;
 use super::options::ignored;
 use crate::{Cli, Mode, fidelity};
 
@@ -97,7 +97,7 @@ impl Toolset {
     ) -> Result<Self> {
         let mut tools = tools.to_vec();
         let mut notices = Vec::from_iter(rounding(&tools));
-        notices.extend(Generation::of(model).into_iter().flat_map(|it| fit(&mut tools, it, model)));
+        notices.extend(fit(&mut tools, model));
         let referenced =
             if cli.version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
         let is_plain = referenced.is_empty()
@@ -235,13 +235,11 @@ impl Toolset {
 }
 
 /// Removes the fields that `model` would refuse.
-fn fit(tools: &mut [Tool], generation: Generation, model: &str) -> Vec<Notice> {
-    let rules = [
-        ("strict", generation.takes_output_format()),
-        ("defer_loading", generation.takes_deferred_tools()),
-    ];
+fn fit(tools: &mut [Tool], model: &str) -> Vec<Notice> {
+    let Model { is_guess, takes_output_format, takes_deferred_tools, .. } = Model::of(model);
+    let rules = [("strict", takes_output_format), ("defer_loading", takes_deferred_tools)];
     let mut notices = Vec::new();
-    for (field, _) in rules.into_iter().filter(|(_, is_taken)| !is_taken) {
+    for (field, _) in rules.into_iter().filter(|(_, is_taken)| !is_taken && !is_guess) {
         if tools.iter().any(|tool| tool.extra.get(field).is_some()) {
             tools.iter_mut().for_each(|tool| *tool = tool.clone().with(field, Json::NULL));
             notices.push(ignored(format!("`{field}` has no effect: {model} does not take it.")));

@@ -3,12 +3,12 @@
 //! Left to itself the CLI makes every model think, and bends a budget or a cap without a word. So
 //! tether decides these fields as the API would read them, and has the CLI send them as they are.
 
+use tether_core::model::Model;
 use tether_core::{Effort, Error, Json, Notice, Options, Result, Setup, ThinkingMode};
 
-use super::generation::Generation;
 use super::options::ignored;
-use super::sampling;
 use super::tools::Toolset;
+use super::{fidelity, sampling};
 
 /// The API refuses a smaller budget.
 const MIN_BUDGET: u32 = 1024;
@@ -16,11 +16,25 @@ const MIN_BUDGET: u32 = 1024;
 const DEFAULT_CAP: u32 = 32_000;
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 
+/// What decides a call's effort, beside its setup and its model.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Efforts {
+    /// The level in the host's Claude settings, which takes the place of the model's default.
+    pub(crate) configured: Option<Effort>,
+    /// The level that the conversation's prefix last marks.
+    pub(crate) marked: Option<Effort>,
+}
+
 /// The options of a [`Setup`], fitted to one model.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Tuning {
     thinking: ThinkingMode,
+    /// The effort that the API would use for this call.
+    pub(crate) wanted_effort: Option<Effort>,
+    /// The effort to ask of the CLI.
     pub(crate) effort: Option<Effort>,
+    /// Whether the service would refuse a prefix that marks a change of effort.
+    pub(crate) has_fixed_effort: bool,
     max_tokens: Option<u32>,
     /// The `thinking` of the request. With `null` the CLI's flag decides.
     thinking_field: Json,
@@ -29,17 +43,23 @@ pub(crate) struct Tuning {
     pub(crate) betas: Vec<String>,
     /// How thinking and the output cap differ from the setup.
     pub(crate) notices: Vec<Notice>,
-    /// The options that are left out.
+    /// The options that are left out or altered.
     pub(crate) omissions: Vec<Notice>,
     refusal: Option<String>,
 }
 
 impl Tuning {
-    pub(crate) fn new(setup: &Setup, model: &str) -> Self {
-        let generation = Generation::of(model);
+    /// Fits `setup` to the model called `name`. What is only a guess is left for the service to judge.
+    pub(crate) fn new(setup: &Setup, name: &str, efforts: Efforts) -> Self {
+        let model = &Model::of(name);
+        let unasked =
+            if model.thinks_by_default { ThinkingMode::Adaptive } else { ThinkingMode::Off };
+        let wanted_effort = setup.effort.or(efforts.configured).or(model.default_effort);
         let mut this = Self {
-            thinking: setup.thinking.unwrap_or(ThinkingMode::Off),
-            effort: None,
+            thinking: setup.thinking.unwrap_or(unasked),
+            wanted_effort,
+            effort: wanted_effort,
+            has_fixed_effort: false,
             max_tokens: setup.max_tokens,
             thinking_field: Json::NULL,
             options: setup.options.clone(),
@@ -48,15 +68,16 @@ impl Tuning {
             omissions: Vec::new(),
             refusal: None,
         };
-        if let Some(generation) = generation {
-            this.fit_cap(generation, model);
-            this.thinking = this.fit_thinking(setup.thinking, generation, model);
-            let omissions = sampling::fit(&mut this.options, generation, this.thinking, model);
+        if !model.is_guess {
+            this.fit_cap(model, name);
+            this.thinking = this.fit_thinking(model, name);
+            this.fit_effort(model, efforts.marked);
+            let omissions = sampling::fit(&mut this.options, model, this.thinking, name);
             this.omissions = omissions.into_iter().map(ignored).collect();
-            this.refusal = sampling::refusal(&this.options, generation, this.thinking, model);
+            this.refusal = sampling::refusal(&this.options, model, this.thinking, name);
         }
-        this.effort = this.fit_effort(setup.effort, generation);
-        this.thinking_field = this.thinking_field(setup, generation);
+        this.omissions.extend(fidelity::rounded_options(&this.options));
+        this.thinking_field = this.thinking_field(setup, model);
         if this.thinking_field.get("block_binding").is_some() {
             this.betas.push(BINDING_BETA.into());
         }
@@ -115,11 +136,13 @@ impl Tuning {
             && self.options["temperature"].is_null()
     }
 
-    fn thinking_field(&mut self, setup: &Setup, generation: Option<Generation>) -> Json {
+    fn thinking_field(&mut self, setup: &Setup, model: &Model) -> Json {
         let binding = self.options.remove("thinking.block_binding");
+        let is_off_anyway =
+            !model.thinks_by_default && (!model.is_guess || setup.thinking.is_none());
         match self.thinking {
-            // The CLI's flag gives `disabled`, or no field where the model is unknown to it.
-            ThinkingMode::Off if !self.hides_temperature() => Json::NULL,
+            // The CLI's flag is enough here. It does not stop every model that thinks by default.
+            ThinkingMode::Off if is_off_anyway && !self.hides_temperature() => Json::NULL,
             // These take no other field.
             mode @ (ThinkingMode::Off | ThinkingMode::BetweenTools) => {
                 if mode == ThinkingMode::BetweenTools
@@ -134,8 +157,7 @@ impl Tuning {
             mode => {
                 // Without this the service refuses the request, and the CLI then drops all thinking.
                 let dropping = Json::NULL.with("prefix_mismatch_behavior", "drop_block");
-                let dropping =
-                    generation.is_some_and(Generation::binds_thinking).then_some(dropping);
+                let dropping = model.binds_thinking.then_some(dropping);
                 Json::from(mode)
                     .with("display", setup.thinking_display.map(|display| display.as_str()))
                     .with("block_binding", binding.or(dropping))
@@ -143,65 +165,58 @@ impl Tuning {
         }
     }
 
-    /// The effort to ask of the CLI, for a call that wants `effort`.
-    fn fit_effort(&self, effort: Option<Effort>, generation: Option<Generation>) -> Option<Effort> {
-        let Some(generation) = generation else { return effort };
+    fn fit_effort(&mut self, model: &Model, marked: Option<Effort>) {
         let highest = match self.thinking {
-            ThinkingMode::Off => generation.highest_effort_without_thinking(),
-            ThinkingMode::BetweenTools => Effort::High,
-            _ => Effort::Max,
+            ThinkingMode::Off => model.thinking_off_up_to,
+            ThinkingMode::BetweenTools => Some(Effort::High),
+            _ => return,
         };
-        effort.or(generation.default_effort()).map(|effort| effort.min(highest))
+        self.has_fixed_effort = model.binds_thinking;
+        let effort = marked.filter(|_| self.has_fixed_effort).or(self.effort);
+        self.effort = effort.min(highest);
     }
 
-    fn fit_cap(&mut self, generation: Generation, model: &str) {
-        let most = generation.output_cap();
+    fn fit_cap(&mut self, model: &Model, name: &str) {
+        let most = model.output_cap;
         if self.max_tokens > Some(most) {
             self.max_tokens = Some(most);
-            self.tell(format!("The output cap is lowered to {most}, the most that {model} takes."));
+            self.tell(format!("The output cap is lowered to {most}, the most that {name} takes."));
         }
     }
 
-    fn fit_thinking(
-        &mut self,
-        wanted: Option<ThinkingMode>,
-        generation: Generation,
-        model: &str,
-    ) -> ThinkingMode {
+    fn fit_thinking(&mut self, model: &Model, name: &str) -> ThinkingMode {
         use ThinkingMode::{Adaptive, BetweenTools, Budget, Off};
         let room = self.max_tokens.unwrap_or(DEFAULT_CAP) - 1;
-        let (fitted, change) = match wanted {
-            None if generation.thinks_by_default() => return Adaptive,
-            Some(BetweenTools) if generation.thinks_between_tools() => return BetweenTools,
-            Some(BetweenTools) => (
-                if generation.always_thinks() { Adaptive } else { Off },
+        let always_thinks = model.thinking_off_up_to.is_none();
+        let (fitted, change) = match self.thinking {
+            BetweenTools if model.takes_between_tools => return BetweenTools,
+            BetweenTools => (
+                if always_thinks { Adaptive } else { Off },
                 format!(
-                    "{model} cannot think only between tools, so it thinks as little as it can."
+                    "{name} cannot think only between tools, so it thinks as little as it can."
                 ),
             ),
-            Some(Off) if generation.always_thinks() => {
-                (Adaptive, format!("Thinking cannot be turned off on {model}."))
-            }
-            None | Some(Off) => return Off,
-            Some(_) if !generation.can_think() => (Off, format!("{model} cannot think.")),
-            Some(Budget(_)) if !generation.takes_budget() => (
+            Off if always_thinks => (Adaptive, format!("Thinking cannot be turned off on {name}.")),
+            Off => return Off,
+            _ if !model.can_think() => (Off, format!("{name} cannot think.")),
+            Budget(_) if !model.takes_budget => (
                 Adaptive,
-                format!("The thinking budget has no effect: {model} sets its own. Use effort."),
+                format!("The thinking budget has no effect: {name} sets its own. Use effort."),
             ),
-            Some(Adaptive) if generation.takes_adaptive() => return Adaptive,
-            Some(_) if room < MIN_BUDGET => (
+            Adaptive if model.takes_adaptive => return Adaptive,
+            _ if room < MIN_BUDGET => (
                 Off,
-                format!("Thinking is off: {model} needs an output cap above {MIN_BUDGET} for it."),
+                format!("Thinking is off: {name} needs an output cap above {MIN_BUDGET} for it."),
             ),
-            Some(Budget(tokens)) if (MIN_BUDGET..=room).contains(&tokens) => return Budget(tokens),
-            Some(Budget(tokens)) => {
+            Budget(tokens) if (MIN_BUDGET..=room).contains(&tokens) => return Budget(tokens),
+            Budget(tokens) => {
                 let tokens = tokens.clamp(MIN_BUDGET, room);
                 let rule = format!("at least {MIN_BUDGET}, and below the output cap");
                 (Budget(tokens), format!("The thinking budget is {tokens}: it has to be {rule}."))
             }
-            Some(_) => (
+            _ => (
                 Budget(room),
-                format!("{model} has no adaptive thinking, so it gets a budget of {room}."),
+                format!("{name} has no adaptive thinking, so it gets a budget of {room}."),
             ),
         };
         self.tell(change);

@@ -9,6 +9,7 @@ use std::time::{Instant, SystemTime};
 
 use tether_core::backend::{Figures, History, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
+use tether_core::model::without_suffix;
 use tether_core::{Allowance, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Usage};
 use tokio::sync::watch;
 
@@ -21,7 +22,6 @@ use super::{Link, Transport};
 use crate::child::Child;
 use crate::lines::{self, Line};
 use crate::owner::{self, Answer, Demand, Responder, protocol};
-use crate::request::generation::bare;
 use crate::tools::split_results;
 use crate::{Bookkeeper, Failure, Policy, renewal};
 
@@ -300,7 +300,7 @@ impl<'a> Io<'a> {
     async fn started(&mut self) -> Option<Order> {
         let import = &mut self.books.import;
         let model = self.machine.settings().and_then(|settings| settings.applied.model.as_deref());
-        let is_right = model.is_none_or(|model| import.confirm(bare(model)));
+        let is_right = model.is_none_or(|model| import.confirm(without_suffix(model)));
         if self.start == Start::First && !is_right {
             self.start = Start::ToRepeat;
         }

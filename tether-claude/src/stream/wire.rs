@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use tether_core::model::{Family, without_suffix};
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
 use uuid::Uuid;
 
-use crate::request::generation::bare;
 use crate::transcript::Reply;
 
 /// A line that tether writes.
@@ -318,23 +318,24 @@ impl PlanUsage {
     pub(crate) fn allowance(&self, model: &str) -> Option<Allowance> {
         let limits = &self.rate_limits;
         let mut scoped = limits.model_scoped.iter().flatten();
-        let fable =
-            scoped.find(|it| it.display_name.as_ref().is_some_and(|name| name.contains("Fable")));
+        let fable = scoped
+            .find(|it| it.display_name.as_deref().and_then(Family::of) == Some(Family::Fable));
         let named = [
-            ("five_hour", "", limits.five_hour.as_ref()),
-            ("seven_day", "", limits.seven_day.as_ref()),
-            ("seven_day_opus", "opus", limits.seven_day_opus.as_ref()),
-            ("seven_day_sonnet", "sonnet", limits.seven_day_sonnet.as_ref()),
-            ("seven_day_overage_included", "fable", fable),
+            ("five_hour", limits.five_hour.as_ref()),
+            ("seven_day", limits.seven_day.as_ref()),
+            ("seven_day_opus", limits.seven_day_opus.as_ref()),
+            ("seven_day_sonnet", limits.seven_day_sonnet.as_ref()),
+            ("seven_day_overage_included", fable),
         ];
-        let windows = named.into_iter().filter(|(_, family, _)| model.contains(family)).filter_map(
-            |(name, _, window)| {
+        let applies =
+            |window| Family::of_window(window).is_none_or(|it| Some(it) == Family::of(model));
+        let windows =
+            named.into_iter().filter(|(name, _)| applies(name)).filter_map(|(name, window)| {
                 let reset =
                     window?.resets_at.as_deref().map(|time| time.trim_end_matches("+00:00"));
                 let reset = reset.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
                 Some(Window::new(name, window?.utilization.map(|percent| percent / 100.0), reset))
-            },
-        );
+            });
         let mut allowance = Allowance::new(AllowanceStatus::Allowed);
         allowance.windows = windows.collect();
         if let Some(full) = allowance.windows.iter().find(|window| window.utilization >= Some(1.0))
@@ -375,12 +376,12 @@ impl Greeting {
     /// Whether a model, by id or alias, runs only on usage credits. The CLI says that only in words,
     /// and for Fable on Pro it names only the plan.
     pub(crate) fn needs_credits(&self, model: &str) -> bool {
-        let is_it = |name: &Lenient<String>| name.as_deref().map(bare) == Some(model);
+        let is_it = |name: &Lenient<String>| name.as_deref().map(without_suffix) == Some(model);
         let listed = self.models.iter().filter(|it| is_it(&it.value) || is_it(&it.resolved_model));
         let mut descriptions = listed.filter_map(|it| it.description.as_deref());
         let plan = self.account.as_ref().and_then(|login| login.subscription_type.as_deref());
         descriptions.any(|it| it.to_lowercase().contains("requires usage credits"))
-            || (model.contains("fable") && plan == Some("Claude Pro"))
+            || (Family::of(model) == Some(Family::Fable) && plan == Some("Claude Pro"))
     }
 }
 

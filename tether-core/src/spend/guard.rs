@@ -19,7 +19,7 @@ use tokio::sync::broadcast;
 
 pub use self::standing::Standing;
 pub use self::store::{FileStore, GuardStore};
-use super::family;
+use crate::model::Family;
 use crate::{Allowance, Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock, lock};
 
 /// What the host is willing to spend.
@@ -62,7 +62,7 @@ impl Policy {
         };
         let past = allowance
             .all_windows()
-            .filter(|window| family::covers(family::of_window(&window.name), model))
+            .filter(|window| Family::of_window(&window.name).is_none_or(|it| it.may_include(model)))
             .filter_map(|window| {
                 let used = window.utilization.filter(|used| *used >= threshold)?;
                 let until = allowance.holds_until(window.resets_at).filter(|until| now < *until)?;

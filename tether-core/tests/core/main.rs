@@ -11,7 +11,6 @@ mod cache_miss;
 mod cancel;
 mod content;
 mod directives;
-mod examples;
 mod failover;
 mod guard;
 mod hasher;

@@ -19,6 +19,7 @@ mod files;
 mod guard;
 mod host_death;
 mod inputs;
+mod models;
 mod odd_replies;
 mod options;
 mod pool;
@@ -77,6 +78,7 @@ pub(super) fn all() -> Vec<Case> {
         ("guard", guard::cases()),
         ("host_death", host_death::cases()),
         ("inputs", inputs::cases()),
+        ("models", models::cases()),
         ("odd_replies", odd_replies::cases()),
         ("options", options::cases()),
         ("pool", pool::cases()),

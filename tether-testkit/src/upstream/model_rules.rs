@@ -59,8 +59,8 @@ fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check
     let is_supported = match kind {
         "enabled" => version < (4, 7),
         "adaptive" => version > (4, 5),
-        "disabled" => family != Family::Fable && (family != Family::Opus || version < (5, 5)),
-        "between_tools" => (family, version) == (Family::Sonnet, (5, 5)),
+        "disabled" => family == Family::Haiku || (family != Family::Fable && version < (5, 5)),
+        "between_tools" => family == Family::Sonnet && version >= (5, 5),
         _ => false,
     };
     ensure!(is_supported, "\"thinking.type.{kind}\" is not supported for this model");
@@ -74,13 +74,21 @@ fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check
         "thinking.{kind}: Extra inputs are not permitted"
     );
     if kind == "between_tools"
-        || (kind == "disabled" && family == Family::Opus && version >= (5, 0))
+        || (kind == "disabled" && family != Family::Sonnet && version >= (5, 0))
     {
         let effort = body["output_config"]["effort"].as_str().unwrap_or_default();
         ensure!(
             !["xhigh", "max"].contains(&effort),
             "output_config.effort '{effort}' is not supported when thinking is {kind}"
         );
+        for (index, message) in items(&body["messages"]).iter().enumerate() {
+            let marked = message["output_config"]["effort"].as_str().unwrap_or(effort);
+            ensure!(
+                version < (5, 5) || marked == effort,
+                "messages.{index}: output_config.effort '{marked}' differs from the '{effort}' in \
+                 effect before it; effort cannot change when thinking is {kind}"
+            );
+        }
     }
     if kind == "enabled" {
         let budget = thinking["budget_tokens"].as_u64().unwrap_or_default();
@@ -106,8 +114,9 @@ fn check_sampling(body: &Value, model: Model) -> Check {
         None => model.thinks_by_default(),
     };
     let is_forced = matches!(body["tool_choice"]["type"].as_str(), Some("any" | "tool"));
+    let is_never_forced = model.binds_thinking() && model.family != Family::Haiku;
     ensure!(
-        !is_forced || !(model.binds_thinking() || body["thinking"]["type"] == "enabled"),
+        !is_forced || !(is_never_forced || body["thinking"]["type"] == "enabled"),
         "tool_choice: a forced tool is not supported on this model, or with a thinking budget"
     );
     let [temperature, top_p, top_k] =

@@ -24,13 +24,16 @@ pub(super) fn check(request: &Recorded, model: Model) -> Check {
             "output_config.task_budget",
             &body["output_config"]["task_budget"],
             "task-budgets",
-            model.version >= (4, 7),
+            model.version >= (4, 7) && (model.family, model.version) != (Family::Sonnet, (5, 0)),
         ),
         (
             "speed",
             &body["speed"],
             "fast-mode",
-            model.family == Family::Opus && model.version >= (4, 6),
+            match model.family {
+                Family::Opus => model.version >= (4, 6) && model.version != (4, 7),
+                family => family == Family::Fable && model.version >= (5, 2),
+            },
         ),
     ];
     for (name, _, beta, is_supported) in gated.into_iter().filter(|(_, value, ..)| !value.is_null())

@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tether_core::Role;
 use tether_core::backend::{Digest, History, Launch, Mark};
+use tether_core::model::Model;
 
 use super::archive::{self, Archive, Bookmark, ReplyKey};
 use super::{ARCHIVE, FOLDER, Note, RECENT, record};
-use crate::request::generation::Generation;
 use crate::{Cli, Mode};
 
 /// The format of a record under the digest of a request.
@@ -53,6 +53,8 @@ pub(crate) struct Found {
     pub(crate) bookmark: Bookmark,
     /// Whether the CLI would put the notes that a conversation opens with in a bad place.
     pub(crate) lacks_opening: bool,
+    /// Whether the notes are those of a new conversation, since tether has never sent this one.
+    pub(crate) is_new: bool,
 }
 
 impl Store {
@@ -100,7 +102,7 @@ impl Store {
         let unanswered = history.marks().take(history.unanswered().len());
         let repeated = unanswered.filter_map(|mark| self.at(model, history, mark)).find(continues);
         let notes = repeated.unwrap_or_else(|| bookmark.notes.clone());
-        Found { notes, bookmark, lacks_opening: false }
+        Found { notes, bookmark, ..Found::default() }
     }
 
     /// The notes that a new conversation would get, after the first message of `history`.
@@ -108,12 +110,12 @@ impl Store {
         // Not renewed by its use, since it names a date.
         let known = record::read(&self.opening_path(model), FORMAT, RECENT_LIFETIME);
         let Some(Requested { notes, .. }) = known else {
-            return Found { lacks_opening: true, ..Found::default() };
+            return Found { lacks_opening: true, is_new: true, ..Found::default() };
         };
         let first = history.messages().iter().position(|message| message.role == Role::User);
         let notes = Note::checked(notes).into_iter();
         let notes = notes.filter_map(|note| Some(Note { after: first?, ..note })).collect();
-        Found { notes, ..Found::default() }
+        Found { notes, is_new: true, ..Found::default() }
     }
 
     /// Keeps the notes that a conversation in this folder opens with.
@@ -181,7 +183,7 @@ impl Store {
     /// The models that bind their thinking share their notes, since they can read each other's
     /// thinking and an alias moves from one to the next. The CLI adds a note on the change.
     fn archive(&self, model: &str) -> Archive {
-        let binds = Generation::of(model).is_some_and(Generation::binds_thinking);
+        let binds = Model::of(model).binds_thinking;
         let parts = [self.mode.tool_prefix(), if binds { "" } else { model }];
         Archive { folder: self.root.join(ARCHIVE), scope: Digest::of(parts.map(str::as_bytes)) }
     }

@@ -1,11 +1,11 @@
 //! Following the notes of one process through its mirrored transcript.
 
 use tether_core::backend::{Assembler, Digest, History};
+use tether_core::model::Model;
 use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
 
 use crate::Import;
 use crate::notes::{Bookmark, Fact, Found, Note, ReplyKey};
-use crate::request::generation::Generation;
 
 /// How many requests a process makes between two sweeps of the store.
 const SWEEP_EVERY: usize = 64;
@@ -70,7 +70,7 @@ impl NoteTracker {
     /// The staged request has this effort. The CLI marks each change in the prefix, if the model
     /// takes that.
     pub(crate) fn effort(&mut self, import: &Import, level: &str) {
-        if !Generation::of(&import.model).is_some_and(Generation::binds_thinking) {
+        if !Model::of(&import.model).binds_thinking {
             return;
         }
         let staged = self.staged;

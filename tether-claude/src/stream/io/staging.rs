@@ -6,18 +6,19 @@ use tether_core::backend::{History, Mark, Staged};
 use tether_core::{Block, Setup};
 
 use super::Io;
+use crate::Import;
+use crate::notes::Note;
 use crate::owner::Answer;
 use crate::request::tuning::Tuning;
 use crate::stream::feed::Feed;
 use crate::stream::machine::{CallOptions, Order, Step};
 use crate::tools::{split_results, survives_live};
-use crate::{Import, fidelity};
 
 impl Io<'_> {
     /// Gives no order if the CLI would alter the input. It may still be rewound then.
     pub(super) async fn stage(&mut self, history: Arc<History>, held: Mark) -> Option<Order> {
         let input = live_input(&self.books.import, &history, held).map(<[_]>::to_vec);
-        match self.tuning().zip(input) {
+        match self.tuning(self.books.tracker.notes()).zip(input) {
             Some((tuning, input)) => Some(self.give(history, input, &tuning)),
             None => {
                 self.refuse().await;
@@ -43,7 +44,8 @@ impl Io<'_> {
             return Order::Step(step);
         }
         let fed = self.feed.take().filter(|feed| has_taken && feed.has_arrived());
-        if let Some((Feed { history, found, words, .. }, tuning)) = fed.zip(self.tuning())
+        if let Some(Feed { history, found, words, .. }) = fed
+            && let Some(tuning) = self.tuning(&found.notes)
             && self.books.tracker.resume(found, history.messages().len().saturating_sub(1))
         {
             return self.give(history, words, &tuning);
@@ -54,8 +56,8 @@ impl Io<'_> {
     }
 
     fn plan_feed(&mut self, history: Arc<History>) -> Option<Feed> {
-        let effort = self.tuning().filter(|_| !self.has_resent)?.effort;
-        let found = self.books.import.notes_for(&history)?;
+        let found = self.books.import.notes_for(&history, &self.setup())?;
+        let effort = self.tuning(&found.notes).filter(|_| !self.has_resent)?.effort;
         let (back, mark, place, kept) = match self.anchors.last_line() {
             None => (None, Mark::start(), history.place_of(Mark::start())?, 0),
             Some(last_seen) => {
@@ -103,15 +105,15 @@ impl Io<'_> {
         self.core.setup().unwrap_or_else(|| self.books.import.launch.setup.clone())
     }
 
-    /// That call's options, if the CLI can be told them.
-    fn tuning(&self) -> Option<Tuning> {
+    /// That call's options in a conversation with these `notes`, if the CLI can be told them.
+    fn tuning(&self, notes: &[Note]) -> Option<Tuning> {
         let import = &self.books.import;
-        let tuning = Tuning::new(&self.setup(), &import.model);
+        let tuning = import.tuning_for(&self.setup(), notes);
         (tuning.check().is_ok() && tuning.suits(&import.tuning)).then_some(tuning)
     }
 
     async fn refuse(&mut self) {
-        let checked = Tuning::new(&self.setup(), &self.books.import.model).check();
+        let checked = self.books.import.tuning_for(&self.setup(), &[]).check();
         self.core.answer(Answer::Staged(checked.map(|()| Staged::Inexact))).await;
     }
 }
@@ -123,12 +125,6 @@ fn live_input<'a>(import: &Import, history: &'a History, held: Mark) -> Option<&
     let before = history.unanswered().iter().rev().nth(input.len());
     let follows_text = !input.is_empty() && before.is_some_and(|block| block.as_text().is_some());
     let has_too_much_media = input.iter().any(|block| matches!(block, Block::Document(_)))
-        && fidelity::check_media(
-            history.messages(),
-            &import.launch.setup.model,
-            &import.model,
-            &import.cli,
-        )
-        .is_err();
+        && import.check_media(history).is_err();
     (!follows_text && !has_too_much_media).then_some(input)
 }

@@ -361,33 +361,7 @@ impl<'a> Attempt<'a> {
 
 /// The notice for a reply of `answered`, unless `named` is its id or an alias that can mean it.
 fn substitution(named: &str, answered: &str) -> Option<Notice> {
-    let name = named.split('[').next().unwrap_or(named).to_ascii_lowercase();
-    let is_meant = match name.strip_suffix("-latest").or(name.strip_suffix("-0")).unwrap_or(&name) {
-        family @ ("haiku" | "sonnet" | "opus" | "fable") => answered.contains(family),
-        // The service may add a date, but `claude-opus-4-1` is not `claude-opus-4`.
-        id if id.starts_with("claude-") => [id, &name]
-            .iter()
-            .filter_map(|id| answered.strip_prefix(id))
-            .any(|rest| rest.is_empty() || rest.len() == "-YYYYMMDD".len()),
-        // Such as `default`, or a cloud provider's own name for a model.
-        _ => true,
-    };
     let message = format!("The call named {named}, but {answered:?} has answered.");
-    (!is_meant && !answered.is_empty()).then(|| Notice::new(NoticeKind::ModelSubstituted, message))
-}
-
-#[test]
-fn only_another_model_is_a_substitute() {
-    for (named, answered, is_substitute) in [
-        ("claude-haiku-4-5", "claude-haiku-4-5-20251001", false),
-        ("claude-sonnet-4-0", "claude-sonnet-4-20250514", false),
-        ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", false),
-        ("Sonnet[1m]", "claude-sonnet-5-5", false),
-        ("default", "claude-opus-5-5", false),
-        ("claude-sonnet-5", "claude-sonnet-5-5", true),
-        ("claude-opus-4-0", "claude-opus-4-1-20250805", true),
-        ("opus", "claude-sonnet-5-5", true),
-    ] {
-        assert_eq!(substitution(named, answered).is_some(), is_substitute, "{named}");
-    }
+    let is_substitute = !answered.is_empty() && !crate::model::can_mean(named, answered);
+    is_substitute.then(|| Notice::new(NoticeKind::ModelSubstituted, message))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::spend::family;
+use crate::model::Family;
 use crate::{Allowance, AllowanceStatus, Window, clock};
 
 /// How far our clock may be off. A reset that has passed by it latches for this long, and a stored
@@ -51,7 +51,9 @@ impl Standing {
                     .unwrap_or(now + CLOCK_ERROR);
                 match family {
                     Some(family) => {
-                        _ = this.family_overage_until.insert(family.into(), clock::to_unix(until))
+                        _ = this
+                            .family_overage_until
+                            .insert(family.to_string(), clock::to_unix(until))
                     }
                     None => this.overage_until = this.overage_until.max(Some(until)),
                 }
@@ -75,7 +77,7 @@ impl Standing {
             // A report on one model may leave out the windows of the others.
             for window in earlier.iter().flat_map(Allowance::all_windows) {
                 if let Some(latest) = &mut self.allowance
-                    && family::of_window(&window.name).is_some()
+                    && Family::of_window(&window.name).is_some()
                     && window.resets_at > Some(now)
                     && latest.all_windows().all(|it| it.name != window.name)
                 {
@@ -102,7 +104,7 @@ impl Standing {
         let own = self
             .family_overage_until
             .iter()
-            .filter(|(family, _)| family::covers(Some(family), model));
+            .filter(|(family, _)| Family::of(family).is_none_or(|it| it.may_include(model)));
         let own = own.filter_map(|(_, until)| clock::from_unix(*until));
         own.chain(self.overage_until).max().filter(|until| now < *until)
     }
@@ -126,7 +128,7 @@ fn is_general(window: &str) -> bool {
 
 /// The family, or all, and the reset of each latch that a report of overage calls for. A report that
 /// names no window of the plan is narrowed to its model's family only if the general windows have room.
-fn latches(report: &Allowance) -> Vec<(Option<&'static str>, Option<SystemTime>)> {
+fn latches(report: &Allowance) -> Vec<(Option<Family>, Option<SystemTime>)> {
     let general: Vec<_> = report.all_windows().filter(|window| is_general(&window.name)).collect();
     let is_rejected = |window: &Window| {
         report.status == AllowanceStatus::Rejected && Some(&window.name) == report.window.as_ref()
@@ -136,13 +138,13 @@ fn latches(report: &Allowance) -> Vec<(Option<&'static str>, Option<SystemTime>)
     let mut latches: Vec<_> =
         full.map(|window| (None, window.resets_at.or(report.resets_at))).collect();
 
-    if let Some(family) = report.window.as_deref().and_then(family::of_window) {
+    if let Some(family) = report.window.as_deref().and_then(Family::of_window) {
         latches.push((Some(family), report.resets_at));
     } else if latches.is_empty() {
         let has_room = general.iter().any(|window| window.utilization.is_some());
-        let billed = report.model.as_deref().and_then(family::of_model).filter(|_| has_room);
+        let billed = report.model.as_deref().and_then(Family::of).filter(|_| has_room);
         let is_own =
-            |window: &Window| billed.is_some() && family::of_window(&window.name) == billed;
+            |window: &Window| billed.is_some() && Family::of_window(&window.name) == billed;
         let own =
             report.all_windows().find(|window| is_own(window) && window.utilization >= Some(1.0));
         latches.push((billed, own.and_then(|window| window.resets_at).or(report.resets_at)));

@@ -151,7 +151,7 @@ async fn conversations_with_the_same_words_keep_their_own_notes(host: &mut Host)
 }
 
 /// The level that the last request asks for.
-fn effort(host: &Host) -> String {
+pub(super) fn effort(host: &Host) -> String {
     let sent = host.sent();
     let messages = sent.body["messages"].as_array().expect("messages").iter();
     let marked = messages.rev().find_map(|message| message["output_config"]["effort"].as_str());

@@ -1,0 +1,156 @@
+//! The models, as Anthropic's documentation describes them. Each says how it differs from an earlier one.
+//!
+//! Opus and Sonnet 5.6 are known from Claude Code's aliases, and have the rules of "5.5 and later".
+
+use super::Family::{Fable, Haiku, Opus, Sonnet};
+use super::{LONG_WINDOW, Model};
+use crate::Effort::{High, Max, Medium};
+
+/// Mythos Preview has no number, and came before all of its family.
+pub(super) const PREVIEW: (u8, u8) = (0, 0);
+
+/// Within a family, the newest comes first.
+pub(super) const MODELS: [Model; 24] = [
+    FABLE_5_2,
+    FABLE_5_1,
+    FABLE_5,
+    MYTHOS_PREVIEW,
+    Model { version: (5, 6), ..OPUS_5_5 },
+    OPUS_5_5,
+    OPUS_5,
+    OPUS_4_8,
+    OPUS_4_7,
+    OPUS_4_6,
+    OPUS_4_5,
+    Model { version: (4, 1), family: Opus, output_cap: 32_000, ..SONNET_4_5 },
+    Model { family: Opus, output_cap: 32_000, ..SONNET_4 },
+    Model { version: (5, 6), ..SONNET_5_5 },
+    SONNET_5_5,
+    SONNET_5,
+    Model { family: Sonnet, ..OPUS_4_6 },
+    SONNET_4_5,
+    SONNET_4,
+    SONNET_3_7,
+    HAIKU_5_5,
+    Model { family: Haiku, ..SONNET_4_5 },
+    Model { version: (3, 5), output_cap: 8192, ..HAIKU_3 },
+    HAIKU_3,
+];
+
+/// For a name that says nothing, such as a gateway's own.
+pub(super) const UNNAMED: Model = Model { is_guess: true, ..SONNET_4_5 };
+
+const HAIKU_3: Model = Model {
+    family: Haiku,
+    version: (3, 0),
+    is_guess: false,
+    window: 200_000,
+    output_cap: 4096,
+    thinks_by_default: false,
+    takes_budget: false,
+    takes_adaptive: false,
+    takes_between_tools: false,
+    thinking_off_up_to: Some(Max),
+    binds_thinking: false,
+    default_effort: None,
+    cli_effort: None,
+    takes_sampling: true,
+    takes_temperature_with_top_p: true,
+    takes_forced_tool: true,
+    takes_output_format: false,
+    takes_deferred_tools: false,
+    takes_region: false,
+    takes_task_budget: false,
+    has_fast_mode: false,
+    takes_system_messages: false,
+};
+
+const SONNET_3_7: Model =
+    Model { family: Sonnet, version: (3, 7), output_cap: 64_000, takes_budget: true, ..HAIKU_3 };
+
+const SONNET_4: Model = Model { version: (4, 0), takes_deferred_tools: true, ..SONNET_3_7 };
+
+const SONNET_4_5: Model = Model {
+    version: (4, 5),
+    takes_temperature_with_top_p: false,
+    takes_output_format: true,
+    ..SONNET_4
+};
+
+const OPUS_4_5: Model = Model { family: Opus, default_effort: Some(High), ..SONNET_4_5 };
+
+/// Its window is 1M on the API, but on a plan that needs `[1m]`, and can need credits.
+const OPUS_4_6: Model = Model {
+    version: (4, 6),
+    output_cap: 128_000,
+    takes_adaptive: true,
+    takes_region: true,
+    ..OPUS_4_5
+};
+
+const OPUS_4_7: Model = Model {
+    version: (4, 7),
+    window: LONG_WINDOW,
+    takes_budget: false,
+    takes_sampling: false,
+    takes_task_budget: true,
+    ..OPUS_4_6
+};
+
+const OPUS_4_8: Model =
+    Model { version: (4, 8), has_fast_mode: true, takes_system_messages: true, ..OPUS_4_7 };
+
+const OPUS_5: Model =
+    Model { version: (5, 0), thinks_by_default: true, thinking_off_up_to: Some(High), ..OPUS_4_8 };
+
+const OPUS_5_5: Model = Model {
+    version: (5, 5),
+    thinking_off_up_to: None,
+    binds_thinking: true,
+    default_effort: Some(Medium),
+    takes_forced_tool: false,
+    ..OPUS_5
+};
+
+const SONNET_5: Model = Model {
+    family: Sonnet,
+    version: (5, 0),
+    thinks_by_default: true,
+    takes_task_budget: false,
+    ..OPUS_4_7
+};
+
+const SONNET_5_5: Model = Model {
+    family: Sonnet,
+    takes_between_tools: true,
+    default_effort: Some(High),
+    cli_effort: Some(Medium),
+    has_fast_mode: false,
+    ..OPUS_5_5
+};
+
+const HAIKU_5_5: Model = Model {
+    family: Haiku,
+    thinking_off_up_to: Some(High),
+    takes_forced_tool: true,
+    has_fast_mode: false,
+    ..OPUS_5_5
+};
+
+const MYTHOS_PREVIEW: Model = Model {
+    family: Fable,
+    version: PREVIEW,
+    thinks_by_default: true,
+    takes_budget: true,
+    thinking_off_up_to: None,
+    ..OPUS_4_7
+};
+
+const FABLE_5: Model =
+    Model { version: (5, 0), takes_budget: false, takes_system_messages: true, ..MYTHOS_PREVIEW };
+
+const FABLE_5_1: Model =
+    Model { version: (5, 1), binds_thinking: true, takes_forced_tool: false, ..FABLE_5 };
+
+const FABLE_5_2: Model =
+    Model { version: (5, 2), cli_effort: Some(Medium), has_fast_mode: true, ..FABLE_5_1 };
