@@ -7,12 +7,14 @@ pub(crate) mod directive;
 mod normal;
 pub(crate) mod prefix;
 pub(crate) mod signature;
+pub(crate) mod unmarked;
 
 use std::collections::BTreeMap;
 
 use self::directive::Directive;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
+use self::unmarked::Unmarked;
 use crate::{Block, Effort, Error, Message, Notice, Result, Role, Tool};
 
 /// Older messages need no digest: the service looks for a cached prefix only some 20 blocks back,
@@ -75,6 +77,7 @@ pub struct History {
     marks: Vec<Mark>,
     end: Mark,
     opening: Option<Digest>,
+    unmarked: Unmarked,
     /// Whether the host's last message was the user's, before blank ones were dropped.
     ended_with_user: bool,
     hasher: PrefixHasher,
@@ -91,9 +94,13 @@ impl History {
         let mut hasher = PrefixHasher::default();
         let (mut marks, mut blocks) = (Vec::new(), 0);
         let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
-        let mut opening = None;
+        let (mut opening, mut unmarked) = (None, Unmarked::default());
         for (index, message) in messages.iter().enumerate() {
-            for block in counted(message) {
+            for block in &message.content {
+                if block.is_thinking() {
+                    unmarked.add(index, blocks, block);
+                    continue;
+                }
                 if index >= first_marked {
                     marks.push(Mark { blocks, digest: hasher.digest() });
                 }
@@ -102,10 +109,24 @@ impl History {
                 // On a copy, so that the hasher's batches stay aligned.
                 opening.get_or_insert_with(|| hasher.clone().digest());
             }
-            system.get(&index).into_iter().flatten().for_each(|it| hasher.block(Role::System, it));
+            for block in system.get(&index).into_iter().flatten() {
+                hasher.block(Role::System, block);
+                unmarked.add(index, blocks, block);
+            }
         }
         let end = Mark { blocks, digest: hasher.digest() };
-        Ok(Self { messages, system, effort, repairs, marks, end, opening, ended_with_user, hasher })
+        Ok(Self {
+            messages,
+            system,
+            effort,
+            repairs,
+            marks,
+            end,
+            opening,
+            unmarked,
+            ended_with_user,
+            hasher,
+        })
     }
 
     /// The messages of the user and the model.
@@ -228,6 +249,27 @@ impl History {
         Mark { blocks, digest: hasher.digest() }
     }
 
+    pub(crate) fn unmarked(&self) -> &Unmarked {
+        &self.unmarked
+    }
+
+    /// Adds the thinking of `reply` to what a process has `held` when it answered this history.
+    pub(crate) fn add_thinking(&self, reply: &Message, held: &mut Unmarked) {
+        let mut blocks = self.end.blocks;
+        for block in reply.content.iter().filter(|block| !block.is_blank()) {
+            match block.is_thinking() {
+                true => held.add(self.messages.len(), blocks, block),
+                false => blocks += 1,
+            }
+        }
+    }
+
+    /// The index of the first message that differs from `other` in what marks are blind to, such as
+    /// thinking.
+    pub fn first_unmarked_difference(&self, other: &Self) -> Option<usize> {
+        self.unmarked.first_difference(&other.unmarked)
+    }
+
     /// This history with `reply`, or else without the user's last words, which a next call may
     /// replace. `None` if it would end in unanswered calls, which no process can be launched on.
     pub(crate) fn settled(&self, reply: Option<&Message>) -> Option<Self> {
@@ -255,7 +297,8 @@ impl History {
                 Err(Error::invalid("the last message is empty or blank; give it some text"))
             }
             Some(_) => Err(Error::invalid(
-                "the history ends with a reply; add a user message, or the results of its calls",
+                "the history ends with a reply, and Claude Code takes no prefill; add a user \
+                 message, or the results of the reply's calls",
             )),
             None => Err(Error::invalid("the history is empty; add a user message with some text")),
         }

@@ -92,8 +92,7 @@ impl Anchors {
     /// that place, with the index of the message that follows and how many of its blocks are held.
     pub(super) fn cut_for(&mut self, history: &History) -> Option<(Anchor, (usize, usize))> {
         // Marks are blind to thinking, and another conversation's must not stay.
-        let pairs = self.history.messages().iter().zip(history.messages());
-        let agreed = pairs.take_while(|(held, new)| thinking(held).eq(thinking(new))).count();
+        let agreed = self.history.first_unmarked_difference(history).unwrap_or(usize::MAX);
         let (cut, place) = self.list.iter().enumerate().rev().find_map(|(cut, anchor)| {
             let (index, held) = history.place_of(anchor.mark)?;
             // The CLI would join the two parts, and add a line break to text that ends the first.
@@ -106,10 +105,6 @@ impl Anchors {
         })?;
         Some((self.list.drain(cut..).next()?, place))
     }
-}
-
-fn thinking(message: &Message) -> impl Iterator<Item = &Block> {
-    message.content.iter().filter(|block| block.is_thinking())
 }
 
 /// As a [`Mark`] counts them.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::backend::Digest;
+use crate::history::unmarked::{Likeness, Unmarked};
 use crate::history::{History, Mark};
 use crate::{Block, Cause, ProcessId, Route, Usage};
 
@@ -46,6 +47,9 @@ pub struct Slot {
     pub(crate) cache: Option<CacheState>,
     /// The places in its last request, from the end backwards.
     pub(crate) marks: Arc<[Mark]>,
+    pub(crate) unmarked: Unmarked,
+    /// Whether it may hold thinking that its host has dropped, which no other conversation may get.
+    pub(crate) hides_thinking: bool,
 }
 
 impl Slot {
@@ -62,6 +66,8 @@ impl Slot {
             opening,
             cache: None,
             marks: history.marks().chain([Mark::start()]).collect(),
+            unmarked: history.unmarked().clone(),
+            hides_thinking: false,
         }
     }
 
@@ -197,7 +203,20 @@ impl<'a> Wanted<'a> {
             State::Spare(_) => true,
             _ => !self.one_off,
         };
-        is_open && slot.signature == *self.signature && self.history.since(slot.end).is_some()
+        is_open
+            && slot.signature == *self.signature
+            && self.history.since(slot.end).is_some()
+            && self.accepts_thinking_of(slot)
+    }
+
+    /// A host that drops thinking stays warm, but on its own conversation's thinking only.
+    fn accepts_thinking_of(&self, slot: &Slot) -> bool {
+        let is_own = slot.conversation.as_deref() == self.conversation;
+        match slot.unmarked.compare(self.history.unmarked(), slot.end.blocks) {
+            Likeness::Same => is_own || !slot.hides_thinking,
+            Likeness::HoldsMore => is_own,
+            Likeness::Different => false,
+        }
     }
 
     /// Whether `slot` belongs to the same conversation, as well as that can be known.

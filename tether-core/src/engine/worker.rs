@@ -13,8 +13,9 @@ use tracing::Instrument;
 use crate::backend::{History, Identity, Launch, Mark, Process, Reporter};
 use crate::guard::Guard;
 use crate::history::signature::Signature;
+use crate::history::unmarked::{Likeness, Unmarked};
 use crate::observer::{Launched, Observers, Record, Retired};
-use crate::{Account, Backend, Cause, Error, ErrorKind, ProcessId, Result, Setup, Tool};
+use crate::{Account, Backend, Cause, Error, ErrorKind, ProcessId, Result, Route, Setup, Tool};
 
 /// How long a launch waits for others, which may be stuck.
 const QUEUE_TIME: Duration = Duration::from_secs(3);
@@ -62,6 +63,9 @@ pub(crate) struct Worker {
     pub(crate) id: ProcessId,
     /// The end of the history that the process holds.
     pub(crate) holds: Mark,
+    pub(crate) unmarked: Unmarked,
+    /// Whether it may hold thinking that its host has dropped.
+    pub(crate) hides_thinking: bool,
     /// What it was launched with.
     pub(crate) setup: Arc<Setup>,
     pub(crate) rewinds: usize,
@@ -104,7 +108,7 @@ impl Launcher {
             _holds_shutdown: self.tasks.token(),
         };
         let idle_timeout = self.idle_timeout;
-        let (id, holds) = (reporter.process, history.end());
+        let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked().clone());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
         let pace = self.pace.clone();
@@ -143,6 +147,8 @@ impl Launcher {
             Worker {
                 id,
                 holds,
+                unmarked,
+                hides_thinking: false,
                 setup: recipe.setup.clone(),
                 rewinds: 0,
                 stage,
@@ -167,6 +173,16 @@ impl Worker {
         match &mut self.stage {
             Stage::Live(process) => Ok(&mut **process),
             _ => Err(Error::new(ErrorKind::Exited, "the launch failed; send the call again")),
+        }
+    }
+
+    /// The process has requested a reply to `history`, which has reached it by `route`.
+    pub(crate) fn take_on(&mut self, history: &History, route: Route) {
+        let likeness = self.unmarked.compare(history.unmarked(), self.holds.blocks);
+        if route != Route::Rewind && likeness == Likeness::HoldsMore {
+            self.hides_thinking = true;
+        } else {
+            self.unmarked = history.unmarked().clone();
         }
     }
 

@@ -95,6 +95,7 @@ impl<'a> Attempt<'a> {
         outlet: &mut Outlet,
     ) -> Result<(Reply, bool)> {
         self.start(worker, origin, outlet).await?;
+        worker.take_on(&self.call.history, self.plan.route);
         if self.plan.route == Route::Import && self.plan.cause != Some(Cause::Probe) {
             self.call.launch_standby(&self.recipe);
         }

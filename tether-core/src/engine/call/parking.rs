@@ -41,6 +41,7 @@ impl Call<'_> {
         let can = self.engine.launcher.backend.capabilities();
         let has_calls = reply.message.calls().next().is_some();
         worker.holds = self.history.end_after(&reply.message);
+        self.history.add_thinking(&reply.message, &mut worker.unmarked);
         // A reply with nothing to say is in no later history, but the process would keep it.
         let reusable = reusable && worker.holds != self.history.end();
         let state = match (has_calls, reusable) {
@@ -167,6 +168,8 @@ impl Call<'_> {
         let state = if is_spent { State::Gone(Cause::Recycled) } else { state };
         let slot = Slot {
             end: worker.holds,
+            unmarked: worker.unmarked.clone(),
+            hides_thinking: worker.hides_thinking,
             conversation: self.conversation.clone(),
             expires_at: self.expiry(state, cache),
             cache,

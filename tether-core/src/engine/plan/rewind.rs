@@ -29,6 +29,7 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
     let repeats = slot.conversation.as_deref() == wanted.conversation
         && slot.marks.first() == Some(&wanted.history.end());
     match slot.state {
+        _ if slot.hides_thinking && !repeats && !wanted.is_related(slot) => None,
         State::Standby => None,
         State::Free => Some(Claim::Unused),
         State::Spare(_) if slot.end.blocks == 0 => Some(Claim::Unused),

@@ -39,6 +39,8 @@ pub(super) fn cases() -> Vec<Case> {
         it_lasts_in_a_reply_that_broke_off[Cli],
         it_lasts_when_each_process_ends_with_its_calls_open[Cli],
         conversations_with_the_same_words_keep_their_own_notes[Cli],
+        it_stays_in_its_conversation,
+        a_host_that_drops_it_gets_none_of_another_conversation,
         a_new_effort_keeps_the_prefix[Cli],
         a_new_effort_within_a_tool_loop_applies_or_gives_a_notice[Cli],
         a_call_without_tools_leaves_no_note_for_another[Cli],
@@ -148,6 +150,39 @@ async fn conversations_with_the_same_words_keep_their_own_notes(host: &mut Host)
         host.chat = chat;
         host.say("Go on.").await;
     }
+}
+
+/// Two samples of one prompt, with the same answer.
+async fn twins(host: &mut Host, keys: [Options; 2]) -> Vec<Chat> {
+    let mut chats = Vec::new();
+    for (options, thought) in keys.into_iter().zip(["The first thought.", "The second thought."]) {
+        host.chat = Chat { options, ..Chat::new() };
+        host.turn(
+            Message::user("Is 91 prime?"),
+            Response::blocks([thinking(thought), text("No.")]),
+        )
+        .await;
+        chats.push(host.chat.clone());
+    }
+    chats
+}
+
+async fn it_stays_in_its_conversation(host: &mut Host) {
+    let keyed: [Options; 2] = [|it| it.conversation("first"), |it| it.conversation("second")];
+    for keys in [keyed, [Chat::new().options; 2]] {
+        host.chat = twins(host, keys).await.remove(0);
+        host.say("Why?").await;
+        assert!(!host.sent().contains("The second thought."));
+    }
+}
+
+async fn a_host_that_drops_it_gets_none_of_another_conversation(host: &mut Host) {
+    let keys: [Options; 2] = [|it| it.conversation("first"), |it| it.conversation("second")];
+    host.chat = Chat { cached: None, ..twins(host, keys).await.remove(0) };
+    host.chat.history[1].content.remove(0);
+    let reply = host.say("Why?").await;
+    assert!(!host.sent().contains("The second thought."));
+    assert_eq!(reply.route == Route::Append, host.can.append);
 }
 
 /// The level that the last request asks for.
