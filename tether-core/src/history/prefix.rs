@@ -97,7 +97,7 @@ impl PrefixHasher {
         }
     }
 
-    pub(crate) fn json(&mut self, json: &Json) {
+    fn json(&mut self, json: &Json) {
         match &json.0 {
             Node::Null => self.raw(b"0"),
             Node::Bool(value) => self.raw(if *value { b"+" } else { b"-" }),

@@ -75,7 +75,8 @@ impl Signature {
     }
 }
 
-/// Claude Code sorts the tools by name, so their order is not content.
+/// Claude Code sorts the tools by name, so their order is not content. The order within a schema is:
+/// the model writes properties in that order.
 fn digest_of(tools: &[Tool]) -> Digest {
     let mut sorted: Vec<_> = tools.iter().collect();
     sorted.sort_by_key(|tool| &tool.name);
@@ -83,8 +84,8 @@ fn digest_of(tools: &[Tool]) -> Digest {
     for Tool { name, description, input_schema, extra } in sorted {
         hasher.bytes(name.as_bytes());
         hasher.bytes(description.as_bytes());
-        hasher.json(input_schema);
-        hasher.json(extra);
+        hasher.bytes(input_schema.to_string().as_bytes());
+        hasher.bytes(extra.to_string().as_bytes());
     }
     hasher.digest()
 }

@@ -1,7 +1,7 @@
 //! The host's tools reach the model as they are, and its calls come back under their names.
 
 use serde_json::json;
-use tether_core::{Message, Route, Tool};
+use tether_core::{Json, Message, Route, Tool};
 
 use super::Case;
 use crate::suite::fixtures::{open_calls, tool};
@@ -13,6 +13,7 @@ pub(super) fn cases() -> Vec<Case> {
         odd_names_come_back_as_the_hosts,
         names_of_the_clis_own_tools_are_free,
         a_schema_arrives_as_it_is,
+        a_schema_keeps_its_order_on_a_reused_process[Cli],
         a_long_description_arrives_whole,
         what_the_cli_would_alter_or_drop_arrives_as_it_is,
         fifty_parallel_calls_are_paired_by_id,
@@ -107,4 +108,14 @@ async fn many_tools_are_all_offered(host: &mut Host) {
     host.say("Hello.").await;
     assert_eq!(host.sent().tool_names().len(), 300);
     assert!(!host.sent().contains("defer_loading"));
+}
+
+async fn a_schema_keeps_its_order_on_a_reused_process(host: &mut Host) {
+    host.chat.options = |request| request.one_off();
+    for properties in [r#"{"verdict":{},"reasoning":{}}"#, r#"{"reasoning":{},"verdict":{}}"#] {
+        let schema = format!(r#"{{"type":"object","properties":{properties}}}"#);
+        host.chat.tools = vec![Tool::new("grade", "", schema.parse::<Json>().expect("JSON"))];
+        host.elsewhere("Grade it.").await;
+        assert!(String::from_utf8_lossy(&host.sent().raw).contains(properties));
+    }
 }
