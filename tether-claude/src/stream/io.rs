@@ -22,7 +22,6 @@ use super::{Link, Transport};
 use crate::child::Child;
 use crate::lines::{self, Line};
 use crate::owner::{self, Answer, Demand, Responder, protocol};
-use crate::tools::split_results;
 use crate::{Bookkeeper, Failure, Policy, renewal};
 
 pub(super) struct Io<'a> {
@@ -343,12 +342,7 @@ impl<'a> Io<'a> {
 
     fn requested(&mut self) {
         let Some(history) = self.staged.take() else { return };
-        // The CLI marks a change of effort only after the user's words, and not within a tool loop.
-        let keeps_effort = split_results(history.unanswered()).1.is_empty();
-        let marked = self.books.tracker.marked_effort().filter(|_| keeps_effort);
-        let applied =
-            self.machine.settings().and_then(|settings| settings.applied.effort.as_deref());
-        let level = marked.or(applied).map(str::to_owned);
+        let level = self.machine.settings().and_then(|it| Option::clone(&it.applied.effort));
         self.has_pending_notes.send_replace(true);
         self.has_pending_report.send_replace(true);
         (self.reason, self.service_error) = (None, None);

@@ -84,7 +84,7 @@ impl NoteTracker {
     }
 
     /// The effort of the reply before the staged message, if the prefix says.
-    pub(crate) fn marked_effort(&self) -> Option<&str> {
+    fn marked_effort(&self) -> Option<&str> {
         Fact::Effort.latest(&self.notes, self.staged.checked_sub(1)?)
     }
 

@@ -7,7 +7,7 @@ use tether_core::{Block, Setup};
 
 use super::Io;
 use crate::Import;
-use crate::notes::Note;
+use crate::notes::{Fact, Note};
 use crate::owner::Answer;
 use crate::request::tuning::Tuning;
 use crate::stream::feed::Feed;
@@ -18,7 +18,7 @@ impl Io<'_> {
     /// Gives no order if the CLI would alter the input. It may still be rewound then.
     pub(super) async fn stage(&mut self, history: Arc<History>, held: Mark) -> Option<Order> {
         let input = live_input(&self.books.import, &history, held).map(<[_]>::to_vec);
-        match self.tuning(self.books.tracker.notes()).zip(input) {
+        match self.tuning(&history, self.books.tracker.notes()).zip(input) {
             Some((tuning, input)) => Some(self.give(history, input, &tuning)),
             None => {
                 self.refuse().await;
@@ -45,7 +45,7 @@ impl Io<'_> {
         }
         let fed = self.feed.take().filter(|feed| has_taken && feed.has_arrived());
         if let Some(Feed { history, found, words, .. }) = fed
-            && let Some(tuning) = self.tuning(&found.notes)
+            && let Some(tuning) = self.tuning(&history, &found.notes)
             && self.books.tracker.resume(found, history.messages().len().saturating_sub(1))
         {
             return self.give(history, words, &tuning);
@@ -57,7 +57,7 @@ impl Io<'_> {
 
     fn plan_feed(&mut self, history: Arc<History>) -> Option<Feed> {
         let found = self.books.import.notes_for(&history, &self.setup())?;
-        let effort = self.tuning(&found.notes).filter(|_| !self.has_resent)?.effort;
+        let effort = self.tuning(&history, &found.notes).filter(|_| !self.has_resent)?.effort;
         let (back, mark, place, kept) = match self.anchors.last_line() {
             None => (None, Mark::start(), history.place_of(Mark::start())?, 0),
             Some(last_seen) => {
@@ -106,9 +106,14 @@ impl Io<'_> {
     }
 
     /// That call's options in a conversation with these `notes`, if the CLI can be told them.
-    fn tuning(&self, notes: &[Note]) -> Option<Tuning> {
+    fn tuning(&self, history: &History, notes: &[Note]) -> Option<Tuning> {
         let import = &self.books.import;
-        let tuning = import.tuning_for(&self.setup(), notes);
+        let mut tuning = import.tuning_for(&self.setup(), notes);
+        // Within a tool loop some CLIs mark a new effort and some do not, so none is told of it.
+        if split_results(history.unanswered()).1.is_empty() {
+            let marked = Fact::Effort.latest(notes, history.messages().len().saturating_sub(2));
+            tuning.effort = marked.and_then(|level| level.parse().ok()).or(tuning.effort);
+        }
         (tuning.check().is_ok() && tuning.suits(&import.tuning)).then_some(tuning)
     }
 
