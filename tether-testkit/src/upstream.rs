@@ -28,7 +28,7 @@
 //! |---|---|
 //! | Tools | A repeated name; one that is not 1 to 64 of `A-Za-z0-9_-`; a schema that is not an object, or has `anyOf`, `oneOf` or `allOf` at its root |
 //! | Calls | A bad or repeated id; arguments that are not an object; no result in the next message |
-//! | Results | No call in the previous message; a repeat; other blocks before it; an error without content |
+//! | Results | No call in the previous message; a repeat; other blocks before it; an error without content; another `toolset_name` than its call's; a server tool's with no call |
 //! | Content | An empty message; blank text; unsigned thinking |
 //! | Breakpoints | More than four; a one-hour one after a five-minute one; one on thinking |
 //!

@@ -95,6 +95,7 @@ impl Toolset {
         cli: &Cli,
         mode: Mode,
     ) -> Result<Self> {
+        refuse_toolsets(tools)?;
         let mut tools = tools.to_vec();
         let mut notices = Vec::from_iter(rounding(&tools));
         notices.extend(fit(&mut tools, model));
@@ -231,6 +232,19 @@ impl Toolset {
             "Claude Code applies Unicode NFKC to the tools {names:?}, and drops invisible characters."
         );
         (!names.is_empty()).then(|| Notice::new(NoticeKind::InputAdjusted, message))
+    }
+}
+
+/// The CLI leaves `toolset_name` out of earlier calls, so the service would refuse the second request.
+/// The service runs an MCP toolset itself, and its calls have no such field.
+fn refuse_toolsets(tools: &[Tool]) -> Result<()> {
+    let mut kinds = tools.iter().filter_map(Tool::kind);
+    match kinds.find(|kind| kind.contains("_toolset") && !kind.starts_with("mcp_")) {
+        Some(kind) => Err(Error::invalid(format!(
+            "Claude Code cannot send back the calls of the toolset {kind:?}; offer a single tool, \
+             such as a `computer_*` type, instead"
+        ))),
+        None => Ok(()),
     }
 }
 

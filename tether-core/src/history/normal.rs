@@ -19,6 +19,8 @@ pub(crate) enum Repair {
     EmptyError,
     MovedSystem,
     Paused,
+    MovedServerCall,
+    LoneServerResult,
 }
 
 impl Repair {
@@ -30,6 +32,12 @@ impl Repair {
             Self::BlankText => "Text blocks of only white space were left out of the history.",
             Self::EmptyError => "An error result with no text was sent as \"(no output)\".",
             Self::MovedSystem => "A system message was moved behind the next user message.",
+            Self::MovedServerCall => {
+                "A call of a server tool was moved to the reply with its result."
+            }
+            Self::LoneServerResult => {
+                "The result of a server tool was left out, since it has no call."
+            }
             Self::Paused => {
                 "Claude Code cannot resume a paused reply as it is. Any open call of a server tool was \
                  left out, and the model was sent \"Continue.\""
@@ -119,7 +127,10 @@ impl Normalizer {
         turn.content.iter().chain(&self.unplaced).try_for_each(check_depth)?;
         turn.content.retain(|block| self.keeps(block));
         match turn.role {
-            Role::Assistant => self.open_calls(&mut turn.content)?,
+            Role::Assistant => {
+                self.pair_server_results(&mut turn.content);
+                self.open_calls(&mut turn.content)?;
+            }
             _ => self.pair_results(&mut turn.content)?,
         }
         match self.messages.last_mut() {
@@ -145,6 +156,36 @@ impl Normalizer {
             _ => return true,
         }
         false
+    }
+
+    /// The service runs a server tool that is called beside the host's only once the host has answered,
+    /// so its result opens the next reply. Claude Code would send that result without its call.
+    fn pair_server_results(&mut self, content: &mut Vec<Block>) {
+        if content.iter().all(|block| block.server_result_id().is_none()) {
+            return;
+        }
+        let mut calls = HashSet::new();
+        for block in std::mem::take(content) {
+            calls.extend(block.server_call_id().map(str::to_owned));
+            if let Some(id) = block.server_result_id().filter(|id| !calls.contains(*id)) {
+                let Some(call) = self.take_waiting_server_call(id) else {
+                    self.repair(Repair::LoneServerResult);
+                    continue;
+                };
+                self.repair(Repair::MovedServerCall);
+                content.push(call);
+            }
+            content.push(block);
+        }
+    }
+
+    fn take_waiting_server_call(&mut self, id: &str) -> Option<Block> {
+        let replies = self.messages.iter_mut().rev().filter(|it| it.role == Role::Assistant);
+        replies.take_while(|reply| reply.calls().next().is_some()).find_map(|reply| {
+            let index = reply.content.iter().position(|it| it.server_call_id() == Some(id))?;
+            let is_answered = reply.content.iter().any(|it| it.server_result_id() == Some(id));
+            (!is_answered).then(|| reply.content.remove(index))
+        })
     }
 
     fn open_calls(&mut self, content: &mut Vec<Block>) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! Refuses what the real API refuses. Messages begin, as its own do, with the path of the fault.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -20,6 +20,7 @@ pub(super) fn validate(body: &Value, parts: &[Part]) -> Check {
     let messages = items(&body["messages"]);
     check_messages(messages)?;
     check_pairing(messages)?;
+    check_other_pairs(messages)?;
     check_breakpoints(body, parts)
 }
 
@@ -156,6 +157,24 @@ fn check_pairing(messages: &[Value]) -> Check {
         (unanswered, previous_turn) = (calls, turn[0].0);
     }
     check_answered(previous_turn, &unanswered)
+}
+
+/// A server tool's result needs its call, and a result names the toolset that its call names.
+fn check_other_pairs(messages: &[Value]) -> Check {
+    let mut toolsets = HashMap::new();
+    for (index, message) in messages.iter().enumerate() {
+        for block in items(&message["content"]) {
+            if string(&block["type"]).ends_with("tool_use") {
+                toolsets.insert(string(&block["id"]), &block["toolset_name"]);
+            } else if let Some(id) = block["tool_use_id"].as_str() {
+                ensure!(
+                    toolsets.get(id) == Some(&&block["toolset_name"]),
+                    "messages.{index}: result {id} has no call before it with the same `toolset_name`"
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The blocks of a message. String content stands for itself, as a block that has no type.

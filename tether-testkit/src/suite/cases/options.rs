@@ -22,6 +22,8 @@ pub(super) fn cases() -> Vec<Case> {
         what_the_model_would_refuse_gives_a_notice_or_an_error[Cli],
         a_tool_keeps_its_fields_and_the_others_their_place[Cli],
         a_search_of_the_service_is_relayed_and_resumed[Cli],
+        a_server_tools_result_is_never_sent_without_its_call[Cli],
+        a_toolset_is_refused_by_name[Cli],
         the_host_runs_one_of_anthropics_tools[Cli],
         a_reference_loads_a_deferred_tool[Cli],
         each_call_has_its_own_working_directory[Cli],
@@ -189,6 +191,29 @@ async fn a_search_of_the_service_is_relayed_and_resumed(host: &mut Host) {
     assert!(has_notice(&resumed, NoticeKind::InputAdjusted));
     host.restart().await;
     host.say("Thanks.").await;
+}
+
+async fn a_server_tools_result_is_never_sent_without_its_call(host: &mut Host) {
+    let found = |id| json!({"type": "web_search_tool_result", "tool_use_id": id, "content": []});
+    let asked = block(call("toolu_a", "read", json!({})));
+    host.chat.history =
+        vec![Message::user("Tides?"), Message::assistant(block(search("srvtoolu_a"))).with(asked)];
+    host.chat.history.push(results(&host.chat.history));
+    let late = Message::assistant(block(found("srvtoolu_a"))).with(block(found("srvtoolu_none")));
+    host.chat.history.push(late.with("At six."));
+    assert!(has_notice(&host.say("Thanks.").await, NoticeKind::InputAdjusted));
+    assert_eq!(
+        host.sent().blocks("assistant")[1..],
+        [search("srvtoolu_a"), found("srvtoolu_a"), text("At six.")]
+    );
+}
+
+async fn a_toolset_is_refused_by_name(host: &mut Host) {
+    let toolset = tether_core::Json::from(json!({"type": "computer_toolset_20260801"}));
+    host.chat.tools = vec![toolset.try_into().expect("a tool")];
+    let request = host.chat.request_for([Message::user("Click.")]);
+    let error = host.refuses(ErrorKind::InvalidRequest, request).await;
+    assert!(error.to_string().contains("computer_toolset_20260801"), "{error}");
 }
 
 async fn the_host_runs_one_of_anthropics_tools(host: &mut Host) {
