@@ -220,6 +220,8 @@ pub enum Output {
     Event(Event),
     /// Nothing to show, but the model is at work: the idle timeout starts again.
     Progress,
+    /// The service's id for the request.
+    RequestId(Arc<str>),
     /// The reply is complete.
     End {
         /// Whether the process now holds exactly the history and this reply, and will make no

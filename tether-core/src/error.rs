@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::{Message, Remedy};
@@ -126,6 +127,9 @@ struct Details {
     remedy: Option<Remedy>,
     resets_at: Option<SystemTime>,
     retry_after: Option<Duration>,
+    status: Option<u16>,
+    should_retry: Option<bool>,
+    request_id: Option<Arc<str>>,
     phase: Option<Phase>,
     partial: Option<Message>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
@@ -134,17 +138,18 @@ struct Details {
 impl Error {
     /// An error of this kind. The message should name the cause and the remedy.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (message, (remedy, resets_at, retry_after, phase, partial, source)) =
-            (message.into(), Default::default());
         Self(Box::new(Details {
             kind,
-            message,
-            remedy,
-            resets_at,
-            retry_after,
-            phase,
-            partial,
-            source,
+            message: message.into(),
+            remedy: None,
+            resets_at: None,
+            retry_after: None,
+            status: None,
+            should_retry: None,
+            request_id: None,
+            phase: None,
+            partial: None,
+            source: None,
         }))
     }
 
@@ -186,6 +191,25 @@ impl Error {
         self
     }
 
+    /// Adds the HTTP status with which the service has refused the request.
+    #[must_use]
+    pub fn with_status(mut self, status: impl Into<Option<u16>>) -> Self {
+        self.0.status = status.into();
+        self
+    }
+
+    /// Adds the service's own word on whether to retry, which outranks the kind.
+    #[must_use]
+    pub fn with_should_retry(mut self, should_retry: impl Into<Option<bool>>) -> Self {
+        self.0.should_retry = should_retry.into();
+        self
+    }
+
+    pub(crate) fn with_request_id(mut self, id: Option<Arc<str>>) -> Self {
+        self.0.request_id = id;
+        self
+    }
+
     pub(crate) fn with_phase(mut self, phase: Phase) -> Self {
         self.0.phase = Some(phase);
         self
@@ -209,7 +233,19 @@ impl Error {
     /// Whether the same call may succeed if it is sent again soon. Only a [`Retry`](crate::Retry) does that.
     pub fn is_retryable(&self) -> bool {
         use ErrorKind::{Exited, Overloaded, RateLimited, Timeout, Upstream};
-        matches!(self.0.kind, Overloaded | RateLimited | Upstream | Timeout | Exited)
+        let is_passing =
+            matches!(self.0.kind, Overloaded | RateLimited | Upstream | Timeout | Exited);
+        self.0.should_retry.unwrap_or(is_passing)
+    }
+
+    /// The HTTP status, if the service has refused the request.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// The service's id for the request that has failed, if it is known.
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
     }
 
     /// When the limit that caused this error lifts, if that is known.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::call::Outlet;
-use crate::{Error, ErrorKind, Event, Reply, Request, Result, Route, Tether};
+use crate::engine::call::{Course, Outlet};
+use crate::{Error, ErrorKind, Event, Reply, Request, Result, Route, Tether, lock};
 
 /// How far the call may run ahead of a slow reader.
 const BUFFERED_EVENTS: usize = 64;
@@ -41,7 +41,7 @@ pub struct Turn {
     tether: Tether,
     cancel: CancellationToken,
     events: mpsc::Receiver<Event>,
-    route: Arc<OnceLock<Route>>,
+    course: Arc<Mutex<Course>>,
     unstarted: Option<(Request, Outlet)>,
     task: Option<JoinHandle<Result<Reply>>>,
 }
@@ -50,8 +50,8 @@ impl Turn {
     pub(crate) fn new(tether: Tether, request: Request, cancel: CancellationToken) -> Self {
         let (sender, events) = mpsc::channel(BUFFERED_EVENTS);
         let outlet = Outlet::new(sender, cancel.clone());
-        let route = outlet.route.clone();
-        Self { tether, cancel, events, route, unstarted: Some((request, outlet)), task: None }
+        let course = outlet.course.clone();
+        Self { tether, cancel, events, course, unstarted: Some((request, outlet)), task: None }
     }
 
     /// The next event, or `None` once the call has ended. It is safe to use in `select!`.
@@ -61,7 +61,17 @@ impl Turn {
 
     /// How the call has reached its process, from [`Event::MessageStart`] on.
     pub fn route(&self) -> Option<Route> {
-        self.route.get().copied()
+        lock(&self.course).route
+    }
+
+    /// The account that the call runs on, once one is tried. A failover changes it.
+    pub fn account(&self) -> Option<Arc<str>> {
+        lock(&self.course).account.clone()
+    }
+
+    /// The service's id for the request, once the backend has learnt it.
+    pub fn request_id(&self) -> Option<Arc<str>> {
+        lock(&self.course).request_id.clone()
     }
 
     /// Ends the call. Unless it has finished already, [`Turn::finish`] then gives an error of kind
@@ -191,6 +201,11 @@ impl Confirmed {
     /// As [`Turn::route`].
     pub fn route(&self) -> Option<Route> {
         self.turn.route()
+    }
+
+    /// The turn that it holds.
+    pub fn turn(&self) -> &Turn {
+        &self.turn
     }
 
     /// The reply, from the first of the events that were held back on.

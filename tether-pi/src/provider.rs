@@ -160,6 +160,8 @@ impl Provider {
                     let text = with_remedies(&notice, &notice.remedy);
                     self.warn_once(&notice.message, text, outlet).await;
                 }
+                // Pi has no event for it, and no timeout that it would put off.
+                Event::Ping => {}
                 event => outlet.send(Frame::Event(event)).await,
             }
         }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::StatusCode;
-use hyper::header::RETRY_AFTER;
 use hyper::http::response::Parts;
 use tether_claude::{Failure, lines};
 use tether_core::{Allowance, Error, Json};
@@ -25,6 +24,7 @@ pub(super) struct Exchange {
     /// The head of the response, and the body of a rejection.
     response: Option<(Parts, Bytes)>,
     allowance: Option<Allowance>,
+    should_retry: Option<bool>,
 }
 
 impl Exchange {
@@ -55,7 +55,10 @@ impl Io<'_> {
                 allowance
             });
         self.exchange.allowance.iter().for_each(|allowance| self.core.report(allowance.clone()));
-        let seconds = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let header = |name| head.headers.get(name)?.to_str().ok();
+        header("request-id").inspect(|id| self.core.request_id(id));
+        self.exchange.should_retry = header("x-should-retry").and_then(|it| it.parse().ok());
+        let seconds = header("retry-after").and_then(|it| it.parse().ok());
         let failure = || {
             let error = self.failure(Some(head.status), &lines::parse(&body).unwrap_or_default());
             error.with_retry_after(seconds.map(Duration::from_secs))
@@ -75,8 +78,9 @@ impl Io<'_> {
         let reason = reason.filter(|reason| *reason == "credits_required");
         let status_line = status.map(|status| status.to_string()).unwrap_or_default();
         let status = status.map(|status| status.as_u16().into());
-        let failure =
+        let mut failure =
             Failure::new(status, reason.or(said("type")), said("message").unwrap_or(&status_line));
+        failure.should_retry = self.exchange.should_retry;
         failure
             .allowance(self.exchange.allowance.as_ref())
             .into_error(&self.books.import.launch.account.name)

@@ -16,12 +16,14 @@ pub struct Failure<'a> {
     pub text: &'a str,
     /// What the service last said about the account.
     pub allowance: Option<&'a Allowance>,
+    /// The service's `x-should-retry`, if it is known.
+    pub should_retry: Option<bool>,
 }
 
 impl<'a> Failure<'a> {
     /// A failure of which no allowance is known.
     pub fn new(status: Option<u64>, category: Option<&'a str>, text: &'a str) -> Self {
-        Self { status, category, text, allowance: None }
+        Self { status, category, text, allowance: None, should_retry: None }
     }
 
     /// Adds what the service last said about the account.
@@ -64,7 +66,14 @@ impl<'a> Failure<'a> {
             _ => "the request failed; try again".into(),
         };
         let remedy = (kind == ErrorKind::SignedOut).then(|| Remedy::log_in(account));
-        Error::new(kind, format!("{advice} ({text})")).with_reset(reset).with_remedy(remedy)
+        let error =
+            Error::new(kind, format!("{advice} ({text})")).with_reset(reset).with_remedy(remedy);
+        // No retry mends the account, whatever the service says of the request.
+        let is_the_accounts =
+            matches!(kind, ErrorKind::SignedOut | ErrorKind::UsageLimit | ErrorKind::Overage);
+        error
+            .with_status(self.status.and_then(|status| u16::try_from(status).ok()))
+            .with_should_retry(self.should_retry.filter(|_| !is_the_accounts))
     }
 
     fn kind(&self, text: &str) -> ErrorKind {

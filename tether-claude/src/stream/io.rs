@@ -178,6 +178,9 @@ impl<'a> Io<'a> {
                     self.books.tracker.stop();
                 }
             }
+            Frame::Assistant { request_id, .. } => {
+                request_id.iter().for_each(|id| self.core.request_id(id));
+            }
             Frame::RateLimitEvent { rate_limit_info } => {
                 let (report, was_served) =
                     (Option::as_ref(rate_limit_info), self.machine.reply().head().is_some());

@@ -131,6 +131,7 @@ pub(crate) enum Frame {
     Assistant {
         message: Message,
         error: Lenient<String>,
+        request_id: Lenient<String>,
     },
     /// User content as the model will get it.
     User {

@@ -3,10 +3,12 @@
 
 mod refusal;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use tether_claude::models::Models;
-use tether_core::{Error, ErrorKind, Event, Json, NoticeKind, Request, Result, Route};
+use tether_core::{Error, ErrorKind, Event, Json, NoticeKind, Request, Result, Turn};
 
 use self::refusal::Refusal;
 use super::inbound::HttpRequest;
@@ -18,7 +20,13 @@ use crate::serve::Exchange;
 impl Service {
     /// Every failure but a cancel is a response.
     pub(super) async fn http(&self, http: &HttpRequest, exchange: &Exchange<Body>) -> Result<()> {
-        let mut response = Response { service: self, exchange, route: None, has_head: false };
+        let mut response = Response {
+            service: self,
+            exchange,
+            account: None,
+            of_the_call: Headers::new(),
+            has_head: false,
+        };
         // The client's base URL may have a path of its own, and may stand for the version too.
         let endpoint =
             http.path.rsplit_once("/v1/").map_or(http.path.trim_start_matches('/'), |(_, it)| it);
@@ -47,7 +55,9 @@ impl Service {
 struct Response<'a> {
     service: &'a Service,
     exchange: &'a Exchange<Body>,
-    route: Option<Route>,
+    /// The account whose limits the head carries, unless that is the selected one.
+    account: Option<Arc<str>>,
+    of_the_call: Headers,
     has_head: bool,
 }
 
@@ -61,7 +71,9 @@ impl Response<'_> {
 
         let mut turn = tether.stream(request).confirmed();
         while let Some(event) = turn.next().await {
-            self.route = turn.route();
+            if !self.has_head {
+                self.follow(turn.turn());
+            }
             match event? {
                 Event::Notice(notice) if !recurs(notice.kind) || told.is_news(&notice.message) => {
                     let mut worded = notice.clone();
@@ -79,6 +91,13 @@ impl Response<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    fn follow(&mut self, turn: &Turn) {
+        self.account = turn.account();
+        let route = turn.route().map(|route| ("tether-route".into(), route.to_string()));
+        let id = turn.request_id().map(|id| ("request-id".into(), id.to_string()));
+        self.of_the_call.extend(route.into_iter().chain(id));
     }
 
     async fn models(&mut self) -> Result<()> {
@@ -104,9 +123,9 @@ impl Response<'_> {
     }
 
     async fn head(&mut self, status: u16, content_type: &str, mut own: Headers) {
-        let allowance = self.service.tether.allowance(None).await.ok().flatten();
+        let allowance = self.service.tether.allowance(self.account.as_deref()).await.ok().flatten();
         own.extend(headers(allowance.as_ref()));
-        own.extend(self.route.map(|route| ("tether-route".into(), route.to_string())));
+        own.append(&mut self.of_the_call);
         own.insert("content-type".into(), content_type.into());
         self.has_head = true;
         self.exchange.send(Body::Head { status, headers: own }).await;

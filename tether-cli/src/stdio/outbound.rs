@@ -188,6 +188,10 @@ pub(super) struct Failure {
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_ms: Option<u128>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<Phase>,
     #[serde(skip_serializing_if = "Option::is_none")]
     partial: Option<Message>,
@@ -211,6 +215,8 @@ impl From<Error> for Failure {
             retryable: error.is_retryable(),
             resets_at: error.resets_at().map(clock::to_unix),
             retry_after_ms: error.retry_after().map(|time| time.as_millis()),
+            status: error.status(),
+            request_id: error.request_id().map(str::to_owned),
             phase: error.phase(),
             partial: error.partial().cloned(),
         }

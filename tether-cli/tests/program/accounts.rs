@@ -7,7 +7,7 @@ use tether_testkit::upstream::Response;
 
 use crate::host::{Host, Machine, a_call, finish, its_result, turn, user};
 
-fn in_hours(hours: u64) -> u64 {
+pub(crate) fn in_hours(hours: u64) -> u64 {
     clock::to_unix(SystemTime::now()) + hours * 3600
 }
 
@@ -16,7 +16,7 @@ fn reply(done: &Value) -> Value {
 }
 
 /// The placeholder token logs every profile in.
-async fn with_failover_to_spare() -> Machine {
+pub(crate) async fn with_failover_to_spare() -> Machine {
     let machine = Machine::new().await;
     machine.report(&["accounts", "add", "spare"]).await;
     let on = finish(&mut machine.tether(&["accounts", "failover", "on"]), "").await;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tether_testkit::upstream::Response;
 
+use crate::accounts::{in_hours, with_failover_to_spare};
 use crate::host::{Host, Machine, user};
 
 /// The head and the body of the response.
@@ -42,4 +43,36 @@ async fn a_failure_is_a_status_before_the_reply_and_an_event_within_it() {
 
     assert_eq!(post(&mut host, "/v1/messages/batches", false).await.0["status"], 404);
     assert_eq!(machine.upstream.count(), 3);
+}
+
+#[tokio::test]
+async fn the_services_status_and_request_id_are_passed_on() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let (head, _) = post(&mut host, "/v1/messages", false).await;
+    assert_eq!(head["headers"]["request-id"], "req_1");
+    for (status, kind) in
+        [(404, "not_found_error"), (413, "request_too_large"), (504, "timeout_error")]
+    {
+        machine
+            .upstream
+            .respond_with(move |_| Response::error(status, kind, "No.").header("request-id", kind));
+        let (head, body) = post(&mut host, "/v1/messages", true).await;
+        assert_eq!(
+            (&head["status"], &head["headers"]["request-id"]),
+            (&json!(status), &json!(kind))
+        );
+        assert_eq!(body.parse::<Value>().unwrap()["error"]["type"], kind);
+    }
+}
+
+#[tokio::test]
+async fn after_a_failover_the_headers_are_those_of_the_account_that_answers() {
+    let machine = with_failover_to_spare().await;
+    let (mut host, reset) = (machine.host(), in_hours(1));
+    machine
+        .upstream
+        .script([Response::usage_limit(reset), Response::text("ok").utilization(0.25, reset)]);
+    let (head, _) = post(&mut host, "/v1/messages", false).await;
+    assert_eq!(head["headers"]["anthropic-ratelimit-unified-status"], "allowed", "{head}");
 }

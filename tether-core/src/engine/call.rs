@@ -6,7 +6,7 @@ mod parking;
 mod probe;
 
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc::error::TrySendError;
@@ -23,7 +23,7 @@ use crate::engine::worker::Recipe;
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Request,
-    Result, Route, Setup, clock,
+    Result, Route, Setup, clock, lock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
@@ -46,8 +46,7 @@ pub(crate) struct Call<'a> {
 pub(crate) struct Outlet {
     events: mpsc::Sender<Event>,
     pub(crate) cancel: CancellationToken,
-    /// That of the first reply to start.
-    pub(crate) route: Arc<OnceLock<Route>>,
+    pub(crate) course: Arc<Mutex<Course>>,
     notices: Vec<Notice>,
     /// Whether any event of a reply has been sent.
     has_output: bool,
@@ -55,10 +54,20 @@ pub(crate) struct Outlet {
     permit: Option<OwnedSemaphorePermit>,
 }
 
+/// What a host can learn of its call before the verdict.
+#[derive(Debug, Default)]
+pub(crate) struct Course {
+    /// The account that was last tried.
+    pub(crate) account: Option<Arc<str>>,
+    /// The route of the first reply to start.
+    pub(crate) route: Option<Route>,
+    pub(crate) request_id: Option<Arc<str>>,
+}
+
 impl Outlet {
     pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
-        let (route, notices, has_output, permit) = Default::default();
-        Self { events, cancel, route, notices, has_output, permit }
+        let (course, notices, has_output, permit) = Default::default();
+        Self { events, cancel, course, notices, has_output, permit }
     }
 
     /// Waits while the host is behind, unless it has cancelled.
@@ -149,6 +158,7 @@ impl<'a> Call<'a> {
                 self.engine.launcher.tasks.spawn(async move { guard.flush().await });
                 outlet.notify([notice]).await;
             }
+            lock(&outlet.course).account = Some(name.clone());
             let outcome = async {
                 let recipe =
                     unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;

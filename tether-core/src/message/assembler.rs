@@ -49,7 +49,7 @@ impl Assembler {
     pub fn push(&mut self, event: &Event) -> Result<()> {
         self.bytes += EVENT_OVERHEAD;
         match event {
-            Event::Notice(_) => {}
+            Event::Notice(_) | Event::Ping => {}
             Event::MessageStart { id, model, usage, extra } if self.head.is_none() => {
                 self.head = Some((id.clone(), model.clone()));
                 (self.usage, self.extra) = (*usage, extra.clone());

@@ -88,6 +88,8 @@ pub enum Event {
     },
     /// The reply is complete.
     MessageStop,
+    /// The model is still at work, though it shows nothing.
+    Ping,
     /// A remark by tether.
     Notice(Notice),
 }
@@ -146,7 +148,7 @@ impl Event {
         }
     }
 
-    /// Reads a stream event of the Messages API. A `ping`, or a type that is unknown, is `None`.
+    /// Reads a stream event of the Messages API. A type that is unknown is `None`.
     pub fn from_json(json: &Json) -> Result<Option<Self>> {
         let kind = json.str("type").unwrap_or_default();
         let broken =
@@ -186,6 +188,7 @@ impl Event {
                 }
             }
             "message_stop" => Self::MessageStop,
+            "ping" => Self::Ping,
             _ => return Ok(None),
         }))
     }
@@ -255,6 +258,7 @@ impl Serialize for Event {
                 map.serialize_entry("usage", usage)?;
             }
             Self::MessageStop => map.serialize_entry("type", "message_stop")?,
+            Self::Ping => map.serialize_entry("type", "ping")?,
             Self::Notice(notice) => {
                 map.serialize_entry("type", "notice")?;
                 map.serialize_entry("notice", notice)?;

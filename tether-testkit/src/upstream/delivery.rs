@@ -69,7 +69,7 @@ fn render(Exchange { number, request, response }: &Exchange) -> (u16, &'static s
     if request.body["stream"] != true {
         return match &response.ending {
             Ending::Fail { kind, message, .. } => whole(500, error(kind, message)),
-            Ending::Complete | Ending::Cut { .. } => whole(200, reply.message()),
+            _ => whole(200, reply.message()),
         };
     }
     let mut events = reply.events();
@@ -84,11 +84,10 @@ fn render(Exchange { number, request, response }: &Exchange) -> (u16, &'static s
 }
 
 fn schedule(mut chunks: Vec<String>, response: &Response) -> Vec<Step> {
-    let mut ending = None;
-    if let Ending::Cut { after_events } = response.ending {
+    if let Ending::Cut { after_events } | Ending::End { after_events } = response.ending {
         chunks.truncate(after_events);
-        ending = Some(Step::Cut);
     }
+    let ending = matches!(response.ending, Ending::Cut { .. }).then_some(Step::Cut);
     let total = chunks.len();
     let mut steps = Vec::new();
     for (sent, chunk) in (1..).zip(chunks) {
@@ -102,6 +101,9 @@ fn schedule(mut chunks: Vec<String>, response: &Response) -> Vec<Step> {
         steps.push(Step::Send(chunk));
         let holds = response.holds.iter().filter(|hold| hold.after_events.min(total) == sent);
         steps.extend(holds.map(|hold| Step::Hold(hold.gate.clone())));
+        let pings = response.pings.iter().filter(|after_events| **after_events == sent);
+        let ping = || Step::Send(server_sent(&json!({"type": "ping"})));
+        steps.extend(pings.flat_map(|_| [Step::Sleep(response.pace), ping()]));
     }
     steps.extend(ending);
     steps

@@ -43,6 +43,7 @@ pub struct Response {
     pub(super) pace: Duration,
     pub(super) before_stop: Duration,
     pub(super) holds: Vec<Hold>,
+    pub(super) pings: Vec<usize>,
     pub(super) ending: Ending,
 }
 
@@ -62,6 +63,7 @@ pub(super) struct Hold {
 pub(super) enum Ending {
     Complete,
     Cut { after_events: usize },
+    End { after_events: usize },
     Fail { after_events: usize, kind: String, message: String },
 }
 
@@ -103,6 +105,7 @@ impl Response {
             pace: Duration::ZERO,
             before_stop: Duration::ZERO,
             holds: Vec::new(),
+            pings: Vec::new(),
             ending: Ending::Complete,
         }
     }
@@ -153,6 +156,18 @@ impl Response {
     /// As in a real fault, what does not fit the socket's buffer by then is lost.
     pub fn cut_after(mut self, events: usize) -> Self {
         self.ending = Ending::Cut { after_events: events };
+        self
+    }
+
+    /// Ends the body in good order after that many events, as a proxy does that gives up.
+    pub fn end_after(mut self, events: usize) -> Self {
+        self.ending = Ending::End { after_events: events };
+        self
+    }
+
+    /// Sends a `ping` after that many events. It counts as no event.
+    pub fn ping_after(mut self, events: usize) -> Self {
+        self.pings.push(events);
         self
     }
 

@@ -208,6 +208,11 @@ impl Responder {
         let _ = self.outputs.try_send(Ok(Output::Figures(figures)));
     }
 
+    /// Says what the service calls the request.
+    pub fn request_id(&self, id: &str) {
+        let _ = self.outputs.try_send(Ok(Output::RequestId(id.into())));
+    }
+
     /// Says that the model is at work, unless core has more to read anyway.
     pub fn progress(&self) {
         if self.outputs.capacity() == self.outputs.max_capacity() {

@@ -72,6 +72,10 @@ impl Machine {
 
     pub(super) fn on_event(&mut self, json: Json) -> Result<(), Fault> {
         match (self.state, Event::from_json(&json)?) {
+            (State::Streaming { .. }, Some(Event::Ping)) => {
+                self.actions.push(Action::Event(Event::Ping, json))
+            }
+            (_, Some(Event::Ping)) => {}
             (State::Rehearsing, Some(_)) => {
                 (self.brake, self.call.early_event, self.is_unreported) =
                     (Brake::Broken, Some(json), true);

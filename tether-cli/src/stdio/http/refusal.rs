@@ -24,20 +24,19 @@ impl Refusal {
     }
 
     pub(super) fn of(error: &Error, user_agent: &str) -> Self {
-        let (mut status, kind) = match error.kind() {
-            ErrorKind::InvalidRequest
-            | ErrorKind::ContextOverflow
-            | ErrorKind::Config
-            | ErrorKind::NotInstalled
-            | ErrorKind::UnsupportedVersion
-            | ErrorKind::NeedsTrust => (400, "invalid_request_error"),
-            ErrorKind::SignedOut => (401, "authentication_error"),
-            ErrorKind::Overage => (402, "billing_error"),
-            ErrorKind::Forbidden => (403, "permission_error"),
-            ErrorKind::RateLimited | ErrorKind::UsageLimit => (429, "rate_limit_error"),
-            ErrorKind::Timeout => (504, "timeout_error"),
-            ErrorKind::Overloaded => (529, "overloaded_error"),
-            _ => (500, "api_error"),
+        let mut status = status_of(error);
+        let kind = match status {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            409 => "conflict_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            408 | 504 => "timeout_error",
+            529 => "overloaded_error",
+            ..500 => "invalid_request_error",
+            _ => "api_error",
         };
         // The Vercel AI SDK goes by the status alone, and would retry these.
         if status >= 429 && !error.is_retryable() && user_agent.contains("ai-sdk") {
@@ -50,6 +49,7 @@ impl Refusal {
         refusal
             .headers
             .extend(wait.map(|wait| ("retry-after".into(), wait.as_secs_f64().ceil().to_string())));
+        refusal.headers.extend(error.request_id().map(|id| ("request-id".into(), id.into())));
         refusal.headers.insert("tether-error".into(), error.kind().to_string());
         refusal
     }
@@ -67,6 +67,30 @@ impl Refusal {
             "tether serves only POST /v1/messages and GET /v1/models, and has not sent {method} {path}"
         );
         Self::new(404, "not_found_error", &message, false)
+    }
+}
+
+/// What concerns the account has one status, in whichever way the service has said it.
+fn status_of(error: &Error) -> u16 {
+    match (error.kind(), error.status()) {
+        (ErrorKind::SignedOut, _) => 401,
+        (ErrorKind::Overage, _) => 402,
+        (ErrorKind::UsageLimit, _) => 429,
+        (_, Some(status @ 400..600)) => status,
+        (
+            ErrorKind::InvalidRequest
+            | ErrorKind::ContextOverflow
+            | ErrorKind::Config
+            | ErrorKind::NotInstalled
+            | ErrorKind::UnsupportedVersion
+            | ErrorKind::NeedsTrust,
+            _,
+        ) => 400,
+        (ErrorKind::Forbidden, _) => 403,
+        (ErrorKind::RateLimited, _) => 429,
+        (ErrorKind::Timeout, _) => 504,
+        (ErrorKind::Overloaded, _) => 529,
+        _ => 500,
     }
 }
 

@@ -12,7 +12,7 @@ use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
-    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
+    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, lock,
 };
 
 /// A standby is there to save time, so one that is stuck gives way to a launch after this.
@@ -70,7 +70,10 @@ impl<'a> Attempt<'a> {
             Err(error) => {
                 let has_requested = self.requested_at.is_some();
                 self.call.give_up(&self.recipe, worker, &error, has_requested, self.cache());
-                Err(error.with_partial(self.reply.head().map(|_| self.reply.message())))
+                let partial = self.reply.head().map(|_| self.reply.message());
+                Err(error
+                    .with_partial(partial)
+                    .with_request_id(lock(&outlet.course).request_id.take()))
             }
         }
     }
@@ -250,8 +253,14 @@ impl<'a> Attempt<'a> {
         loop {
             let phase = if self.latency.is_some() { Phase::Stream } else { Phase::Response };
             let mut event = match self.call.within(phase, process.next()).await {
+                // Any event would commit a host's response to success.
+                Ok(Output::Event(Event::Ping)) if self.latency.is_none() => continue,
                 Ok(Output::Event(event)) => event,
                 Ok(Output::Progress) => continue,
+                Ok(Output::RequestId(id)) => {
+                    lock(&outlet.course).request_id = Some(id);
+                    continue;
+                }
                 Ok(Output::Figures(figures)) => {
                     self.figures = figures;
                     continue;
@@ -265,7 +274,7 @@ impl<'a> Attempt<'a> {
             match &mut event {
                 Event::MessageStart { model, .. } => {
                     self.latency = Some(self.call.started.elapsed());
-                    outlet.route.get_or_init(|| self.plan.route);
+                    lock(&outlet.course).route.get_or_insert(self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
                 Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tether_core::{ErrorKind, Message, Phase};
+use tether_core::{ErrorKind, Event, Message, Phase};
 
 use super::Case;
 use crate::suite::fixtures::HALF;
@@ -20,6 +20,7 @@ pub(super) fn cases() -> Vec<Case> {
         an_error_event_before_any_block_costs_one_request,
         a_history_that_is_too_long_is_not_compacted,
         a_rejected_request_is_not_retryable,
+        a_ping_reaches_the_host[Cli],
         silence_before_the_reply_times_out,
         silence_within_the_reply_times_out,
     ]
@@ -87,6 +88,14 @@ async fn a_rejected_request_is_not_retryable(host: &mut Host) {
         host.requests = host.upstream.count().max(host.requests);
     }
     host.call(Response::text("ok")).await;
+}
+
+async fn a_ping_reaches_the_host(host: &mut Host) {
+    host.chat.history.push(Message::user("Think."));
+    // The CLI relays one only after some 10 s of nothing else.
+    let slow = Response::text("ok").pace(Duration::from_secs(11)).ping_after(1);
+    let mut turn = host.begin(slow);
+    while turn.next().await.expect("a ping") != Event::Ping {}
 }
 
 async fn silence_before_the_reply_times_out(host: &mut Host) {
