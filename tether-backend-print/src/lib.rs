@@ -72,7 +72,7 @@ fn command(import: &Import) -> Result<Command> {
     let mut command = import.command(&import.cli.path, &stream::environment(import))?;
     command
         .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
-        .args(["--verbose", "--include-partial-messages", "--session-mirror"])
+        .args(["--verbose", "--include-partial-messages", "--session-mirror", "--debug-to-stderr"])
         .args([
             "--tools",
             import.own_tool().unwrap_or_default(),

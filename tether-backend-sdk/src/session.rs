@@ -157,7 +157,7 @@ impl Link for Tunnel {
 
 /// The SDK's `Options`, but for the prompt and the tools, which follow as lines.
 fn options(import: &Import) -> Result<Value> {
-    let switches = ["session-mirror", "no-chrome", "disable-slash-commands"];
+    let switches = ["session-mirror", "debug-to-stderr", "no-chrome", "disable-slash-commands"];
     let switches = switches.into_iter().map(|flag| (flag.to_owned(), Value::Null));
     let model = import.model_flags().into_iter().map(|(flag, value)| (flag.into(), value.into()));
     let mut options = json!({

@@ -9,3 +9,4 @@ pub mod owner;
 pub(crate) mod pending;
 pub mod renewal;
 pub(crate) mod run_dir;
+pub(crate) mod stderr;

@@ -43,9 +43,14 @@ pub const CAPABILITIES: Capabilities = {
 };
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
-pub fn environment(import: &Import) -> [(&'static str, &'static str); 2] {
+pub fn environment(import: &Import) -> [(&'static str, &'static str); 3] {
     let brake = if starts_braked(import) { BRAKE_ON } else { BRAKE_OFF };
-    [("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", brake), ("CLAUDE_CODE_EAGER_FLUSH", "1")]
+    [
+        ("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", brake),
+        ("CLAUDE_CODE_EAGER_FLUSH", "1"),
+        // With `--debug-to-stderr`, this shows each request that the service rejects.
+        ("CLAUDE_CODE_DEBUG_LOG_LEVEL", "error"),
+    ]
 }
 
 fn starts_braked(import: &Import) -> bool {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tether_core::{Error, ErrorKind, Result};
@@ -10,7 +11,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
-const STDERR_TAIL: usize = 2048;
+use super::stderr::{Rejection, Stderr};
+
+const CHUNK_BYTES: usize = 8192;
 /// Even SIGKILL does not end a process that waits for a stuck disk.
 const KILL_TIME: Duration = Duration::from_secs(10);
 /// Where nothing reaps orphans, as in some containers, a group never empties.
@@ -63,7 +66,11 @@ pub fn die_with_this_thread(command: &mut Command) {
 #[derive(Debug)]
 pub struct Child {
     process: tokio::process::Child,
-    stderr: Option<JoinHandle<Vec<u8>>>,
+    stderr: Arc<Mutex<Stderr>>,
+    reading_stderr: Option<JoinHandle<()>>,
+    /// A second handle on that pipe, with which to read it at once.
+    #[cfg(unix)]
+    stderr_pipe: Option<std::fs::File>,
 }
 
 impl Child {
@@ -84,7 +91,30 @@ impl Child {
 
     /// Takes over a child that already leads its own group.
     pub fn adopt(mut process: tokio::process::Child) -> Self {
-        Self { stderr: process.stderr.take().map(|pipe| tokio::spawn(tail(pipe))), process }
+        let (pipe, stderr) = (process.stderr.take(), Arc::<Mutex<Stderr>>::default());
+        Self {
+            #[cfg(unix)]
+            stderr_pipe: pipe.as_ref().and_then(|pipe| {
+                std::os::fd::AsFd::as_fd(pipe).try_clone_to_owned().ok().map(Into::into)
+            }),
+            reading_stderr: pipe.map(|pipe| tokio::spawn(read_all(pipe, stderr.clone()))),
+            stderr,
+            process,
+        }
+    }
+
+    /// The last request that the CLI has logged as rejected, up to the line that was last read of
+    /// its output.
+    pub(crate) fn rejection(&self) -> Option<Rejection> {
+        let mut stderr = lock(&self.stderr);
+        // The task that reads may not have had its turn yet. The pipe does not block.
+        #[cfg(unix)]
+        if let Some(pipe) = &self.stderr_pipe {
+            let mut waiting = Vec::new();
+            let _ = io::Read::read_to_end(&mut io::Read::take(pipe, 1 << 20), &mut waiting);
+            stderr.take(&waiting);
+        }
+        stderr.rejection
     }
 
     pub(crate) fn id(&self) -> Option<u32> {
@@ -141,11 +171,12 @@ impl Child {
     /// Reaps the child, and gives its status with the end of its standard error.
     pub async fn describe_exit(&mut self) -> String {
         let mut exit = self.reap().await.map_or("no status".into(), |status| status.to_string());
-        if let Some(stderr) = self.stderr.take()
-            && let Ok(Ok(tail)) = tokio::time::timeout(Duration::from_secs(1), stderr).await
-            && !tail.trim_ascii().is_empty()
-        {
-            exit += &format!("; it said: {:?}", String::from_utf8_lossy(tail.trim_ascii()));
+        if let Some(reading) = self.reading_stderr.take() {
+            let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
+        }
+        let last_words = lock(&self.stderr).last_words();
+        if !last_words.is_empty() {
+            exit += &format!("; it said: {last_words:?}");
         }
         exit
     }
@@ -169,11 +200,13 @@ pub(crate) fn signal_group(leader: Option<u32>, signal: rustix::process::Signal)
     }
 }
 
-async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
-    let (mut tail, mut chunk) = (Vec::new(), [0; STDERR_TAIL]);
-    while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
-        tail.extend_from_slice(&chunk[..read]);
-        tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
+async fn read_all(mut pipe: ChildStderr, stderr: Arc<Mutex<Stderr>>) {
+    let mut chunk = [0; CHUNK_BYTES];
+    while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
+        lock(&stderr).take(&chunk[..read]);
     }
-    tail
+}
+
+fn lock(stderr: &Mutex<Stderr>) -> MutexGuard<'_, Stderr> {
+    stderr.lock().unwrap_or_else(PoisonError::into_inner)
 }

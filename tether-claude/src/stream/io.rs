@@ -22,6 +22,7 @@ use super::{Link, Transport};
 use crate::child::Child;
 use crate::lines::{self, Line};
 use crate::owner::{self, Answer, Demand, Responder, protocol};
+use crate::process::stderr::Rejection;
 use crate::{Bookkeeper, Failure, Policy, renewal};
 
 pub(super) struct Io<'a> {
@@ -36,8 +37,6 @@ pub(super) struct Io<'a> {
     feed: Option<Feed>,
     /// Whether it may hold a reply that it was fed.
     has_fed_replies: bool,
-    /// Whether the CLI has repaired a refused request, which it goes on doing after a rewind.
-    has_resent: bool,
     /// What the service last said about the account.
     allowance: Option<Allowance>,
     /// The service's code for why it has refused the last request.
@@ -86,7 +85,6 @@ impl<'a> Io<'a> {
             anchors: Anchors::new(&import),
             feed: None,
             has_fed_replies: false,
-            has_resent: false,
             allowance: None,
             reason: None,
             service_error: None,
@@ -246,6 +244,9 @@ impl<'a> Io<'a> {
                 import.claude.rehearsals().pass(&import.cli, &import.launch);
             }
             Action::Event(event, json) => {
+                if matches!(event, Event::MessageStart { .. }) {
+                    self.notify(self.child.rejection().map(repair_notice));
+                }
                 let events = self.books.relay(event, &json, self.machine.reply());
                 return self.core.emit(events).is_err().then_some(Input::Order(Order::Retire));
             }
@@ -257,7 +258,6 @@ impl<'a> Io<'a> {
                 ));
             }
             Action::Progress => self.core.progress(),
-            Action::Resent => self.resent("what it had refused, such as an image"),
             Action::Answer(answer @ Answer::Requested(Ok(()))) => {
                 // The brake is late if it waits for the file work below.
                 tokio::task::yield_now().await;
@@ -270,16 +270,17 @@ impl<'a> Io<'a> {
                 self.core.retired().run_until_cancelled(claude.pending_reports().wait()).await;
                 self.core.answer(answer).await;
             }
-            Action::Answer(answer) => {
-                if matches!(answer, Answer::Ended(_)) {
-                    if self.books.tracker.has_just_stripped_thinking() {
-                        self.resent("the thinking of earlier replies");
-                    }
-                    let window = self.books.import.context_window();
-                    self.core.figures(Figures::new(Some(window), self.machine.cost_usd()));
+            Action::Answer(Answer::Ended(outcome)) => {
+                // The CLI would keep its repair for later calls.
+                let is_repaired = self.child.rejection().is_some();
+                if is_repaired {
+                    self.core.hang_up();
                 }
-                self.core.answer(answer).await;
+                let window = self.books.import.context_window();
+                self.core.figures(Figures::new(Some(window), self.machine.cost_usd()));
+                self.core.answer(Answer::Ended(outcome.map(|it| it && !is_repaired))).await;
             }
+            Action::Answer(answer) => self.core.answer(answer).await,
             Action::Fail(owed, fault) => {
                 self.start = Start::Last;
                 if self.machine.is_ending() {
@@ -353,16 +354,6 @@ impl<'a> Io<'a> {
         self.notify(notices);
     }
 
-    /// The CLI repairs some refused requests by itself, and has no setting against that.
-    fn resent(&mut self, left_out: &str) {
-        let message = format!(
-            "The service refused a request of this conversation, so Claude Code sent it again \
-             without {left_out}."
-        );
-        self.has_resent = true;
-        self.notify([Notice::new(NoticeKind::InputAdjusted, message)]);
-    }
-
     fn notify(&mut self, notices: impl IntoIterator<Item = Notice>) {
         let _ = self.core.emit(notices.into_iter().map(Event::Notice));
     }
@@ -392,6 +383,14 @@ fn service_error(entry: &Json) -> Option<String> {
     let details = entry.str("errorDetails")?;
     let body: Json = details[details.find('{')?..].parse().ok()?;
     body.get("error")?.str("message").map(str::to_owned)
+}
+
+/// The CLI repairs a rejected request by itself, and has no setting against that.
+fn repair_notice(Rejection { status, subject }: Rejection) -> Notice {
+    let message = format!(
+        "The service rejected this request ({status}), so Claude Code sent it again without {subject}."
+    );
+    Notice::new(NoticeKind::InputAdjusted, message)
 }
 
 fn unreadable_report() -> Notice {

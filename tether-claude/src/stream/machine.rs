@@ -188,6 +188,8 @@ struct Call {
     reply: Assembler,
     /// The reply as the CLI has stored it.
     stored_reply: Vec<Block>,
+    /// The message of a reply that was not streamed, which the CLI gives block by block.
+    unstreamed: Option<Json>,
     /// The CLI's word for why the turn is failing.
     failing: Option<String>,
     is_interrupted: bool,
@@ -256,8 +258,6 @@ pub(super) enum Action {
     /// An event of the reply, and its JSON.
     Event(Event, Json),
     Progress,
-    /// The service has refused a part of the request, and the CLI has sent the rest.
-    Resent,
     Answer(Answer),
     Fail(Owed, Fault),
     /// Stands in for the report of the last request.

@@ -129,7 +129,7 @@ pub(crate) enum Frame {
     },
     /// The CLI's own copy of blocks of the reply, or its word for why the turn is failing.
     Assistant {
-        message: Message,
+        message: Json,
         error: Lenient<String>,
         request_id: Lenient<String>,
     },

@@ -120,14 +120,19 @@ impl Assembler {
 
     /// The events of a reply that is already whole, for a backend that does not stream.
     pub fn events(model: &str, content: &[Block], stop: Stop, usage: Usage) -> Vec<Event> {
-        let mut events = vec![Event::message_start("", model, usage)];
+        let end = [Event::message_delta(stop, usage), Event::MessageStop];
+        [&[Event::message_start("", model, usage)][..], &Self::block_events(content), &end].concat()
+    }
+
+    /// The events that stream these blocks.
+    pub fn block_events(content: &[Block]) -> Vec<Event> {
+        let mut events = Vec::new();
         for (index, block) in content.iter().enumerate() {
             let (block, deltas) = take_apart(block.clone());
             events.push(Event::BlockStart { index, block });
             events.extend(deltas.into_iter().map(|delta| Event::BlockDelta { index, delta }));
             events.push(Event::BlockStop { index });
         }
-        events.extend([Event::message_delta(stop, usage), Event::MessageStop]);
         events
     }
 }

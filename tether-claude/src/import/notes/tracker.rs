@@ -25,8 +25,6 @@ pub struct NoteTracker {
     /// What the archive holds for the history of the last request.
     bookmark: Bookmark,
     requests: usize,
-    /// How many of the notes have been looked through for stripped thinking.
-    examined: usize,
 }
 
 /// The last request.
@@ -43,8 +41,7 @@ impl NoteTracker {
     /// Starts with the notes that `import` replays.
     pub fn new(import: &Import) -> Self {
         let (notes, bookmark) = (import.notes.clone(), import.bookmark.clone());
-        let examined = notes.len();
-        Self { notes, reached: None, staged: 0, requested: None, bookmark, requests: 0, examined }
+        Self { notes, reached: None, staged: 0, requested: None, bookmark, requests: 0 }
     }
 
     /// The process is being brought up to `history`.
@@ -145,7 +142,7 @@ impl NoteTracker {
         let latest: Vec<_> = self.notes.extract_if(.., |note| note.after >= last).collect();
         let is_same = notes.iter().filter(|note| !note.is_fact()).eq(&self.notes);
         notes.extend(latest);
-        (self.examined, self.notes, self.bookmark) = (notes.len(), notes, bookmark);
+        (self.notes, self.bookmark) = (notes, bookmark);
         self.feed(last);
         is_same
     }
@@ -153,12 +150,6 @@ impl NoteTracker {
     /// The notes so far.
     pub fn notes(&self) -> &[Note] {
         &self.notes
-    }
-
-    /// Whether a note since the last asking says that the CLI keeps thinking from the model.
-    pub(crate) fn has_just_stripped_thinking(&mut self) -> bool {
-        let new = self.notes.iter().skip(std::mem::replace(&mut self.examined, self.notes.len()));
-        new.map(Note::kind).any(|kind| kind == "thinking_stripped")
     }
 
     /// The request for `history` is made. Its notes are saved, now and as more of them come.

@@ -57,7 +57,10 @@ impl Io<'_> {
 
     fn plan_feed(&mut self, history: Arc<History>) -> Option<Feed> {
         let found = self.books.import.notes_for(&history, &self.setup())?;
-        let effort = self.tuning(&history, &found.notes).filter(|_| !self.has_resent)?.effort;
+        let effort = self
+            .tuning(&history, &found.notes)
+            .filter(|_| self.child.rejection().is_none())?
+            .effort;
         let (back, mark, place, kept) = match self.anchors.last_line() {
             None => (None, Mark::start(), history.place_of(Mark::start())?, 0),
             Some(last_seen) => {

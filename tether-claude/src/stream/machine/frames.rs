@@ -1,6 +1,6 @@
 //! What each frame of the CLI means in each state.
 
-use tether_core::backend::Staged;
+use tether_core::backend::{Assembler, Staged};
 use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
 use super::{Action, Brake, Fault, INITIALIZE, Machine, State, Turn};
@@ -11,6 +11,9 @@ use crate::stream::wire::{
 
 impl Machine {
     pub(super) fn on_frame(&mut self, frame: Frame) -> Result<(), Fault> {
+        if matches!(frame, Frame::Result(_) | Frame::User { .. } | Frame::ControlRequest { .. }) {
+            self.stream_the_unstreamed()?;
+        }
         match frame {
             Frame::System(System::Status { status: Status::Requesting }) => {
                 self.on_announcement()?
@@ -27,10 +30,11 @@ impl Machine {
             }
             Frame::StreamEvent { event } => self.on_event(event)?,
             Frame::Assistant { error, .. } if error.is_some() => {
-                self.call.failing.clone_from(&error)
+                self.call.failing.clone_from(&error);
+                self.fail_if_parked();
             }
             Frame::Assistant { message, .. } => match self.state {
-                State::Streaming { .. } => self.call.stored_reply.extend(message.content),
+                State::Streaming { .. } => self.on_stored(message),
                 State::Settling { .. } => self.call.is_tainted = true,
                 _ => {}
             },
@@ -82,22 +86,65 @@ impl Machine {
                 self.answer(Answer::Staged(Ok(Staged::Requested)), State::Overrun);
             }
             (State::Streaming { .. }, None) => self.actions.push(Action::Progress),
-            (State::Streaming { .. }, Some(event)) => {
-                if self.brake == Brake::Off {
-                    self.set_brake(true);
-                }
-                if self.call.reply.head().is_none() && self.call.failing.take().is_some() {
-                    self.actions.push(Action::Resent);
-                }
-                self.call.reply.push(&event)?;
-                self.actions.push(Action::Event(event, json));
-                self.settle_if_whole();
-            }
+            (State::Streaming { .. }, Some(event)) => self.add_to_reply(event, json)?,
             (State::Stepping { .. }, Some(_)) => self.stop_stray(),
             (State::Settling { .. }, Some(_)) => return Err(protocol("went on by itself").into()),
             _ => {}
         }
         Ok(())
+    }
+
+    fn add_to_reply(&mut self, event: Event, json: Json) -> Result<(), Fault> {
+        if self.brake == Brake::Off {
+            self.set_brake(true);
+        }
+        if self.call.reply.head().is_none() {
+            self.call.failing = None;
+        }
+        self.call.reply.push(&event)?;
+        // The CLI makes this event up for a stream that has broken off.
+        if event == Event::MessageStop && self.call.reply.stop().is_none() {
+            self.fail_if_parked();
+            return Ok(());
+        }
+        self.actions.push(Action::Event(event, json));
+        self.settle_if_whole();
+        Ok(())
+    }
+
+    /// After a stream that broke off behind a whole call, the CLI waits for that call's result, and
+    /// so does not end its turn.
+    fn fail_if_parked(&mut self) {
+        let has_call = self.call.stored_reply.iter().any(|it| matches!(it, Block::ToolCall(_)));
+        if has_call && matches!(self.state, State::Streaming { .. }) {
+            self.fail_reply(broke_off().into());
+        }
+    }
+
+    fn on_stored(&mut self, message: Json) {
+        let blocks = Message::try_from(message.clone()).map(|message| message.content);
+        self.call.stored_reply.extend(blocks.into_iter().flatten());
+        if self.call.reply.head().is_none() && message.str("stop_reason").is_some() {
+            self.call.unstreamed = Some(message);
+        }
+    }
+
+    /// After a 404 the CLI asks again without streaming. That reply is paid for, so the host gets it.
+    fn stream_the_unstreamed(&mut self) -> Result<(), Fault> {
+        let message = self.call.unstreamed.take();
+        let Some(message) = message.filter(|_| matches!(self.state, State::Streaming { .. }))
+        else {
+            return Ok(());
+        };
+        let start = Json::NULL.with("type", "message_start").with("message", message.clone());
+        let end =
+            ["stop_reason", "stop_sequence", "stop_details"].map(|key| (key, message[key].clone()));
+        let end = Json::NULL.with("type", "message_delta").with("delta", Json::object(end));
+        let blocks = Assembler::block_events(&self.call.stored_reply);
+        self.on_event(start)?;
+        blocks.into_iter().try_for_each(|event| self.add_to_reply(event, Json::NULL))?;
+        self.on_event(end)?;
+        self.add_to_reply(Event::MessageStop, Json::NULL)
     }
 
     fn on_echo(&mut self, blocks: &[Block]) -> Result<(), Fault> {
@@ -157,8 +204,7 @@ impl Machine {
             }
             State::Streaming { may_reopen } if result.is_braked() => {
                 if !may_reopen || self.call.reply.head().is_some() || self.call.is_tainted {
-                    let error = Error::new(ErrorKind::Upstream, "the reply broke off; try again");
-                    self.fail_reply(error.into());
+                    self.fail_reply(broke_off().into());
                     return Ok(());
                 }
                 self.set_brake(false);
@@ -270,6 +316,10 @@ impl Machine {
         self.turn = Turn::Over;
         self.answer(Answer::Ended(Ok(true)), State::Idle);
     }
+}
+
+fn broke_off() -> Error {
+    Error::new(ErrorKind::Upstream, "the reply broke off; try again")
 }
 
 /// Whether the CLI holds the reply as it was streamed. It rewrites the arguments of some calls, and

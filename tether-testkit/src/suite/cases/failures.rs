@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use tether_core::{ErrorKind, Event, Message, Phase};
+use serde_json::json;
+use tether_core::{Effort, ErrorKind, Event, Message, NoticeKind, Phase};
 
 use super::Case;
-use crate::suite::fixtures::HALF;
+use crate::suite::fixtures::{HALF, has_notice};
 use crate::suite::host::{Host, expect_error};
-use crate::upstream::{Gate, Response};
+use crate::upstream::{Gate, Response, call, text, thinking};
 
 const PAST_THE_IDLE_TIMEOUT: Duration = Duration::from_secs(301);
 /// The CLI repeats a rejected request, which is not billed, with fewer beta features each time.
@@ -20,6 +21,11 @@ pub(super) fn cases() -> Vec<Case> {
         an_error_event_before_any_block_costs_one_request,
         a_history_that_is_too_long_is_not_compacted,
         a_rejected_request_is_not_retryable,
+        a_repair_is_told_and_stays_with_its_call[Rewind, Cli],
+        a_reply_that_follows_a_404_is_delivered[Rewind, Cli],
+        a_dropped_stream_fails_at_once_at_every_event,
+        an_ended_stream_fails_at_once_at_every_event,
+        a_failed_stream_fails_at_once_at_every_event,
         a_ping_reaches_the_host[Cli],
         silence_before_the_reply_times_out,
         silence_within_the_reply_times_out,
@@ -88,6 +94,75 @@ async fn a_rejected_request_is_not_retryable(host: &mut Host) {
         host.requests = host.upstream.count().max(host.requests);
     }
     host.call(Response::text("ok")).await;
+}
+
+/// The CLI sends a rejected request again, so this call makes two.
+async fn repaired(host: &mut Host, rejection: Response, response: Response) -> tether_core::Reply {
+    let turn = host.begin(rejection);
+    host.upstream.push(response);
+    host.requests += 1;
+    let reply = turn.finish().await.expect("a reply");
+    assert!(has_notice(&reply, NoticeKind::InputAdjusted), "{:?}", reply.notices);
+    reply
+}
+
+async fn a_repair_is_told_and_stays_with_its_call(host: &mut Host) {
+    host.chat.options = |request| request.effort(Effort::Low).one_off();
+    host.elsewhere("Before.").await;
+    let settings = |host: &Host| {
+        let sent = host.sent();
+        let roles = sent.body["messages"].as_array().into_iter().flatten().map(|it| &it["role"]);
+        json!([sent.header("anthropic-beta"), sent.body["output_config"], Vec::from_iter(roles)])
+    };
+    let before = settings(host);
+    for fault in [
+        "This model does not support the effort parameter.",
+        "messages.1: role 'system' is not supported on this model",
+        "Not like this.",
+    ] {
+        host.chat.history = vec![Message::user(fault)];
+        repaired(host, Response::error(400, "invalid_request_error", fault), Response::text("ok"))
+            .await;
+        host.elsewhere("After.").await;
+        assert_eq!(settings(host), before, "after {fault:?}");
+    }
+}
+
+async fn a_reply_that_follows_a_404_is_delivered(host: &mut Host) {
+    let calls = ["toolu_a", "toolu_b"].map(|id| call(id, "read", json!({"path": id})));
+    for blocks in [vec![thinking("Hm."), text("So.")], [&[text("Reading.")][..], &calls].concat()] {
+        host.chat.history = vec![Message::user("Go.")];
+        let missing = Response::error(404, "not_found_error", "No such route");
+        let reply = repaired(host, missing, Response::blocks(blocks.clone())).await;
+        assert_eq!(json!(reply.message.content), json!(blocks));
+        assert!(reply.usage.output > 0 && reply.id.starts_with("msg_"), "{reply:?}");
+    }
+}
+
+/// The suite would end the case long before the idle timeout.
+async fn fails_at_every_event(host: &mut Host, break_after: fn(Response, usize) -> Response) {
+    // The start, and three events for the text and for each call.
+    const BEFORE_THE_STOP_REASON: usize = 10;
+    host.chat.history.push(Message::user("Read."));
+    for events in 0..=BEFORE_THE_STOP_REASON {
+        let calls = ["toolu_a", "toolu_b"].map(|id| call(id, "read", json!({})));
+        let response = Response::blocks([text("Reading.")].into_iter().chain(calls));
+        let response = break_after(response.pace(Duration::from_millis(30)), events);
+        host.fails(ErrorKind::Upstream, response).await;
+    }
+    host.call(Response::text("ok")).await;
+}
+
+async fn a_dropped_stream_fails_at_once_at_every_event(host: &mut Host) {
+    fails_at_every_event(host, Response::cut_after).await;
+}
+
+async fn an_ended_stream_fails_at_once_at_every_event(host: &mut Host) {
+    fails_at_every_event(host, Response::end_after).await;
+}
+
+async fn a_failed_stream_fails_at_once_at_every_event(host: &mut Host) {
+    fails_at_every_event(host, |it, events| it.fail_after(events, "api_error", "Broke")).await;
 }
 
 async fn a_ping_reaches_the_host(host: &mut Host) {
