@@ -28,8 +28,8 @@ use tokio_util::sync::CancellationToken;
 use self::pool::Pool;
 use self::retry::Retry;
 use self::worker::Launcher;
-use crate::Accounts;
 use crate::spend::failover::Moves;
+use crate::{Accounts, Error, ErrorKind, Phase, Remedy, Result};
 
 /// What all calls of one [`Tether`](crate::Tether) share.
 pub(crate) struct Engine {
@@ -53,4 +53,21 @@ pub(crate) struct Parking {
     pub(crate) keep_alive: Option<Duration>,
     pub(crate) handoff_wait: Duration,
     pub(crate) spares: bool,
+}
+
+/// Applies the idle timeout `limit` to one wait.
+async fn within<T>(
+    limit: Duration,
+    phase: Phase,
+    wait: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::time::timeout(limit, wait).await.unwrap_or_else(|_| {
+        let message = format!(
+            "nothing happened for {limit:?} in the {phase} phase; \
+             send the call again, or raise the idle timeout"
+        );
+        Err(Error::new(ErrorKind::Timeout, message)
+            .with_phase(phase)
+            .with_remedy(Remedy::RaiseIdleTimeout))
+    })
 }

@@ -210,6 +210,19 @@ impl Error {
         self
     }
 
+    /// All of it but its source, which cannot be cloned.
+    pub(crate) fn copy(&self) -> Self {
+        let Details { message, remedy, request_id, partial, .. } = &*self.0;
+        Self(Box::new(Details {
+            message: message.clone(),
+            remedy: remedy.clone(),
+            request_id: request_id.clone(),
+            partial: partial.clone(),
+            source: None,
+            ..*self.0
+        }))
+    }
+
     pub(crate) fn with_phase(mut self, phase: Phase) -> Self {
         self.0.phase = Some(phase);
         self

@@ -18,12 +18,12 @@ use self::attempt::Attempt;
 pub(crate) use self::probe::{Cached, Probe, probe};
 use crate::backend::Digest;
 use crate::backend::History;
-use crate::engine::Engine;
 use crate::engine::worker::Recipe;
+use crate::engine::{Engine, within};
 use crate::spend::failover;
 use crate::{
-    Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Request,
-    Result, Route, Setup, clock, lock,
+    Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
+    Route, Setup, clock, lock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
@@ -259,16 +259,7 @@ impl<'a> Call<'a> {
 
     /// Applies the idle timeout to one wait.
     async fn within<T>(&self, phase: Phase, wait: impl Future<Output = Result<T>>) -> Result<T> {
-        let limit = self.engine.launcher.idle_timeout;
-        tokio::time::timeout(limit, wait).await.unwrap_or_else(|_| {
-            let message = format!(
-                "nothing happened for {limit:?} in the {phase} phase; \
-                 send the call again, or raise the idle timeout"
-            );
-            Err(Error::new(ErrorKind::Timeout, message)
-                .with_phase(phase)
-                .with_remedy(Remedy::RaiseIdleTimeout))
-        })
+        within(self.engine.launcher.idle_timeout, phase, wait).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! A process from its launch to its retirement.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,14 +12,20 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
 use crate::backend::{History, Identity, Launch, Mark, Process, Reporter};
+use crate::engine::within;
 use crate::guard::Guard;
 use crate::history::signature::Signature;
 use crate::history::unmarked::{Likeness, Unmarked};
 use crate::observer::{Launched, Observers, Record, Retired};
-use crate::{Account, Backend, Cause, Error, ErrorKind, ProcessId, Result, Route, Setup, Tool};
+use crate::{
+    Account, Backend, Cause, Error, ErrorKind, Phase, ProcessId, Result, Route, Setup, Tool,
+};
 
 /// How long a launch waits for others, which may be stuck.
 const QUEUE_TIME: Duration = Duration::from_secs(3);
+
+/// A launch that takes longer is stuck, not busy, and so keeps no other waiting.
+const BUSY_TIME: Duration = Duration::from_secs(15);
 
 /// Everything about a launch but its history.
 #[derive(Debug, Clone)]
@@ -114,28 +121,42 @@ impl Launcher {
         let pace = self.pace.clone();
 
         let launching = async move {
-            let _turn = pace.wait().await;
+            let turn = pace.wait().await;
             let started = Instant::now();
-            let (name, messages) = (account.name.clone(), history.messages().len());
-            let launch =
-                Launch { setup: setup.clone(), account, history, cause, reporter, idle_timeout };
-            let process = backend.launch(launch).await;
+            let messages = history.messages().len();
+            let launch = Launch {
+                setup: setup.clone(),
+                account: account.clone(),
+                history,
+                cause,
+                reporter,
+                idle_timeout,
+            };
+            let mut launching = pin!(within(idle_timeout, Phase::Launch, backend.launch(launch)));
+            let early = tokio::time::timeout(BUSY_TIME, &mut launching).await;
+            drop(turn);
+            let process = match early {
+                Ok(process) => process,
+                Err(_) => launching.await,
+            };
+            let elapsed = started.elapsed();
+            // The process may have turned out to be of another version.
+            let identity = backend.identity(&account).await.unwrap_or(identity);
             observers.emit(Record::Launch(Launched {
                 process: id,
                 cause,
                 backend: identity.backend,
                 version: identity.version,
-                account: name,
+                account: account.name,
                 model: setup.model.clone(),
                 messages,
                 prompt_bytes: setup.system.len(),
                 schema_bytes: setup.tools.iter().map(size_of_tool).sum(),
-                elapsed: started.elapsed(),
+                elapsed,
                 error: process.as_ref().err().map(Error::kind),
             }));
             if let Err(error) = &process {
-                let copy = Error::new(error.kind(), error.to_string());
-                let _ = failed.send(copy.with_remedy(error.remedy().cloned()));
+                let _ = failed.send(error.copy());
             }
             process
         };

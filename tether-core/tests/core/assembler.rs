@@ -132,7 +132,7 @@ fn a_reply_past_the_limit_is_refused() {
 
 #[test]
 fn unknown_events_are_skipped_and_broken_ones_named() {
-    assert_eq!(Event::from_json(&Json::from(json!({"type": "ping"}))).unwrap(), None);
+    assert_eq!(Event::from_json(&Json::from(json!({"type": "from_the_future"}))).unwrap(), None);
     let error = Event::from_json(&json!({"type": "content_block_stop"}).into()).unwrap_err();
     assert_eq!(error.to_string(), "`content_block_stop` has no valid `index`");
 }

@@ -28,7 +28,8 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
         ),
         (
             answered,
-            "the history ends with a reply; add a user message, or the results of its calls",
+            "the history ends with a reply, and Claude Code takes no prefill; add a user message, or \
+             the results of the reply's calls",
         ),
         (
             Request::new("--help", good.messages()),

@@ -113,3 +113,35 @@ fn an_idle_process_ends_while_nothing_drives_the_runtime() {
     runtime.block_on(rig.idle("Hi."));
     assert_eq!(has_retired.recv_timeout(MINUTE), Ok(Cause::Expired));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_launch_that_no_call_waits_for_has_a_deadline_too() {
+    use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+    use tether_core::{Account, Backend, Record, Request, Result, Tether};
+
+    #[derive(Debug)]
+    struct Stuck;
+
+    #[async_trait]
+    impl Backend for Stuck {
+        fn capabilities(&self) -> Capabilities {
+            Capabilities::WARM.with_standby()
+        }
+
+        async fn identity(&self, _: &Account) -> Result<Identity> {
+            Ok(Identity::new("stuck", "1"))
+        }
+
+        async fn launch(&self, _: Launch) -> Result<Box<dyn Process>> {
+            std::future::pending().await
+        }
+    }
+
+    let (sender, records) = std::sync::mpsc::channel();
+    let observer = move |record: &Record| drop(sender.send(record.clone()));
+    let tether = Tether::builder(Stuck).idle_timeout(MINUTE).observer(observer).build();
+    tether.stand_by(Request::new("sonnet", [])).await.unwrap();
+    sleep(MINUTE + SECOND).await;
+    let Ok(Record::Launch(launch)) = records.try_recv() else { panic!("it is still launching") };
+    assert_eq!(launch.error, Some(ErrorKind::Timeout));
+}
