@@ -7,7 +7,8 @@
  * @typedef {{ subtype: "initialize", systemPrompt: string[], systemPromptSnapshot: boolean,
  *   sdkMcpServers: string[] }} Initialize
  * @typedef {Initialize | { subtype: "apply_flag_settings", settings: Sdk.Settings } | { subtype:
- *   "get_settings" | "get_usage" | "get_session_cost" | "interrupt" | "rewind_conversation" }} Request
+ *   "get_settings" | "get_usage" | "get_session_cost" | "get_binary_version" | "get_context_usage" |
+ *   "interrupt" | "rewind_conversation" }} Request
  * @typedef {{ type: "control_request", request_id: string, request: Request }} Question
  * @typedef {{ type: "control_response",
  *   response: { request_id: string, response: { mcp_response: object } } }} McpAnswer
@@ -231,6 +232,7 @@ function take(line) {
     else if (kind === "o") new Session(number, JSON.parse(payload));
     else if (kind === "h") sessions.get(number)?.fromHost(JSON.parse(payload));
     else if (kind === "c") sessions.get(number)?.fromCli(payload);
+    else if (number === "-") process.stdout.write(`${line}\n`);
     else if (kind === "s") sessions.get(number)?.write("s", "");
     else sessions.get(number)?.end();
   } catch (error) {

@@ -8,13 +8,15 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tether_claude::child::{self, Child};
 use tether_claude::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{sleep, timeout};
 
 const SOURCE: &str = include_str!("bridge.mjs");
 
@@ -25,6 +27,13 @@ const FOR_NODE: [&str; 5] =
 const MAX_BYTES: usize = 6 * MAX_LINE_BYTES;
 /// Room for the largest reply. No session ever keeps another waiting.
 const MAX_QUEUED_LINES: usize = MAX_LINE_BYTES / 32;
+
+/// How long Node may take to load the SDK.
+const START_TIME: Duration = Duration::from_secs(60);
+/// How long after a line Node is asked whether it still runs.
+const PING_DELAY: Duration = Duration::from_millis(250);
+/// No session has this number, and Node sends the line back.
+const PING: &[u8] = b"- s ";
 
 /// What a line is. `bridge.mjs` says what it does with each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,8 +74,8 @@ pub(crate) struct Bridge {
 }
 
 impl Bridge {
-    /// Starts `node` on the SDK's entry file.
-    pub(crate) fn start(mut node: Command, sdk: &Path) -> Result<Self> {
+    /// Starts `node` on the SDK's entry file. It is ended if it takes no line for as long as `patience`.
+    pub(crate) fn start(mut node: Command, sdk: &Path, patience: Duration) -> Result<Self> {
         let kept = node
             .get_envs()
             .filter(|(name, _)| FOR_NODE.iter().any(|it| name.eq_ignore_ascii_case(it)));
@@ -82,7 +91,7 @@ impl Bridge {
         let sessions = Arc::new(Mutex::new(Ok(HashMap::new())));
         let routed = sessions.clone();
         child::on_own_thread(async move || {
-            let end = serve(node, queue, &routed).await;
+            let end = serve(node, queue, &routed, patience).await;
             *lock(&routed) = Err(end);
         })?;
         Ok(Self { input, sessions, last_session: AtomicU64::default() })
@@ -133,14 +142,27 @@ pub(crate) fn failure(cause: &str) -> Error {
 }
 
 /// Returns how the process has ended.
-async fn serve(node: Command, mut queue: mpsc::Receiver<Vec<u8>>, sessions: &Sessions) -> String {
+async fn serve(
+    node: Command,
+    mut queue: mpsc::Receiver<Vec<u8>>,
+    sessions: &Sessions,
+    patience: Duration,
+) -> String {
     let (mut child, mut stdin, stdout) = match Child::spawn(node) {
         Ok(spawned) => spawned,
         Err(error) => return error.to_string(),
     };
+    let [written, ping, pong]: [Notify; 3] = Default::default();
     let write = async {
         let mut lines = Vec::new();
-        while queue.recv_many(&mut lines, 256).await > 0 {
+        loop {
+            tokio::select! {
+                count = queue.recv_many(&mut lines, 256) => match count {
+                    0 => return,
+                    _ => written.notify_one(),
+                },
+                () = ping.notified() => lines.push([PING, b"\n"].concat()),
+            }
             // Reading finds out why the pipe has closed.
             let _ = stdin.write_all(&std::mem::take(&mut lines).concat()).await;
         }
@@ -148,12 +170,24 @@ async fn serve(node: Command, mut queue: mpsc::Receiver<Vec<u8>>, sessions: &Ses
     let read = async {
         let mut lines = Lines::with_limit(stdout, MAX_BYTES);
         while let Ok(Some(Line::Whole(line))) = lines.next().await {
-            route(&line, sessions);
+            if line == PING { pong.notify_one() } else { _ = route(&line, sessions) }
+        }
+    };
+    let watch = async {
+        for limit in [START_TIME].into_iter().chain(std::iter::repeat(patience)) {
+            ping.notify_one();
+            if timeout(limit, pong.notified()).await.is_err() {
+                return;
+            }
+            written.notified().await;
+            sleep(PING_DELAY).await;
         }
     };
     tokio::select! {
-        () = write => {}
+        biased;
         () = read => {}
+        () = write => {}
+        () = watch => return "Node has stopped answering".into(),
     }
     child.describe_exit().await
 }

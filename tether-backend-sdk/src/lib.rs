@@ -22,6 +22,7 @@ mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 
 pub use sdk::SDK_VERSION;
 #[cfg(feature = "install")]
@@ -36,6 +37,8 @@ use crate::node::Node;
 use crate::session::ThroughSdk;
 
 const NAME: &str = "sdk";
+/// Node only passes lines on, so one that takes none for this long has stopped.
+const MAX_SILENCE: Duration = Duration::from_secs(15);
 
 /// Runs Claude Code through the Agent SDK, with one Node process for all its CLIs.
 #[derive(Debug, Clone)]
@@ -83,7 +86,7 @@ impl SdkBackend {
         shared.upgrade().filter(|bridge| bridge.is_running())
     }
 
-    async fn bridge(&self) -> Result<Arc<Bridge>> {
+    async fn bridge(&self, launch: &Launch) -> Result<Arc<Bridge>> {
         if let Some(bridge) = self.running_bridge() {
             return Ok(bridge);
         }
@@ -91,7 +94,15 @@ impl SdkBackend {
         let mut shared = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
         let bridge = match shared.upgrade().filter(|bridge| bridge.is_running()) {
             Some(bridge) => bridge,
-            None => Arc::new(Bridge::start(self.claude.command(node, &Account::default()), &sdk)?),
+            None => {
+                // Half of the idle timeout leaves a call the time to start over.
+                let patience = MAX_SILENCE.min(launch.idle_timeout / 2);
+                Arc::new(Bridge::start(
+                    self.claude.command(node, &Account::default()),
+                    &sdk,
+                    patience,
+                )?)
+            }
         };
         *shared = Arc::downgrade(&bridge);
         Ok(bridge)
@@ -119,11 +130,19 @@ impl Backend for SdkBackend {
         if self.running_bridge().is_none() {
             self.locate().await?;
         }
-        self.claude.identity(NAME, &self.claude.locate().await?)
+        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
-        let transport = ThroughSdk::new(self.bridge().await?);
+        if let Some(bridge) = self.running_bridge() {
+            let transport = ThroughSdk::new(bridge.clone());
+            match stream::launch_through(&self.claude, NAME, launch.clone(), transport).await {
+                // It had stopped before this launch, which has only found that out.
+                Err(_) if !bridge.is_running() => {}
+                outcome => return outcome,
+            }
+        }
+        let transport = ThroughSdk::new(self.bridge(&launch).await?);
         stream::launch_through(&self.claude, NAME, launch, transport).await
     }
 }

@@ -106,6 +106,18 @@ async fn a_conversation_survives_its_bridge() {
     assert!(requests.len() == 3 && requests[2].lost_since(&requests[1]).is_empty());
 }
 
+#[tokio::test]
+async fn a_node_that_has_stopped_is_replaced() {
+    let machine = Machine::new().await;
+    let mut host = Host::start(&mut stdio(&machine));
+    host.done(turn(1, &[user("Go.")])).await;
+    let stopped = bridge(&host);
+    kill_process(stopped, Signal::STOP).unwrap();
+    host.done(turn(2, &[user("Another conversation.")])).await;
+    assert!(eventually(|| test_kill_process(stopped).is_err()).await);
+    host.stop().await;
+}
+
 /// The SDK warns of a reply that is fed, as it is before an empty result.
 #[tokio::test]
 async fn an_earlier_warning_is_not_given_as_the_cause_of_the_bridges_end() {
