@@ -59,7 +59,7 @@ impl Backend for PrintBackend {
     }
 
     async fn identity(&self, _: &Account) -> Result<Identity> {
-        self.claude.identity(NAME, &self.claude.locate().await?)
+        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {

@@ -95,7 +95,11 @@ impl<'a> Draft<'a> {
 
     /// The command, and what holds the UI back. Neither the host's
     /// text nor the secret is in the arguments.
-    pub(crate) fn finish(mut self, address: &Address) -> Result<(Command, Hold)> {
+    pub(crate) fn finish(
+        mut self,
+        address: &Address,
+        unwanted_token: Option<&str>,
+    ) -> Result<(Command, Hold)> {
         let exempt = self.variable("no_proxy").or_else(|| self.variable("NO_PROXY"));
         let exempt = match exempt {
             Some(all) if all == "*" => all,
@@ -107,6 +111,10 @@ impl<'a> Draft<'a> {
         for (name, value) in routing {
             self.command.env(name, value);
             *field(field(&mut self.settings, "env")?, name)? = json!(value);
+        }
+        // The UI would also take these from its own profile, which tether does not read.
+        for name in DETOURS.into_iter().chain(unwanted_token) {
+            *field(field(&mut self.settings, "env")?, name)? = json!("");
         }
         *field(field(&mut self.settings, "env")?, Import::BODY_VARIABLE)? =
             body(self.import)?.into();

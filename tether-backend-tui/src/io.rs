@@ -2,19 +2,21 @@
 
 mod exchange;
 mod launching;
+mod vetting;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
 use tether_claude::owner::{Alarm, Answer, Demand, Responder, protocol};
-use tether_claude::{Bookkeeper, Failure, renewal};
+use tether_claude::{Bookkeeper, Failure, Policy, renewal};
 use tether_core::backend::{Figures, History, Mark, Staged};
 use tether_core::{Error, ErrorKind, Event, Result};
 
 use self::exchange::Exchange;
 pub(crate) use self::launching::Launching;
 use self::launching::{Attempt, FIRST_MARGIN, LAST_MARGIN};
+use crate::TuiBackend;
 use crate::endpoint::{Endpoint, Heard, Held};
 use crate::fetch::Fetch;
 use crate::hold::Hold;
@@ -29,6 +31,8 @@ struct Io<'a> {
     machine: Machine,
     actions: VecDeque<Action>,
     core: &'a mut Responder,
+    backend: TuiBackend,
+    policy: &'a Policy,
     terminal: Terminal,
     endpoint: Endpoint,
     upstream: Upstream,
@@ -185,8 +189,13 @@ impl Io<'_> {
             self.core.answer(Answer::Staged(Ok(Staged::Inexact))).await;
         } else {
             // A spare has done nothing yet that would set it apart from a new process.
-            self.next_attempt =
-                Some(Attempt { history, model: None, margin: FIRST_MARGIN, is_staging: true });
+            self.next_attempt = Some(Attempt {
+                history,
+                model: None,
+                margin: FIRST_MARGIN,
+                has_switched: false,
+                is_staging: true,
+            });
         }
         Order::Retire
     }
@@ -224,6 +233,9 @@ impl Io<'_> {
                 );
                 let _ = self.core.emit(notices.into_iter().map(Event::Notice));
                 self.core.answer(answer).await;
+            }
+            Action::Answer(Answer::Staged(Ok(Staged::Exact))) => {
+                return self.staged().await.map(Input::Order);
             }
             Action::Answer(Answer::Launched(Err(error))) => {
                 self.core.answer(self.attempt.failed(self.with_screen(error))).await;

@@ -54,8 +54,7 @@ const NAME: &str = "tui";
 pub struct TuiBackend {
     claude: Claude,
     grants_trust: bool,
-    policies: Arc<policy::Policies>,
-    credits: Arc<policy::Credits>,
+    inquiries: Arc<policy::Inquiries>,
 }
 
 impl TuiBackend {
@@ -66,12 +65,7 @@ impl TuiBackend {
 
     /// The backend with these settings. This does no I/O.
     pub fn with_config(config: Config) -> Self {
-        Self {
-            claude: Claude::new(config),
-            grants_trust: false,
-            policies: Arc::default(),
-            credits: Arc::default(),
-        }
+        Self { claude: Claude::new(config), grants_trust: false, inquiries: Arc::default() }
     }
 
     /// Whether to answer yes when Claude Code asks whether the working directory is trusted. It
@@ -84,7 +78,11 @@ impl TuiBackend {
 
     async fn locate(&self) -> Result<Cli> {
         let cli = self.claude.locate().await?;
-        cli.require(&FLOOR).map(|()| cli)
+        if let Err(error) = cli.require(&FLOOR) {
+            self.claude.forget_version().await;
+            return Err(error);
+        }
+        Ok(cli)
     }
 }
 
@@ -105,12 +103,12 @@ impl Backend for TuiBackend {
     }
 
     async fn identity(&self, _: &Account) -> Result<Identity> {
-        self.claude.identity(NAME, &self.locate().await?)
+        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
-        let cli = self.locate().await?;
-        let launching = io::Launching { backend: self.clone(), cli, launch };
+        self.locate().await?;
+        let launching = io::Launching { backend: self.clone(), launch };
         owner::launch(|channels| launching.run(channels)).await
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod claude;
 pub(crate) mod config;
 pub(crate) mod environment;
 pub(crate) mod failure;
+pub(crate) mod greeting;
 pub(crate) mod invocation;
 pub(crate) mod mode;
 pub(crate) mod policy;

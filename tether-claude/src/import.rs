@@ -234,6 +234,11 @@ impl Import {
         write().map_err(|error| Error::io(format!("write {name}"), error))
     }
 
+    /// Empties the transcript. A CLI that has started only adds to it, and never reads it again.
+    pub(crate) fn erase_transcript(&self) {
+        let _ = std::fs::File::options().write(true).truncate(true).open(&self.transcript);
+    }
+
     /// Fails if the model cannot answer the call that it was launched for.
     pub fn check(&self) -> Result<()> {
         self.tuning.check()

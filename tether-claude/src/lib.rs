@@ -27,6 +27,7 @@ mod told;
 pub use cli::claude::Claude;
 pub use cli::config::Config;
 pub use cli::failure::Failure;
+pub use cli::greeting::Greeting;
 pub use cli::mode::Mode;
 pub use cli::policy::Policy;
 pub use cli::supported;

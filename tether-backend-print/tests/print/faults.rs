@@ -1,36 +1,26 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use tether_backend_print::{Config, PrintBackend};
+use tether_backend_print::PrintBackend;
 use tether_core::{
-    ErrorKind, Message, NoticeKind, Phase, Record, Remedy, Request, Stop, Tether, Tool, clock,
+    ErrorKind, Message, NoticeKind, Phase, Record, Remedy, Request, Route, Stop, Tether, Tool,
+    clock,
 };
-use tether_testkit::tools;
-use tether_testkit::upstream::{Gate, Response};
+use tether_testkit::upstream::{Gate, Response, call};
 
 use crate::{Fixture, hello, tether};
-
-fn faulty(fixture: &Fixture, fault: &str) -> Config {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty-claude");
-    let mut variables = fixture.sandbox.env(fixture.upstream.url());
-    variables.push(("FAULT".into(), fault.into()));
-    variables.push(("REAL_CLAUDE".into(), tools::claude(tools::CEILING).into()));
-    let tracked = fixture.sandbox.tracked(script.as_ref()).unwrap();
-    fixture.config().claude(tracked).environment(variables)
-}
 
 #[tokio::test]
 async fn noise_on_both_pipes_is_survived() {
     let fixture = Fixture::new().await;
-    let reply = tether(faulty(&fixture, "noise")).complete(hello("sonnet")).await.unwrap();
+    let reply = tether(fixture.faulty("noise")).complete(hello("sonnet")).await.unwrap();
     assert_eq!((reply.message.text().as_str(), fixture.upstream.count()), ("ok", 1));
 }
 
 #[tokio::test]
 async fn a_line_past_the_limit_is_refused() {
     let fixture = Fixture::new().await;
-    let error =
-        tether(faulty(&fixture, "endless-line")).complete(hello("sonnet")).await.unwrap_err();
+    let error = tether(fixture.faulty("endless-line")).complete(hello("sonnet")).await.unwrap_err();
     assert_eq!((error.kind(), fixture.upstream.count()), (ErrorKind::Protocol, 0));
     assert!(error.to_string().contains("64 MiB"), "{error}");
 }
@@ -38,7 +28,7 @@ async fn a_line_past_the_limit_is_refused() {
 #[tokio::test]
 async fn a_crash_is_reported_with_the_end_of_stderr() {
     let fixture = Fixture::new().await;
-    let error = tether(faulty(&fixture, "crash")).complete(hello("sonnet")).await.unwrap_err();
+    let error = tether(fixture.faulty("crash")).complete(hello("sonnet")).await.unwrap_err();
     let message = error.to_string();
     assert_eq!(error.kind(), ErrorKind::Exited);
     assert!(message.contains("exit status: 3") && message.contains("out of memory"), "{message}");
@@ -48,7 +38,7 @@ async fn a_crash_is_reported_with_the_end_of_stderr() {
 #[tokio::test]
 async fn a_stuck_start_times_out_and_is_killed_though_it_ignores_sigterm() {
     let fixture = Fixture::new().await;
-    let backend = PrintBackend::with_config(faulty(&fixture, "hang"));
+    let backend = PrintBackend::with_config(fixture.faulty("hang"));
     let tether =
         Tether::builder(backend).spares(false).idle_timeout(Duration::from_secs(86_400)).build();
     let turn = tokio::spawn(tether.stream(hello("sonnet")).finish());
@@ -65,7 +55,7 @@ async fn a_stuck_start_times_out_and_is_killed_though_it_ignores_sigterm() {
 #[tokio::test]
 async fn a_cli_that_ignores_the_brake_still_makes_one_request_for_each_call() {
     let fixture = Fixture::new().await;
-    let tether = tether(faulty(&fixture, "no-brake"));
+    let tether = tether(fixture.faulty("no-brake"));
     let first = tether.complete(hello("sonnet")).await.unwrap();
     assert_eq!((first.message.text().as_str(), fixture.upstream.count()), ("ok", 1));
 
@@ -77,7 +67,7 @@ async fn a_cli_that_ignores_the_brake_still_makes_one_request_for_each_call() {
 #[tokio::test]
 async fn only_an_import_whose_tools_have_been_taken_before_goes_unrehearsed() {
     let fixture = Fixture::new().await;
-    let backend = PrintBackend::with_config(faulty(&fixture, "tell-brake"));
+    let backend = PrintBackend::with_config(fixture.faulty("tell-brake"));
     let tether = Tether::builder(backend).keep_alive(Duration::ZERO).build();
     let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
     let taken = [Tool::new("read", "", serde_json::json!({ "type": "object" }))];
@@ -115,7 +105,7 @@ async fn a_cli_that_goes_on_despite_the_brake_is_killed_and_its_reply_kept() {
             exited.send(exit.status.unwrap().signal()).unwrap();
         }
     };
-    let backend = PrintBackend::with_config(faulty(&fixture, "no-brake"));
+    let backend = PrintBackend::with_config(fixture.faulty("no-brake"));
     let tether = Tether::builder(backend).spares(false).observer(observer).build();
     let reply = tether.complete(hello("sonnet")).await.unwrap();
     tether.shutdown().await;
@@ -127,7 +117,7 @@ async fn a_cli_that_goes_on_despite_the_brake_is_killed_and_its_reply_kept() {
 async fn a_report_with_renamed_fields_still_latches_and_is_told_of() {
     let fixture = Fixture::new().await;
     let reset = clock::to_unix(std::time::SystemTime::now()) + 3600;
-    let tether = tether(faulty(&fixture, "renamed-report"));
+    let tether = tether(fixture.faulty("renamed-report"));
     fixture
         .upstream
         .script([Response::text("ok").overage(reset).allowance("representative-claim", "overage")]);
@@ -142,7 +132,7 @@ async fn a_launch_has_one_exit_though_it_takes_two_starts() {
     let fixture = Fixture::new().await;
     let (sender, records) = std::sync::mpsc::channel();
     let observer = move |record: &Record| sender.send(record.clone()).unwrap();
-    let tether = Tether::builder(PrintBackend::with_config(faulty(&fixture, "none")))
+    let tether = Tether::builder(PrintBackend::with_config(fixture.faulty("none")))
         .observer(observer)
         .build();
     let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
@@ -160,9 +150,38 @@ async fn a_rehearsal_that_became_the_request_is_delivered_though_the_guard_has_l
     fixture
         .upstream
         .script([Response::text("Paid.").hold(&gate, 0), Response::text("ok").overage(reset)]);
-    let turn = tokio::spawn(tether(faulty(&fixture, "no-brake")).stream(hello("sonnet")).finish());
+    let turn = tokio::spawn(tether(fixture.faulty("no-brake")).stream(hello("sonnet")).finish());
     gate.reached().await;
     other.complete(hello("sonnet")).await.unwrap();
     gate.open();
     assert_eq!(turn.await.unwrap().unwrap().message.text(), "Paid.");
+}
+
+#[tokio::test]
+async fn a_history_that_the_cli_has_read_only_in_part_is_never_sent() {
+    let fixture = Fixture::new().await;
+    let history = [Message::user("Hello."), Message::assistant("Hi."), Message::user("Go on.")];
+    let call =
+        tether(fixture.faulty("loses-a-line")).complete(Request::new("sonnet", history)).await;
+    assert_eq!((call.unwrap_err().kind(), fixture.upstream.count()), (ErrorKind::Protocol, 0));
+}
+
+#[tokio::test]
+async fn a_fork_straight_after_a_rewound_first_reply_keeps_the_prefix() {
+    let fixture = Fixture::new().await;
+    let tether = tether(fixture.faulty("lagging-mirror"));
+    let read = [Tool::new("read", "", serde_json::json!({ "type": "object" }))];
+    let request = |history: &[Message]| Request::new("claude-sonnet-5-5", history).tools(&read);
+    tether.complete(request(&[Message::user("Warm up.")]).one_off()).await.unwrap();
+
+    fixture.upstream.script([Response::blocks([call("toolu_a", "read", serde_json::json!({}))])]);
+    let reply = tether.complete(request(&[Message::user("Read.")])).await.unwrap();
+    let first = fixture.upstream.last().unwrap();
+    let results = Message::results(reply.message.calls().map(|call| call.result("alpha")));
+    let fork = request(&[Message::user("Read."), reply.message, results]).one_off();
+    assert_eq!(
+        (reply.route, tether.complete(fork).await.unwrap().route),
+        (Route::Rewind, Route::Import)
+    );
+    assert_eq!(fixture.upstream.last().unwrap().lost_since(&first), [""; 0]);
 }

@@ -7,12 +7,15 @@ mod notes;
 mod options;
 mod probe;
 mod record;
+mod versions;
 
 use tether_backend_print::{Config, PrintBackend};
 use tether_core::{Message, Request, Tether};
 use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::tools;
 use tether_testkit::upstream::Upstream;
+
+const FAULTY_CLAUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty-claude");
 
 struct Fixture {
     upstream: Upstream,
@@ -31,6 +34,15 @@ impl Fixture {
             .working_dir(self.sandbox.work())
             .environment(self.sandbox.env(self.upstream.url()))
             .pass_env(PASSED)
+    }
+
+    /// With a CLI that has one of the faults in `faulty-claude`.
+    fn faulty(&self, fault: &str) -> Config {
+        let mut variables = self.sandbox.env(self.upstream.url());
+        variables.push(("FAULT".into(), fault.into()));
+        variables.push(("REAL_CLAUDE".into(), tools::claude(tools::CEILING).into()));
+        let tracked = self.sandbox.tracked(FAULTY_CLAUDE.as_ref()).unwrap();
+        self.config().claude(tracked).environment(variables)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Records what the real CLI writes, for the tests of the protocol's state machine.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tether_backend_print::PrintBackend;
@@ -8,7 +9,7 @@ use tether_core::{Effort, Message, Request, Tether, Tool};
 use tether_testkit::tools::{self, CEILING, FLOOR};
 use tether_testkit::upstream::{Response, call, text};
 
-use crate::Fixture;
+use crate::{FAULTY_CLAUDE, Fixture};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tether-claude/tests/fixtures/stream");
 
@@ -19,8 +20,12 @@ async fn record_frames() {
     for (end, version) in [("floor", FLOOR), ("ceiling", CEILING)] {
         let a_call = Response::blocks([text("Reading."), call("toolu_a", "read", json!({}))]);
         for (scene, responses) in [
-            ("tool_loop", vec![a_call, Response::text("It is alpha."), Response::text("Done.")]),
+            (
+                "tool_loop",
+                vec![a_call.clone(), Response::text("It is alpha."), Response::text("Done.")],
+            ),
             ("cut", vec![Response::text("Half").stop("max_tokens").unhurried()]),
+            ("broken", vec![a_call.clone().pace(Duration::from_millis(100)).cut_after(7)]),
             ("overloaded", vec![Response::error(529, "overloaded_error", "Overloaded")]),
         ] {
             fs::create_dir_all(FOLDER).unwrap();
@@ -35,8 +40,8 @@ async fn record(version: &str, responses: Vec<Response>) -> String {
     let mut variables = fixture.sandbox.env(fixture.upstream.url());
     variables.push(("FAULT".into(), "record".into()));
     variables.push(("REAL_CLAUDE".into(), tools::claude(version).into()));
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/faulty-claude");
-    let backend = PrintBackend::with_config(fixture.config().claude(script).environment(variables));
+    let backend =
+        PrintBackend::with_config(fixture.config().claude(FAULTY_CLAUDE).environment(variables));
     let tether = Tether::builder(backend).spares(false).build();
 
     let (turns, mut history) = (responses.len(), vec![Message::user("Read it.")]);
@@ -71,7 +76,8 @@ fn scrubbed(mut frame: Value) -> Value {
     for entry in frame.get_mut("entries").and_then(Value::as_array_mut).into_iter().flatten() {
         *entry = json!({ "type": entry["type"] });
     }
-    if frame["response"]["request_id"] == "1" {
+    // The greeting, and the table of what the CLI holds.
+    if ["1", "3"].iter().any(|id| frame["response"]["request_id"] == *id) {
         frame["response"]["response"] = json!({});
     }
     scrub(&mut frame);

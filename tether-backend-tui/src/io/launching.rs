@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tether_claude::owner::{self, Answer, Channels, Responder};
-use tether_claude::{Bookkeeper, Cli, Import, Mode, Policy, renewal};
+use tether_claude::{Bookkeeper, Import, Mode, Policy, renewal};
 use tether_core::backend::{History, Launch};
 use tether_core::{Error, Result};
 
@@ -27,7 +27,6 @@ pub(super) const LAST_MARGIN: Duration = Duration::from_secs(2);
 /// What a UI is launched from.
 pub(crate) struct Launching {
     pub(crate) backend: TuiBackend,
-    pub(crate) cli: Cli,
     pub(crate) launch: Launch,
 }
 
@@ -38,6 +37,8 @@ pub(super) struct Attempt {
     /// What the model's alias means.
     pub(super) model: Option<String>,
     pub(super) margin: Duration,
+    /// Whether an earlier start has shown another version of the CLI than was expected.
+    pub(super) has_switched: bool,
     /// Whether it replaces a spare, while core waits for the answer to its staging.
     pub(super) is_staging: bool,
 }
@@ -46,12 +47,20 @@ impl Launching {
     /// The life of the thread that owns the process.
     pub(crate) async fn run(self, channels: Channels) {
         let mut core = Responder::new(channels, self.launch.reporter.clone());
-        let policy = match self.ask_print_mode(&core).await {
-            Ok(policy) if !core.retired().is_cancelled() => policy,
-            outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
-        };
+        // This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
+        let policy =
+            match self.backend.inquiries.policy(&self.backend.claude, &self.launch.account).await {
+                Ok(policy) if !core.retired().is_cancelled() => policy,
+                outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
+            };
         let history = self.launch.history.clone();
-        let mut attempt = Attempt { history, model: None, margin: FIRST_MARGIN, is_staging: false };
+        let mut attempt = Attempt {
+            history,
+            model: None,
+            margin: FIRST_MARGIN,
+            has_switched: false,
+            is_staging: false,
+        };
         loop {
             let mut io = match self.spawn(attempt.clone(), &policy, &mut core).await {
                 Ok(io) => io,
@@ -76,22 +85,15 @@ impl Launching {
         }
     }
 
-    /// This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
-    async fn ask_print_mode(&self, core: &Responder) -> Result<Policy> {
-        let (TuiBackend { claude, policies, credits, .. }, Launch { account, setup, .. }) =
-            (&self.backend, &self.launch);
-        core.set_needs_credits(credits.are_needed(claude, account, &setup.model).await?);
-        policies.of(claude, account).await
-    }
-
     async fn spawn<'a>(
         &self,
         attempt: Attempt,
-        policy: &Policy,
+        policy: &'a Policy,
         core: &'a mut Responder,
     ) -> Result<Io<'a>> {
-        let (claude, cli, mut launch) =
-            (&self.backend.claude, self.cli.clone(), self.launch.clone());
+        // An earlier start may have shown another version.
+        let cli = self.backend.locate().await?;
+        let (claude, mut launch) = (&self.backend.claude, self.launch.clone());
         launch.history = attempt.history.clone();
         let import =
             Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
@@ -100,7 +102,8 @@ impl Launching {
         let draft = Draft::new(&books.import)?;
         let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
         let endpoint = Endpoint::open(upstream.clone()).await?;
-        let (command, hold) = draft.finish(&endpoint.address)?;
+        let (command, hold) =
+            draft.finish(&endpoint.address, claude.unwanted_token(&self.launch.account))?;
         let transcript = Tail::open(&books.import.transcript)
             .map_err(|error| Error::io("follow the transcript", error))?;
 
@@ -123,6 +126,8 @@ impl Launching {
             ),
             actions: VecDeque::new(),
             core,
+            backend: self.backend.clone(),
+            policy,
             terminal: Terminal::spawn(command)?,
             endpoint,
             upstream,

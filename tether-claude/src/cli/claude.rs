@@ -14,7 +14,7 @@ use crate::cli::version;
 use crate::import::rehearsals::Rehearsals;
 use crate::process::pending::Pending;
 use crate::process::run_dir;
-use crate::{CEILING, Cli, Config, Told};
+use crate::{CEILING, Cli, Config, Told, Version};
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
 #[derive(Debug, Clone)]
@@ -76,8 +76,37 @@ impl Claude {
                 probed.insert(Cli { path, version, stamp, is_named })
             }
         };
-        cli.check(self.config().strict_version)?;
-        Ok(cli.clone())
+        let checked = cli.check(self.config().strict_version).map(|()| cli.clone());
+        // A version manager can switch to another with no change to the program.
+        checked.inspect_err(|_| *probed = None)
+    }
+
+    /// The same, or the CLI that was last found while there is none, as during an update by npm. A
+    /// process that runs needs no program.
+    pub async fn locate_or_recall(&self) -> Result<Cli> {
+        match self.locate().await {
+            Err(error) if error.kind() == ErrorKind::NotInstalled => {
+                self.0.probed.lock().await.clone().ok_or(error)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Takes the version that a process of `cli` has given, and says whether that was the expected
+    /// one. Behind a version manager's shim it can change while the program stays the same.
+    pub async fn confirm_version(&self, cli: &Cli, running: Version) -> Result<bool> {
+        if running == cli.version {
+            return Ok(true);
+        }
+        let cli = Cli { version: running, ..cli.clone() };
+        let checked = cli.check(self.config().strict_version);
+        *self.0.probed.lock().await = checked.is_ok().then_some(cli);
+        checked.map(|()| false)
+    }
+
+    /// Has the next [`locate`](Self::locate) ask for the version again.
+    pub async fn forget_version(&self) {
+        *self.0.probed.lock().await = None;
     }
 
     /// The identity of a backend that runs `cli`.

@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 use tether_core::{Error, ErrorKind, Json, Remedy, Result};
 
 use crate::cli::environment::Environment;
+use crate::cli::policy::names_in;
 
 /// The settings that every backend shares. Nothing here does I/O.
 #[derive(Clone, Default)]
@@ -27,7 +28,8 @@ impl Config {
         Self::default()
     }
 
-    /// The CLI to run. The default is tether's own install, or else `claude` on `PATH`.
+    /// The CLI to run. The default is tether's own install, or else `claude` on `PATH` or in
+    /// `~/.local/bin`.
     pub fn claude(mut self, path: impl Into<PathBuf>) -> Self {
         self.claude = Some(path.into());
         self
@@ -74,6 +76,12 @@ impl Config {
     pub fn strict_version(mut self, strict: bool) -> Self {
         self.strict_version = strict;
         self
+    }
+
+    /// The names of the variables and settings that the host has given the CLI on purpose.
+    pub(crate) fn named_settings(&self) -> impl Iterator<Item = &str> {
+        let passed = self.environment.passed.iter().filter_map(|name| name.to_str());
+        passed.chain(self.settings.iter().flat_map(names_in))
     }
 
     /// tether's own folder, as an absolute path. It may not exist yet.

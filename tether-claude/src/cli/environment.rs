@@ -20,8 +20,8 @@ const WITHHELD_PREFIXES: [&str; 9] = [
     "MCP_TOOL_TIMEOUT",
 ];
 
-/// These only find the user's login, reach the network, or protect the user's privacy.
-const HARMLESS: [&str; 7] = [
+/// These only find the user's login or a folder, reach the network, or protect the user's privacy.
+const HARMLESS: [&str; 8] = [
     PROFILE,
     "CLAUDE_CODE_CERT_STORE",
     "CLAUDE_CODE_CLIENT_CERT",
@@ -29,6 +29,7 @@ const HARMLESS: [&str; 7] = [
     "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_GIT_BASH_PATH",
+    "CLAUDE_CODE_TMPDIR",
 ];
 
 const PROFILE: &str = "CLAUDE_CONFIG_DIR";
@@ -58,7 +59,7 @@ const FIXED: [(&str, &str); 16] = [
 ];
 
 /// What keeps a request the one that the host asked for, unless the host passes its own value.
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 8] = [
     // On a subscription the SDK and the UI would ask a model for a title.
     ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
     // The UI would tell the model of a scratch folder that differs in each process.
@@ -69,6 +70,9 @@ const DEFAULTS: [(&str, &str); 6] = [
     // The model is the one that was named, also if it is old or not found.
     ("CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP", "1"),
     ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+    // These are meant for the host. The CLI would keep a log, with the text of failed tools.
+    ("DEBUG", ""),
+    ("DEBUG_SDK", ""),
 ];
 
 #[derive(Clone, Default)]
@@ -88,9 +92,15 @@ impl Environment {
 
     /// The profile of the user's own login.
     pub(crate) fn own_profile(&self) -> Option<PathBuf> {
-        let folder = |name| self.variable(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let home = || folder(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
-        folder(PROFILE).or_else(|| Some(home()?.join(".claude")))
+        self.folder(PROFILE).or_else(|| Some(self.user_home()?.join(".claude")))
+    }
+
+    pub(crate) fn user_home(&self) -> Option<PathBuf> {
+        self.folder(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
+    }
+
+    fn folder(&self, name: &str) -> Option<PathBuf> {
+        self.variable(name).filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
     pub(crate) fn variable(&self, wanted: &str) -> Option<OsString> {

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use crate::cli::claude::unblock;
 use crate::lines::{self, Line, Lines};
 use crate::renewal::Lock;
-use crate::stream::wire::{Control, Frame, Greeting, Outgoing, Response};
-use crate::{Claude, child};
+use crate::stream::wire::{Control, Frame, Outgoing, Response};
+use crate::{Claude, Greeting, child};
 
 /// How long an invocation may take that waits for no person.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -56,12 +56,11 @@ impl Claude {
         Ok(command)
     }
 
-    /// Whether `model` runs only on usage credits on `account`. This starts the CLI to ask, and makes
-    /// no model request.
-    pub async fn needs_credits(&self, account: &Account, model: &str) -> Result<bool> {
+    /// Starts the CLI on `account` for its greeting. It makes no model request.
+    pub async fn greeting(&self, account: &Account) -> Result<Greeting> {
         let answer =
             self.inquire("list its models", account, Control::Initialize { host: None }).await?;
-        Ok(answer.decode::<Greeting>().is_ok_and(|greeting| greeting.needs_credits(model)))
+        Ok(answer.decode().unwrap_or_default())
     }
 
     /// Starts the CLI for one control request, which is to `purpose`. It is sent no message, so it

@@ -11,9 +11,9 @@ use tether_core::{Account, Json, Result};
 
 use crate::Claude;
 use crate::cli::environment;
+use crate::cli::greeting::CREDENTIALS;
 use crate::stream::wire::{Control, Settings, SettingsSource};
 
-const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 const MODEL_SETTINGS: [&str; 3] = ["availableModels", "fallbackModel", "modelOverrides"];
 const PROXIES: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"];
 
@@ -22,6 +22,7 @@ const PROXIES: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PR
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {
     findings: Vec<String>,
+    names: Vec<String>,
     is_served: bool,
 }
 
@@ -43,7 +44,7 @@ impl Policy {
         };
         let (mut keys, variables): (Vec<_>, Vec<_>) = names("env")
             .filter(|name| environment::matters(name))
-            .partition(|it| KEYS.contains(it));
+            .partition(|it| CREDENTIALS.contains(it));
         keys.extend(set(&["apiKeyHelper"]));
         let findings = [
             (keys, "supply a key, which then pays in place of the login"),
@@ -58,7 +59,13 @@ impl Policy {
         });
         let is_served = settings.fields().next().is_some()
             && answer.served_settings_state.as_deref().is_none_or(|state| state == "ok");
-        Self { findings: findings.collect(), is_served }
+        let names = names_in(settings).map(str::to_owned).collect();
+        Self { findings: findings.collect(), names, is_served }
+    }
+
+    /// The settings and variables that it sets.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
     }
 
     /// One sentence for each way in which it changes a call.
@@ -70,6 +77,11 @@ impl Policy {
     pub fn is_served(&self) -> bool {
         self.is_served
     }
+}
+
+/// The names of these settings, and of the variables that they set.
+pub(super) fn names_in(settings: &Json) -> impl Iterator<Item = &str> {
+    settings.fields().chain(settings["env"].fields()).map(|(name, _)| name)
 }
 
 /// A sentence on a proxy that only the account's own settings name, which no call reads. This blocks.

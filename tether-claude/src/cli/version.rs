@@ -17,6 +17,7 @@ pub const FLOOR: Version = supported::version(supported::FLOOR);
 /// The newest CLI that tether was tested with, and the one that it installs.
 pub const CEILING: Version = supported::version(supported::CEILING);
 
+const ENOEXEC: i32 = 8;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A Claude Code that was found.
@@ -65,7 +66,13 @@ pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
         Some(path) => (search(path), format!("there is no program at {}", path.display())),
         None => {
             let own = config.home_dir()?.join("cli/current/node_modules/.bin/claude");
-            (search(&own).or_else(|| search("claude".as_ref())), "`claude` is not on PATH".into())
+            // The native installer puts it there, and leaves PATH to the user.
+            let native = config.environment.user_home().map(|home| home.join(".local/bin/claude"));
+            let mut places = [own, "claude".into()].into_iter().chain(native);
+            (
+                places.find_map(|it| search(&it)),
+                "`claude` is neither on PATH nor in ~/.local/bin".into(),
+            )
         }
     };
     found.ok_or_else(|| {
@@ -85,7 +92,14 @@ pub(crate) async fn probe(mut command: Command, is_named: bool) -> Result<Versio
     let output = tokio::time::timeout(PROBE_TIMEOUT, running)
         .await
         .map_err(|_| broken(format!("gave no answer in {PROBE_TIMEOUT:?}")))?
-        .map_err(|error| broken(format!("did not start ({error})")))?;
+        .map_err(|error| {
+            // Until that script has run, npm's `claude` is a text file that no system can start.
+            let hint = match error.raw_os_error() {
+                Some(ENOEXEC) => ", as when npm has not run the package's install script",
+                _ => "",
+            };
+            broken(format!("did not start ({error}){hint}"))
+        })?;
     let answer = String::from_utf8_lossy(&output.stdout);
     let version = answer.split_whitespace().find_map(|word| word.parse().ok());
     version.ok_or_else(|| broken(format!("gave no version ({})", output.status)))

@@ -13,6 +13,12 @@ use crate::Mode;
 use crate::notes::{Fact, Note};
 use crate::tools::{Toolset, reference, split_results};
 
+/// The type of an attachment before the first message, which the model never sees.
+///
+/// The CLI reads a transcript from its end, by each entry's parent. At a missing one it stops, or
+/// skips to the very first entry. So a CLI that holds this second entry holds all that follow.
+pub(crate) const START: &str = "tether_start";
+
 /// Writes `messages` with their `notes`, and returns the id of the last entry.
 ///
 /// The CLI drops the thinking of any model but the one it runs, so `model` has to be resolved.
@@ -98,6 +104,10 @@ impl<'a> Transcript<'a> {
             "type": "attachment",
             "attachment": { "type": "session_context", "context": {} },
         })))];
+        if mode == Mode::Print {
+            let attachment = json!({ "type": "attachment", "attachment": { "type": START } });
+            entries.push(Entry::Other(attachment.into()));
+        }
         for (index, message) in messages.iter().enumerate() {
             if message.role == Role::Assistant {
                 let effort = Fact::Effort.latest(notes, index);
@@ -129,7 +139,7 @@ impl<'a> Transcript<'a> {
         // never shown one of those.
         if mode == Mode::Interactive && messages.is_empty() {
             let message = Reply {
-                id: "msg_import_none".into(),
+                id: "import_none".into(),
                 role: Role::Assistant,
                 model: "<synthetic>".into(),
                 content: vec![Cow::Owned(Block::text("Ready."))],
@@ -227,7 +237,8 @@ struct NoUsage {
 impl<'a> Reply<'a> {
     pub(crate) fn new(index: usize, message: &'a Message, model: &'a str, tools: &Toolset) -> Self {
         Self {
-            id: format!("msg_import_{index}"),
+            // The CLI would give an id that starts with `msg_` to the service, as that of a real reply.
+            id: format!("import_{index}"),
             role: Role::Assistant,
             model: model.into(),
             content: message.content.iter().map(|block| with_alias(block, tools)).collect(),

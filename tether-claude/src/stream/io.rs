@@ -1,6 +1,7 @@
 //! The one loop that reads, writes and sleeps for a process. The [`Machine`] decides.
 
 mod staging;
+mod starting;
 
 use std::collections::VecDeque;
 use std::process::ExitStatus;
@@ -9,9 +10,7 @@ use std::time::{Instant, SystemTime};
 
 use tether_core::backend::{Figures, History, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::model::without_suffix;
 use tether_core::{Allowance, Error, Event, Json, Notice, NoticeKind, Remedy, Result, Usage};
-use tokio::sync::watch;
 
 use super::anchors::Anchors;
 use super::feed::Feed;
@@ -22,8 +21,9 @@ use super::{Link, Transport};
 use crate::child::Child;
 use crate::lines::{self, Line};
 use crate::owner::{self, Answer, Demand, Responder, protocol};
+use crate::process::pending::Debt;
 use crate::process::stderr::Rejection;
-use crate::{Bookkeeper, Failure, Policy, renewal};
+use crate::{Bookkeeper, Failure, renewal};
 
 pub(super) struct Io<'a> {
     machine: Machine,
@@ -43,8 +43,8 @@ pub(super) struct Io<'a> {
     reason: Option<String>,
     /// The service's own words for the last failure, which the CLI only puts in its transcript.
     service_error: Option<String>,
-    has_pending_notes: watch::Sender<bool>,
-    has_pending_report: watch::Sender<bool>,
+    owed_notes: Debt,
+    owed_report: Debt,
     /// Last, so that its folder outlives the child.
     books: Bookkeeper,
 }
@@ -55,6 +55,8 @@ pub(super) enum Start {
     First,
     /// The first, which has shown that the transcript must be written again.
     ToRepeat,
+    /// One that has shown another version of the CLI than was expected.
+    OtherVersion,
     Last,
 }
 
@@ -88,26 +90,27 @@ impl<'a> Io<'a> {
             allowance: None,
             reason: None,
             service_error: None,
-            has_pending_notes: import.claude.pending_notes().register(core.attention()),
-            has_pending_report: import.claude.pending_reports().register(core.attention()),
+            owed_notes: import.claude.pending_notes().register(core.attention()),
+            owed_report: import.claude.pending_reports().register(core.attention()),
             core,
             books: Bookkeeper::new(import),
         })
     }
 
-    /// Serves core until the process has ended. Sets `repeat_for` to a model if the launch has to
-    /// start again.
-    pub(super) async fn run(mut self, repeat_for: &mut Option<String>) -> Option<ExitStatus> {
+    /// Serves core until the process has ended. Returns its status, what the start has shown, and the
+    /// model that the CLI has run.
+    pub(super) async fn run(mut self) -> (Option<ExitStatus>, Start, String) {
         self.serve().await;
-        *repeat_for = (self.start == Start::ToRepeat).then(|| self.books.import.model.clone());
-        self.child.reap().await
+        (self.child.reap().await, self.start, self.books.import.model.clone())
     }
 
     async fn serve(&mut self) {
         let (retired, mut alarm) = (self.core.retired(), owner::Alarm::new());
         loop {
             while let Some(action) = self.actions.pop_front() {
-                if self.machine.is_ending() && self.start != Start::ToRepeat {
+                if self.machine.is_ending()
+                    && !matches!(self.start, Start::ToRepeat | Start::OtherVersion)
+                {
                     self.core.hang_up();
                 }
                 if let Some(input) = self.perform(action).await {
@@ -116,13 +119,13 @@ impl<'a> Io<'a> {
                     actions.into_iter().rev().for_each(|action| self.actions.push_front(action));
                 }
             }
-            if !self.machine.is_unreported() && *self.has_pending_report.borrow() {
+            if !self.machine.is_unreported() && self.owed_report.is_open() {
                 // The guard knows a report once its task has begun. Reading must not wait for the disk.
                 tokio::task::yield_now().await;
-                self.has_pending_report.send_replace(false);
+                self.owed_report.settle();
             }
-            if self.machine.is_at_rest() && *self.has_pending_notes.borrow() {
-                self.has_pending_notes.send_replace(false);
+            if self.machine.is_at_rest() {
+                self.owed_notes.settle();
             }
             if self.machine.is_closed() {
                 return;
@@ -163,6 +166,7 @@ impl<'a> Io<'a> {
         };
         match &frame {
             Frame::TranscriptMirror { entries } => {
+                self.books.import.erase_transcript();
                 self.service_error =
                     entries.iter().find_map(service_error).or(self.service_error.take());
                 let (real, unsent) = entries.split_at(self.count_sent(entries));
@@ -170,7 +174,7 @@ impl<'a> Io<'a> {
                     real.iter().for_each(|entry| feed.mirrored(entry));
                 }
                 if self.books.tracker.mirror(&self.books.import, real) {
-                    self.has_pending_notes.send_replace(false);
+                    self.owed_notes.settle();
                 }
                 if !unsent.is_empty() {
                     self.books.tracker.stop();
@@ -199,6 +203,9 @@ impl<'a> Io<'a> {
                     .iter_mut()
                     .for_each(|overage| overage.observed_at = Some(SystemTime::now()));
                 self.report(overage);
+                let has_plan = self.machine.introduction().greeting.has_plan();
+                self.machine
+                    .doubt_silence(has_plan && self.allowance.as_ref().is_none_or(has_lapsed));
                 if let Some(usage) = result.usage.filter(|usage| *usage != Usage::default()) {
                     self.books.import.launch.reporter.totals(usage, *result.total_cost_usd);
                 }
@@ -230,12 +237,7 @@ impl<'a> Io<'a> {
             Action::Send(line) => return self.send(&line).err().map(Input::Lost),
             Action::Started => return self.started().await.map(Input::Order),
             Action::Surveyed => {
-                self.books.tracker.keep_opening(&self.books.import);
-                let has_notes = !self.books.tracker.notes().is_empty();
-                return self
-                    .launched(has_notes || self.start == Start::ToRepeat)
-                    .await
-                    .map(Input::Order);
+                return self.surveyed().await.map(Input::Order);
             }
             Action::Stepped(is_taken) => return Some(Input::Order(self.feed_on(is_taken).await)),
             Action::Rehearsed => {
@@ -276,6 +278,7 @@ impl<'a> Io<'a> {
                 if is_repaired {
                     self.core.hang_up();
                 }
+                self.owed_notes.fall_due();
                 let window = self.books.import.context_window();
                 self.core.figures(Figures::new(Some(window), self.machine.cost_usd()));
                 self.core.answer(Answer::Ended(outcome.map(|it| it && !is_repaired))).await;
@@ -300,43 +303,6 @@ impl<'a> Io<'a> {
         self.link.send(serde_json::to_vec(line).map_err(|error| Error::io("encode", error.into()))?)
     }
 
-    async fn started(&mut self) -> Option<Order> {
-        let import = &mut self.books.import;
-        let model = self.machine.settings().and_then(|settings| settings.applied.model.as_deref());
-        let is_right = model.is_none_or(|model| import.confirm(without_suffix(model)));
-        if self.start == Start::First && !is_right {
-            self.start = Start::ToRepeat;
-        }
-        // No call waits for a survey's reply, so the brake has to be one that is known to hold.
-        if self.start != Start::Last && import.lacks_opening() && !import.cli.is_untested() {
-            self.books.tracker.stage(&import.launch.history);
-            return Some(Order::Survey);
-        }
-        self.launched(self.start == Start::ToRepeat).await
-    }
-
-    async fn launched(&mut self, must_repeat: bool) -> Option<Order> {
-        if must_repeat {
-            self.start = Start::ToRepeat;
-            return Some(Order::Retire);
-        }
-        let settings = self.machine.settings()?;
-        let (greeting, model) = (self.machine.greeting(), &self.books.import.model);
-        self.core.set_needs_credits(greeting.is_some_and(|greeting| greeting.needs_credits(model)));
-        self.books.disclose_policy(&Policy::read(settings));
-        let given = self.books.import.settings.iter().flat_map(Json::fields);
-        let refused =
-            given.filter(|(key, value)| !value.is_null() && settings.effective.get(key).is_none());
-        let refused: Vec<_> = refused.map(|(key, _)| key).collect();
-        if !refused.is_empty() {
-            let message =
-                format!("Claude Code did not take the settings {refused:?}; check their values.");
-            self.books.disclose(Notice::new(NoticeKind::OptionIgnored, message));
-        }
-        self.core.answer(Answer::Launched(Ok(()))).await;
-        None
-    }
-
     fn report(&mut self, allowance: Option<Allowance>) {
         if let Some(mut allowance) = allowance {
             allowance.model = Some(self.books.import.model.clone());
@@ -347,10 +313,16 @@ impl<'a> Io<'a> {
     fn requested(&mut self) {
         let Some(history) = self.staged.take() else { return };
         let level = self.machine.settings().and_then(|it| Option::clone(&it.applied.effort));
-        self.has_pending_notes.send_replace(true);
-        self.has_pending_report.send_replace(true);
+        self.owed_notes.incur();
+        self.owed_report.incur();
         (self.reason, self.service_error) = (None, None);
-        let notices = self.books.request(&history, &self.setup(), level.as_deref());
+        let mut notices = self.books.request(&history, &self.setup(), level.as_deref());
+        if self.machine.introduction().greeting.has_plan()
+            && !self.setup().options["diagnostics"].is_null()
+        {
+            let message = "`diagnostics` has no effect: on a plan, Claude Code sends its own.";
+            notices.push(Notice::new(NoticeKind::OptionIgnored, message));
+        }
         self.notify(notices);
     }
 
@@ -391,6 +363,11 @@ fn repair_notice(Rejection { status, subject }: Rejection) -> Notice {
         "The service rejected this request ({status}), so Claude Code sent it again without {subject}."
     );
     Notice::new(NoticeKind::InputAdjusted, message)
+}
+
+fn has_lapsed(report: &Allowance) -> bool {
+    let mut resets = report.windows.iter().map(|window| window.resets_at).chain([report.resets_at]);
+    resets.any(|reset| reset.is_some_and(|reset| reset <= SystemTime::now()))
 }
 
 fn unreadable_report() -> Notice {

@@ -1,5 +1,7 @@
 //! The life of the thread that owns a process.
 
+use std::process::Command;
+
 use tether_core::Result;
 use tether_core::backend::Launch;
 
@@ -7,7 +9,7 @@ use super::io::{Io, Start};
 use super::machine::CallOptions;
 use super::{Pipes, Transport, starts_braked};
 use crate::child::Child;
-use crate::owner::{Answer, Channels, Responder, gone};
+use crate::owner::{Answer, Channels, Responder, gone, protocol};
 use crate::{Claude, Cli, Import, Mode};
 
 /// What a process is launched from.
@@ -43,37 +45,49 @@ impl Launching {
                 std::ops::ControlFlow::Break(status) => return core.exited(status).await,
             }
         }
+        let mut has_switched = false;
         loop {
             let start = if model.is_none() { Start::First } else { Start::Last };
             let spawned = match waiting.take() {
                 Some(spawned) => Ok(spawned),
-                None => self.spawn(model.take(), &core, |_| Ok(())).await,
+                None => self.spawn(model.take(), &core, |_, _| Ok(())).await,
             };
             let io = spawned.and_then(|it| Io::new(it, &mut *self.transport, start, &mut core));
-            let status = match io {
-                // Shutdown waits for the last reporter, and so for the files to be gone.
-                Ok(io) => io.run(&mut model).await,
+            // Shutdown waits for the last reporter, and so for the files to be gone.
+            let (status, start, ran) = match io {
+                Ok(io) => io.run().await,
                 Err(error) => return core.answer(Answer::Launched(Err(error))).await,
             };
-            if model.is_none() || core.retired().is_cancelled() {
-                return core.exited(status).await;
+            match start {
+                _ if core.retired().is_cancelled() => return core.exited(status).await,
+                Start::First | Start::Last => return core.exited(status).await,
+                Start::ToRepeat => model = Some(ran),
+                Start::OtherVersion => match self.claude.locate().await {
+                    Ok(cli) if !has_switched => (self.cli, has_switched) = (cli, true),
+                    outcome => {
+                        let error =
+                            outcome.err().unwrap_or_else(|| protocol("keeps changing its version"));
+                        return core.answer(Answer::Launched(Err(error))).await;
+                    }
+                },
             }
         }
     }
 
-    /// Writes the import for `model`, lets `prepare` change its files, and starts the CLI on it.
+    /// Writes the import for `model`, lets `prepare` change its files and its command, and starts the CLI on it.
     pub(super) async fn spawn(
         &mut self,
         model: Option<String>,
         core: &Responder,
-        prepare: fn(&Import) -> Result<()>,
+        prepare: impl FnOnce(&Import, &mut Command) -> Result<()>,
     ) -> Result<Spawned> {
         let (cli, launch) = (self.cli.clone(), self.launch.clone());
         let import = Import::write(&self.claude, self.backend, Mode::Print, cli, launch, model)?;
-        prepare(&import)?;
         let command =
             core.retired().run_until_cancelled_owned(self.transport.command(&import)).await;
-        let (child, pipes) = Pipes::spawn(command.ok_or_else(gone)??)?;
+        let mut command = command.ok_or_else(gone)??;
+        prepare(&import, &mut command)?;
+        let (child, pipes) = Pipes::spawn(command)?;
         let options = CallOptions { effort: import.tuning.effort, body: import.launch_body() };
         Ok(Spawned { child, pipes, options, is_braked: starts_braked(&import), import })
     }

@@ -4,6 +4,7 @@ mod exit;
 mod frames;
 mod step;
 
+use std::collections::BTreeSet;
 use std::mem::{discriminant, take};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,13 +15,13 @@ use uuid::Uuid;
 
 pub(super) use self::step::Step;
 use super::wire::{
-    Control, FlagSettings, Frame, Greeting, Host, McpResponse, Outgoing, PlanUsage, Response,
+    ContextUsage, Control, FlagSettings, Frame, Host, McpResponse, Outgoing, PlanUsage, Response,
     Settings, TurnResult, Variable,
 };
 use crate::mcp::Server;
 use crate::owner::{Answer, Owed, gone};
 use crate::tools::{SERVER, Toolset, split_results};
-use crate::{renewal, transcript};
+use crate::{Greeting, Version, renewal, transcript};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE_ON: &str = "1";
@@ -37,7 +38,11 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 /// How long the CLI may take to accept results, or a step. It does not while the last response stays open.
 const HAND_OVER_TIME: Duration = Duration::from_secs(15);
 
+/// The ids of the questions that a process starts with.
 const INITIALIZE: u64 = 1;
+const GET_VERSION: u64 = 2;
+const GET_CONTEXT: u64 = 3;
+const GET_SETTINGS: u64 = 4;
 
 /// One process. It takes a frame, an order or a deadline, and returns what to do.
 ///
@@ -95,7 +100,11 @@ pub(super) struct Machine {
     needs_rehearsal: bool,
     /// Whether a request may have been billed, and the CLI has not said how the account stands since.
     is_unreported: bool,
-    greeting: Option<Greeting>,
+    /// Whether a request that brings no report may still have changed the allowance.
+    doubts_silence: bool,
+    /// The id of the question for the plan's usage that such a doubt has raised.
+    usage_question: Option<u64>,
+    introduction: Introduction,
     /// What the CLI was last told, and what it has made of its settings.
     options: CallOptions,
     settings: Option<Settings>,
@@ -172,6 +181,16 @@ enum Turn {
     Invited,
     /// Its request is under way, or another could follow from the reply.
     Running,
+}
+
+/// What a CLI says of itself as it starts.
+#[derive(Debug, Default)]
+pub(super) struct Introduction {
+    pub(super) greeting: Greeting,
+    pub(super) version: Option<Version>,
+    pub(super) context: ContextUsage,
+    /// The ids of the questions that it has answered.
+    answered: BTreeSet<u64>,
 }
 
 /// What is known of the call in progress.
@@ -300,7 +319,9 @@ impl Machine {
             last_id: 0,
             needs_rehearsal,
             is_unreported: false,
-            greeting: None,
+            doubts_silence: false,
+            usage_question: None,
+            introduction: Introduction::default(),
             options,
             settings: None,
             spent_usd: 0.0,
@@ -313,6 +334,8 @@ impl Machine {
             system_prompt_snapshot: false,
         };
         this.ask(Control::Initialize { host: Some(host) });
+        this.ask(Control::GetBinaryVersion);
+        this.ask(Control::GetContextUsage { detail: "summary" });
         this.ask(Control::GetSettings);
         let actions = take(&mut this.actions);
         (this, actions)
@@ -397,8 +420,14 @@ impl Machine {
         self.is_unreported
     }
 
-    pub(super) fn greeting(&self) -> Option<&Greeting> {
-        self.greeting.as_ref()
+    pub(super) fn introduction(&self) -> &Introduction {
+        &self.introduction
+    }
+
+    /// The CLI reports only a change of the allowance, and none whose reset has passed by its clock.
+    /// Where the second is possible, the plan's usage is asked for after a request with no report.
+    pub(super) fn doubt_silence(&mut self, doubts: bool) {
+        self.doubts_silence = doubts;
     }
 
     pub(super) fn settings(&self) -> Option<&Settings> {
@@ -470,7 +499,7 @@ impl Machine {
     }
 
     fn tune(&mut self) {
-        let (wanted, mut last) = (take(&mut self.call.options), None);
+        let (wanted, mut last) = (self.call.options.clone(), None);
         if wanted.body != self.options.body {
             let settings = FlagSettings::Env(Variable::Body(wanted.body.clone()));
             last = Some(self.ask(Control::ApplyFlagSettings { settings }));

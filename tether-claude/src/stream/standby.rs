@@ -1,25 +1,29 @@
 //! A CLI that has started, and waits for its history.
 //!
-//! Its transcript is a FIFO, so it gets as far as reading that. The prompt and the tools follow on
-//! its input, as they always do.
+//! Its transcript is a link to a pipe that it has inherited, so it gets as far as reading that. The
+//! link goes through `/proc/self`, so it leads no other program to the pipe. The prompt and the tools
+//! follow on the CLI's input, as they always do.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::io::{self, PipeWriter, Write};
 use std::ops::ControlFlow;
-use std::path::Path;
-use std::process::ExitStatus;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use rustix::fs::{CWD, Mode, OFlags};
-use tether_core::{Cause, Error, Result};
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd, ioctl_fionread};
+use tether_core::{Cause, Error};
 
 use super::Link;
 use super::launching::{Launching, Spawned};
 use crate::owner::{Answer, Demand, Responder};
 use crate::{Import, renewal};
 
-/// How often to look whether the CLI has opened the FIFO.
+/// How often to look whether the CLI has begun to read.
 const POLL: Duration = Duration::from_millis(5);
+/// A program that follows the link is unlikely to have a file of its own at this number.
+const LOWEST_DESCRIPTOR: i32 = 200;
 
 impl Launching {
     /// Waits for a history, which then is the launch's. Goes on with the CLI, unless that history
@@ -28,20 +32,29 @@ impl Launching {
         &mut self,
         core: &mut Responder,
     ) -> ControlFlow<Option<ExitStatus>, Option<Spawned>> {
-        let mut spawned = match self.spawn(None, core, make_fifo).await {
+        let mut pipe = None;
+        let prepare = |import: &Import, command: &mut Command| {
+            let made = replace_by_pipe(import, command);
+            pipe = Some(made.map_err(|error| Error::io("make a pipe for the history", error))?);
+            Ok(())
+        };
+        let mut spawned = match self.spawn(None, core, prepare).await {
             Ok(spawned) => spawned,
             Err(error) => {
                 core.answer(Answer::Launched(Err(error))).await;
                 return ControlFlow::Break(None);
             }
         };
-        let (retired, path) = (core.retired(), spawned.import.transcript.clone());
+        let retired = core.retired();
         let called = async {
-            let fifo = open_once_read(&path).await;
+            let pipe = pipe?;
+            while ioctl_fionread(&pipe).ok()? > 0 {
+                tokio::time::sleep(POLL).await;
+            }
             core.answer(Answer::Launched(Ok(()))).await;
             let Demand::Import(history) = core.next().await else { return None };
             self.claude.pending_notes().wait().await;
-            Some((fifo, history))
+            Some((pipe, history))
         };
         let ended = async { while let Ok(Some(_)) = spawned.pipes.next().await {} };
         let called = tokio::select! {
@@ -49,13 +62,13 @@ impl Launching {
             () = ended => None,
             () = retired.cancelled() => None,
         };
-        let Some((fifo, history)) = called else {
+        let Some((pipe, history)) = called else {
             core.hang_up();
             return ControlFlow::Break(self.end(spawned).await);
         };
         self.launch.setup = core.setup().unwrap_or_else(|| self.launch.setup.clone());
         (self.launch.history, self.launch.cause) = (history, Cause::NoProcess);
-        match self.hand_over(&spawned.import, fifo) {
+        match self.hand_over(&spawned.import, pipe) {
             Some(import) => ControlFlow::Continue(Some(Spawned { import, ..spawned })),
             // The next start names the fault, if it is one.
             None => {
@@ -65,13 +78,12 @@ impl Launching {
         }
     }
 
-    fn hand_over(&self, blank: &Import, mut fifo: File) -> Option<Import> {
+    fn hand_over(&self, blank: &Import, mut pipe: PipeWriter) -> Option<Import> {
         // The CLI adds to the file of that name.
         fs::remove_file(&blank.transcript).ok()?;
         let import = blank.overwrite(self.backend, self.launch.clone()).ok()?;
         let transcript = fs::read(&import.transcript).ok().filter(|_| import.starts_as(blank))?;
-        rustix::fs::fcntl_setfl(&fifo, OFlags::empty()).ok()?;
-        tokio::task::spawn_blocking(move || io::Write::write_all(&mut fifo, &transcript));
+        tokio::task::spawn_blocking(move || pipe.write_all(&transcript));
         Some(import)
     }
 
@@ -81,22 +93,20 @@ impl Launching {
     }
 }
 
-fn make_fifo(Import { transcript, .. }: &Import) -> Result<()> {
-    fs::remove_file(transcript)
-        .and_then(|()| Ok(rustix::fs::mkfifoat(CWD, transcript, Mode::RUSR | Mode::WUSR)?))
-        .map_err(|error| Error::io(format!("make the FIFO {}", transcript.display()), error))
-}
-
-/// Opening a FIFO in this way fails until it has a reader.
-async fn open_once_read(path: &Path) -> File {
-    loop {
-        match rustix::fs::open(
-            path,
-            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) {
-            Ok(fifo) => return fifo.into(),
-            Err(_) => tokio::time::sleep(POLL).await,
-        }
-    }
+/// The pipe holds one empty line, whose going shows that the CLI reads.
+fn replace_by_pipe(import: &Import, command: &mut Command) -> io::Result<PipeWriter> {
+    let (reader, mut writer) = io::pipe()?;
+    let reader: OwnedFd = fcntl_dupfd_cloexec(reader, LOWEST_DESCRIPTOR)?;
+    writer.write_all(b"\n")?;
+    fs::remove_file(&import.transcript)?;
+    std::os::unix::fs::symlink(
+        format!("/proc/self/fd/{}", reader.as_raw_fd()),
+        &import.transcript,
+    )?;
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+    #[allow(unsafe_code)]
+    unsafe {
+        command.pre_exec(move || Ok(fcntl_setfd(&reader, FdFlags::empty())?))
+    };
+    Ok(writer)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use tether_core::model::{Family, without_suffix};
+use tether_core::model::Family;
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
 use uuid::Uuid;
 
@@ -53,6 +53,11 @@ pub(crate) enum Control {
         host: Option<Host>,
     },
     GetSettings,
+    GetBinaryVersion,
+    /// Asks what the CLI holds. With `summary` it counts by itself, and asks no service.
+    GetContextUsage {
+        detail: &'static str,
+    },
     /// Asks what the requests so far have cost. Unlike [`Self::GetUsage`], this asks no service.
     GetSessionCost,
     /// Asks the service how much of the plan is used.
@@ -351,38 +356,19 @@ impl PlanUsage {
     }
 }
 
-/// The answer to [`Control::Initialize`].
+/// The answer to [`Control::GetContextUsage`].
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Greeting {
-    models: Vec<OfferedModel>,
-    account: Lenient<Login>,
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContextUsage {
+    /// The window that the CLI gives the model.
+    pub(crate) raw_max_tokens: Lenient<u64>,
+    message_breakdown: Json,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct OfferedModel {
-    value: Lenient<String>,
-    resolved_model: Lenient<String>,
-    description: Lenient<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Login {
-    subscription_type: Lenient<String>,
-}
-
-impl Greeting {
-    /// Whether a model, by id or alias, runs only on usage credits. The CLI says that only in words,
-    /// and for Fable on Pro it names only the plan.
-    pub(crate) fn needs_credits(&self, model: &str) -> bool {
-        let is_it = |name: &Lenient<String>| name.as_deref().map(without_suffix) == Some(model);
-        let listed = self.models.iter().filter(|it| is_it(&it.value) || is_it(&it.resolved_model));
-        let mut descriptions = listed.filter_map(|it| it.description.as_deref());
-        let plan = self.account.as_ref().and_then(|login| login.subscription_type.as_deref());
-        descriptions.any(|it| it.to_lowercase().contains("requires usage credits"))
-            || (Family::of(model) == Some(Family::Fable) && plan == Some("Claude Pro"))
+impl ContextUsage {
+    pub(crate) fn holds_attachment(&self, kind: &str) -> bool {
+        let held = self.message_breakdown["attachmentsByType"].as_array().unwrap_or_default();
+        held.iter().any(|attachment| attachment.str("name") == Some(kind))
     }
 }
 

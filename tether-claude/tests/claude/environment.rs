@@ -3,11 +3,12 @@ use std::collections::BTreeMap;
 use tether_claude::{Claude, Config};
 use tether_core::Account;
 
-const INHERITED: [(&str, &str); 8] = [
+const INHERITED: [(&str, &str); 9] = [
     ("ANTHROPIC_API_KEY", "marker-of-a-key"),
     ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"),
     ("ANTHROPIC_MODEL", ""),
     ("CLAUDECODE", "1"),
+    ("CLAUDE_CODE_TMPDIR", "/scratch"),
     ("CLAUDE_CONFIG_DIR", "/profile"),
     ("DISABLE_PROMPT_CACHING_SONNET", "1"),
     ("HTTPS_PROXY", "http://127.0.0.1:2"),
@@ -27,7 +28,10 @@ fn variables(account: &Account) -> BTreeMap<String, String> {
 #[test]
 fn only_what_cannot_change_payer_route_or_prompt_is_inherited() {
     let names: Vec<_> = variables(&Account::default()).into_keys().collect();
-    assert_eq!(names, ["ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR", "HTTPS_PROXY", "USER"]);
+    assert_eq!(
+        names,
+        ["ANTHROPIC_BASE_URL", "CLAUDE_CODE_TMPDIR", "CLAUDE_CONFIG_DIR", "HTTPS_PROXY", "USER"]
+    );
     let withheld = ["ANTHROPIC_API_KEY", "CLAUDECODE", "DISABLE_PROMPT_CACHING_SONNET"];
     assert_eq!(claude().withheld(), withheld);
 }

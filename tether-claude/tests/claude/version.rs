@@ -100,3 +100,21 @@ async fn the_probe_runs_once_for_each_binary() {
     assert_eq!((new.version.patch, probes()), (301, 2));
     assert_ne!(claude.identity("any", &old).unwrap(), claude.identity("any", &new).unwrap());
 }
+
+#[tokio::test]
+async fn the_native_installers_cli_is_found_off_the_path() {
+    let dir = TempDir::new().unwrap();
+    let native = install(&dir.path().join(".local/bin"), "2.1.300");
+    let config = config(&dir).environment([("HOME", dir.path()), ("PATH", "/nonesuch".as_ref())]);
+    assert_eq!(Claude::new(config).locate().await.unwrap().path, native);
+}
+
+#[tokio::test]
+async fn npms_placeholder_is_explained() {
+    let dir = TempDir::new().unwrap();
+    let path = install(&dir.path().join("bin"), "");
+    let unscripted = Command::new("sed").args(["-i.old", "1d"]).arg(path).status();
+    assert!(unscripted.unwrap().success());
+    let error = Claude::new(config(&dir)).locate().await.unwrap_err();
+    assert!(error.to_string().contains("install script"), "{error}");
+}

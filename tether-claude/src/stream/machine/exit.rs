@@ -127,7 +127,7 @@ impl Machine {
         self.state = State::Draining;
     }
 
-    fn query(&mut self) {
+    pub(super) fn query(&mut self) {
         if self.turn != Turn::Over {
             self.interrupt();
         }

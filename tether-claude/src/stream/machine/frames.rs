@@ -3,7 +3,9 @@
 use tether_core::backend::{Assembler, Staged};
 use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
-use super::{Action, Brake, Fault, INITIALIZE, Machine, State, Turn};
+use super::{
+    Action, Brake, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE, Machine, State, Turn,
+};
 use crate::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
     CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
@@ -171,15 +173,15 @@ impl Machine {
         self.count_cost(*result.total_cost_usd);
         // The CLI reports only a change, and before the end of a turn whose response it has read.
         let is_rejected = result.api_error_status.is_some() && self.call.reply.head().is_none();
-        if is_rejected
-            || matches!(
-                self.state,
-                State::Settling { .. } | State::HandingOver { .. } | State::Draining
-            )
-        {
+        let was_read = matches!(
+            self.state,
+            State::Settling { .. } | State::HandingOver { .. } | State::Draining
+        );
+        if is_rejected || (was_read && !self.doubts_silence) {
             self.is_unreported = false;
         }
         match self.state {
+            State::Draining if self.is_unreported => self.query(),
             State::Draining | State::Stopping => self.rest(),
             State::Stepping { id: None } if was_rehearsed => self.end_step(result.is_braked()),
             State::Stepping { id: None } => self.end_step(*result.is_error != Some(true)),
@@ -194,7 +196,10 @@ impl Machine {
                 if echoed == self.call.results.len()
                     && result.subtype.as_deref() == Some("error_max_turns") =>
             {
-                self.tune();
+                match self.is_unreported {
+                    true => self.state = State::Tuning { id: self.ask_for_usage() },
+                    false => self.tune(),
+                }
             }
             State::HandingOver { .. } => self.close_with(Answer::Staged(Ok(Staged::Inexact))),
             State::Rehearsing if result.is_braked() => {
@@ -222,7 +227,10 @@ impl Machine {
                 if !self.call.is_tainted {
                     self.set_brake(false);
                 }
-                self.end_call();
+                match self.is_unreported && !self.call.is_tainted {
+                    true => self.state = State::Settling { marker: Some(self.ask_for_usage()) },
+                    false => self.end_call(),
+                }
             }
             // It has ended a turn that was parked.
             State::Idle | State::Staged => self.close(),
@@ -243,16 +251,13 @@ impl Machine {
             self.brake = Brake::On;
         }
         match self.state {
-            State::Starting => {
-                let answer = outcome
-                    .map_err(|reason| protocol(&format!("refused to start ({reason:?})")))?;
-                match id {
-                    INITIALIZE => self.greeting = Some(answer.decode().unwrap_or_default()),
-                    _ => self.settings = Some(answer.decode().unwrap_or_default()),
-                }
-                if self.greeting.is_some() && self.settings.is_some() {
-                    self.state = State::Idle;
-                    self.actions.push(Action::Started);
+            State::Starting => self.on_introduction(id, outcome)?,
+            State::Tuning { .. } | State::Settling { .. } if self.usage_question == Some(id) => {
+                self.on_usage(outcome);
+                if matches!(self.state, State::Tuning { .. }) {
+                    self.tune()
+                } else {
+                    self.end_call()
                 }
             }
             State::Tuning { id: awaited } => {
@@ -274,13 +279,44 @@ impl Machine {
             }
             State::Settling { marker } if marker == Some(id) => self.end_call(),
             State::Querying { id: awaited } if id == awaited => {
-                self.actions
-                    .extend(outcome.ok().and_then(|usage| usage.decode().ok()).map(Action::Usage));
+                self.on_usage(outcome);
                 self.rest();
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn on_introduction(&mut self, id: u64, outcome: Result<Json, String>) -> Result<(), Fault> {
+        let refused = |reason| protocol(&format!("refused to start ({reason:?})"));
+        let said = &mut self.introduction;
+        match id {
+            INITIALIZE => said.greeting = outcome.map_err(refused)?.decode().unwrap_or_default(),
+            GET_VERSION => {
+                said.version = outcome.ok().and_then(|it| it.str("version")?.parse().ok())
+            }
+            GET_CONTEXT => said.context = outcome.map_err(refused)?.decode().unwrap_or_default(),
+            GET_SETTINGS => {
+                self.settings = Some(outcome.map_err(refused)?.decode().unwrap_or_default())
+            }
+            _ => return Ok(()),
+        }
+        said.answered.insert(id);
+        if said.answered.iter().copied().eq(INITIALIZE..=GET_SETTINGS) {
+            self.state = State::Idle;
+            self.actions.push(Action::Started);
+        }
+        Ok(())
+    }
+
+    fn ask_for_usage(&mut self) -> u64 {
+        let id = self.ask(Control::GetUsage { skip_behaviors: true });
+        *self.usage_question.insert(id)
+    }
+
+    fn on_usage(&mut self, outcome: Result<Json, String>) {
+        self.is_unreported = false;
+        self.actions.extend(outcome.ok().and_then(|usage| usage.decode().ok()).map(Action::Usage));
     }
 
     fn settle_if_whole(&mut self) {

@@ -16,12 +16,14 @@ use crate::lines::parse_as;
 use crate::stream::wire::{Status, System};
 
 const PATIENCE: Duration = Duration::from_secs(300);
-const RECORDINGS: [&str; 6] = [
+const RECORDINGS: [&str; 8] = [
     "floor-tool_loop",
     "floor-cut",
+    "floor-broken",
     "floor-overloaded",
     "ceiling-tool_loop",
     "ceiling-cut",
+    "ceiling-broken",
     "ceiling-overloaded",
 ];
 
@@ -274,6 +276,32 @@ fn a_whole_reply_is_delivered_though_the_cli_then_stalls_or_dies() {
             harness.time_out()
         }
         assert!(harness.log.iter().any(|it| it == "Ended(Ok(false))"), "{:#?}", harness.log);
+    }
+}
+
+/// Behind a whole call the CLI gives no result, so nothing but these two frames shows the break.
+#[test]
+fn a_reply_that_is_cut_at_any_event_fails_with_no_wait() {
+    let frames = recording("ceiling-broken");
+    let is_event = |frame: &Frame| matches!(frame, Frame::StreamEvent { .. });
+    let made_up_stop = frames.iter().rposition(is_event).unwrap();
+    let is_failure = |it: &&Frame| matches!(it, Frame::Assistant { error, .. } if error.is_some());
+    let failure = frames.iter().rfind(is_failure).unwrap();
+    let result = frames.iter().rfind(|it| matches!(it, Frame::Result(_))).unwrap();
+
+    for cut in (0..made_up_stop).filter(|index| is_event(&frames[*index])) {
+        for ending in [vec![&frames[made_up_stop], failure], vec![failure]] {
+            let mut harness = Harness::new("ceiling-broken");
+            for frame in frames[..=cut].iter().chain(ending) {
+                harness.frame(frame.clone());
+                harness.order();
+            }
+            if harness.machine.call.stored_reply.len() < 2 {
+                harness.frame(result.clone());
+            }
+            let verdict = harness.log.iter().find(|it| it.starts_with("Fail"));
+            assert!(harness.owed.is_none() && verdict.is_some(), "{:#?}", harness.log);
+        }
     }
 }
 

@@ -125,7 +125,7 @@ fn the_greeting_says_which_models_need_credits() {
         { "value": "fable", "resolvedModel": "claude-fable-5-2", "description": "Fable · Requires usage credits" },
         { "value": "sonnet", "description": "Sonnet" },
     ]);
-    let greeting: Greeting = Json::from(json!({ "models": models })).decode().unwrap();
+    let greeting: crate::Greeting = Json::from(json!({ "models": models })).decode().unwrap();
     assert_eq!(
         ["fable", "claude-fable-5-2", "sonnet"].map(|it| greeting.needs_credits(it)),
         [true, true, false]
