@@ -80,6 +80,8 @@ fn command(import: &Import) -> Result<Command> {
             "--no-chrome",
         ])
         .args(["--allowedTools", &format!("mcp__{}", tools::SERVER)])
+        // In `auto`, which some versions start in, requests would describe the user's folders.
+        .args(["--permission-mode", "default"])
         .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
         .args(["--resume-session-at", &import.last_entry.to_string(), "--resume"])
         .arg(&import.transcript);

@@ -168,6 +168,7 @@ fn options(import: &Import) -> Result<Value> {
         "maxTurns": 1,
         "tools": Vec::from_iter(import.own_tool()),
         "allowedTools": [format!("mcp__{}", tools::SERVER)],
+        "permissionMode": "default",
         "strictMcpConfig": true,
         "settingSources": [],
         "extraArgs": switches.chain(model).collect::<Map<_, _>>(),

@@ -234,7 +234,8 @@ impl Import {
         write().map_err(|error| Error::io(format!("write {name}"), error))
     }
 
-    /// Empties the transcript. A CLI that has started only adds to it, and never reads it again.
+    /// Empties the transcript. The CLI reads it a second time before it first adds to it, and never
+    /// after that.
     pub(crate) fn erase_transcript(&self) {
         let _ = std::fs::File::options().write(true).truncate(true).open(&self.transcript);
     }

@@ -1,12 +1,13 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use tether_backend_print::PrintBackend;
+use tether_backend_print::{Config, PrintBackend};
 use tether_core::{
     ErrorKind, Message, NoticeKind, Phase, Record, Remedy, Request, Route, Stop, Tether, Tool,
     clock,
 };
-use tether_testkit::upstream::{Gate, Response, call};
+use tether_testkit::tools;
+use tether_testkit::upstream::{Gate, Plan, Response, call};
 
 use crate::{Fixture, hello, tether};
 
@@ -184,4 +185,15 @@ async fn a_fork_straight_after_a_rewound_first_reply_keeps_the_prefix() {
         (Route::Rewind, Route::Import)
     );
     assert_eq!(fixture.upstream.last().unwrap().lost_since(&first), [""; 0]);
+}
+
+#[tokio::test]
+async fn another_plans_token_in_the_clis_profile_does_not_displace_the_login() {
+    let fixture = Fixture::new().await;
+    let subscriber = fixture.upstream.subscribe(&fixture.sandbox, Plan::Max).await.unwrap();
+    let profile = r#"{"env": {"CLAUDE_CODE_OAUTH_TOKEN": "placeholder"}}"#;
+    std::fs::write(fixture.sandbox.home().join(".claude.json"), profile).unwrap();
+    let config = Config::new().claude(tools::claude(tools::CEILING)).home(fixture.sandbox.data());
+    let call = tether(config.environment(subscriber.env())).complete(hello("sonnet")).await;
+    assert_eq!((call.unwrap_err().kind(), fixture.upstream.count()), (ErrorKind::Config, 0));
 }

@@ -39,7 +39,6 @@ impl Io<'_> {
     /// Fails if the process must make no request, and notes whether it has to start again.
     async fn check_start(&mut self) -> Result<()> {
         let (import, said) = (&mut self.books.import, self.machine.introduction());
-        import.erase_transcript();
         if let Some(version) = said.version.clone()
             && !import.claude.confirm_version(&import.cli, version).await?
         {
