@@ -34,6 +34,7 @@
 mod cases;
 mod chat;
 mod child;
+mod differential;
 mod disruption;
 mod fixtures;
 mod host;

@@ -38,6 +38,7 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use tether_core::backend::Capabilities;
 
+use super::differential::differential;
 use super::host::Host;
 use super::soak::soak;
 use super::subject::Subject;
@@ -94,7 +95,11 @@ pub(super) fn all() -> Vec<Case> {
     ];
     // The longest go first, so that the others run beside them.
     let soak = || Case::new("soak", &[], soak);
-    let mut all = vec![soak(), soak().for_a_subscriber()];
+    let mut all = vec![
+        Case::new("differential", &[Need::Cli], differential),
+        soak(),
+        soak().for_a_subscriber(),
+    ];
     for (hazard, cases) in hazards {
         all.extend(cases.into_iter().map(|case| case.within(hazard)));
     }

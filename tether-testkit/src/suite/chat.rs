@@ -180,7 +180,7 @@ fn is_note(block: &Block) -> bool {
 }
 
 /// Both texts from shortly before they part, since either may be huge.
-fn difference(expected: &str, got: &str) -> String {
+pub(super) fn difference(expected: &str, got: &str) -> String {
     let same = expected.chars().zip(got.chars()).take_while(|(a, b)| a == b).count();
     let excerpt = |text: &str| text.chars().skip(same.saturating_sub(80)).take(400).collect();
     let [expected, got]: [String; 2] = [expected, got].map(excerpt);

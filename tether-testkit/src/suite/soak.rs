@@ -22,13 +22,23 @@ const WORDS: [&str; 8] =
     ["knot", "/clear", "@note.txt", "two\nlines", " padded ", "\u{2028}é世🦀", "\"\\", "<b>"];
 
 pub(super) async fn soak(host: &mut Host) {
-    let turns = number("TETHER_SOAK");
-    let seed = number("TETHER_SEED").unwrap_or_else(|| turns.map_or(1, |_| fastrand::u64(..)));
+    seeded("soak", SHORT, async |rng, turns, steps| run(host, rng, turns, steps).await).await;
+}
+
+/// Runs a random test of so many `turns`, which describes each step that it takes. `TETHER_SOAK` sets
+/// another length, and then a random seed unless `TETHER_SEED` sets one.
+pub(super) async fn seeded(
+    name: &str,
+    turns: u64,
+    run: impl AsyncFnOnce(Rng, u64, &mut Vec<String>),
+) {
+    let length = number("TETHER_SOAK");
+    let seed = number("TETHER_SEED").unwrap_or_else(|| length.map_or(1, |_| fastrand::u64(..)));
     let mut steps = Vec::new();
-    let run = run(host, Rng::with_seed(seed), turns.unwrap_or(SHORT), &mut steps);
+    let run = run(Rng::with_seed(seed), length.unwrap_or(turns), &mut steps);
     if AssertUnwindSafe(run).catch_unwind().await.is_err() {
         let (turn, latest) = (steps.len(), steps[steps.len().saturating_sub(8)..].join("\n"));
-        panic!("the soak failed; repeat it with TETHER_SEED={seed} TETHER_SOAK={turn}\n{latest}");
+        panic!("the {name} failed; repeat it with TETHER_SEED={seed} TETHER_SOAK={turn}\n{latest}");
     }
 }
 

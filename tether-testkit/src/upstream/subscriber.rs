@@ -125,7 +125,12 @@ impl Subscriber {
 
     /// Uses up the five-hour window, so that every later request is billed to usage credits.
     pub fn use_up(&self) {
-        self.change(|account| account.is_used_up = true);
+        self.use_up_until(SystemTime::now() + Duration::from_hours(1));
+    }
+
+    /// The same, with a reset that may have passed by the client's clock.
+    pub fn use_up_until(&self, reset: SystemTime) {
+        self.change(|account| account.used_up_until = Some(clock::to_unix(reset)));
     }
 
     /// Holds the answer to each renewal of the login until `gate` opens.

@@ -1,6 +1,7 @@
 //! The service's side of a subscriber's account: the login, the plan, flags and policy.
 
 use serde_json::{Map, Value, json};
+use tether_core::clock;
 
 use super::model::{Family, Model};
 use super::{Gate, Recorded, Response};
@@ -33,7 +34,7 @@ pub(super) struct Subscription {
     pub(super) renewals: usize,
     pub(super) renewal_gate: Option<Gate>,
     /// Whether the five-hour window is used up, so that requests go on usage credits.
-    pub(super) is_used_up: bool,
+    pub(super) used_up_until: Option<u64>,
 }
 
 impl Subscription {
@@ -60,7 +61,9 @@ impl Subscription {
             }
             TOKEN_PATH => (400, json!({"error": "invalid_grant"})),
             "/api/oauth/usage" => {
-                let window = json!({"utilization": if self.is_used_up { 100 } else { 10 }, "resets_at": null});
+                let reset = self.used_up_until.and_then(clock::from_unix);
+                let reset = reset.map(|reset| humantime::format_rfc3339(reset).to_string());
+                let window = json!({"utilization": if reset.is_some() { 100 } else { 10 }, "resets_at": reset});
                 let credits = json!({"is_enabled": true, "monthly_limit": null, "used_credits": 0, "utilization": null});
                 (200, json!({"five_hour": window, "extra_usage": credits}))
             }
@@ -93,9 +96,9 @@ impl Subscription {
 
     /// Adds the headers that say so, if `response` is billed to credits.
     pub(super) fn bill(&self, request: &Recorded, response: Response) -> Response {
-        let now = tether_core::clock::to_unix(std::time::SystemTime::now());
-        if self.is_used_up {
-            return response.overage(now + 3600);
+        let now = clock::to_unix(std::time::SystemTime::now());
+        if let Some(reset) = self.used_up_until {
+            return response.overage(reset);
         }
         if self.plan != Plan::Pro || Model::of(request.model()).family != Family::Fable {
             return response;

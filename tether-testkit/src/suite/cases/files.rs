@@ -8,6 +8,7 @@ use serde_json::json;
 use tether_core::Message;
 
 use super::Case;
+use crate::sandbox::eventually;
 use crate::suite::fixtures::{PRIVATE, open_calls};
 use crate::suite::host::Host;
 use crate::upstream::{Response, call, text, thinking};
@@ -15,12 +16,15 @@ use crate::upstream::{Response, call, text, thinking};
 pub(super) fn cases() -> Vec<Case> {
     cases![
         no_text_outlasts_shutdown[Cli],
+        a_finished_one_off_call_leaves_no_text[Cli],
         a_lost_home_costs_only_the_cache[Cli],
         a_corrupt_home_costs_only_the_cache[Cli],
     ]
 }
 
 async fn no_text_outlasts_shutdown(host: &mut Host) {
+    host.site.set("DEBUG", "1");
+    host.restart().await;
     host.chat.system = PRIVATE.into();
     host.chat.tools[0].description = PRIVATE.into();
     let calling = |id| {
@@ -39,6 +43,20 @@ async fn no_text_outlasts_shutdown(host: &mut Host) {
     host.turn(Message::user(result), Response::text(PRIVATE).stop("max_tokens").unhurried()).await;
     host.stop().await;
     assert_eq!(host.sandbox.files_holding(PRIVATE), Vec::<PathBuf>::new());
+}
+
+async fn a_finished_one_off_call_leaves_no_text(host: &mut Host) {
+    host.chat.options = |request| request.one_off();
+    for response in [
+        Response::text(PRIVATE),
+        Response::blocks([call("toolu_a", "read", json!({"path": PRIVATE}))]),
+    ] {
+        (host.chat.history, host.chat.cached) = (Vec::new(), None);
+        host.turn(Message::user(PRIVATE), response).await;
+        host.stays_quiet().await;
+        assert!(eventually(|| host.sandbox.files_holding(PRIVATE).is_empty()).await);
+    }
+    assert_eq!(host.alive() > 0, host.can.rewind, "the process waits for the next item");
 }
 
 async fn a_lost_home_costs_only_the_cache(host: &mut Host) {

@@ -1,13 +1,13 @@
 //! The guard at its edges: no billed reply goes unnoticed, and no paid reply or login is lost.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tether_core::{ErrorKind, Message, NoticeKind};
 
 use super::Case;
 use crate::suite::chat::Chat;
-use crate::suite::fixtures::{HOURS, has_notice, in_an_hour};
+use crate::suite::fixtures::{HOURS, has_notice, in_an_hour, results};
 use crate::suite::host::{Host, expect_error};
 use crate::upstream::{Gate, Plan, Response, Subscriber, call};
 
@@ -20,6 +20,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_report_that_comes_after_the_reply_latches[Cli],
         a_cancelled_reply_on_credits_latches[Cli],
         a_broken_reply_on_credits_latches[Cli],
+        a_reset_that_our_clock_has_passed_latches[Cli],
         another_hosts_latch_stops_a_call_that_is_launching[Cli],
         one_models_credits_leave_the_others_usable[Allowance],
         a_model_that_needs_credits_is_refused_before_its_first_request[Cli],
@@ -67,6 +68,18 @@ async fn a_broken_reply_on_credits_latches(host: &mut Host) {
     host.chat.history.push(Message::user("Talk."));
     host.fails(ErrorKind::Upstream, Response::text("Half of it").cut_after(3)).await;
     assert_refused(host).await;
+}
+
+async fn a_reset_that_our_clock_has_passed_latches(host: &mut Host) {
+    host.subscribe(Plan::Max).await.use_up_until(SystemTime::now() - Duration::from_mins(1));
+    host.say("Talk.").await;
+    assert_refused(host).await;
+
+    host.restart().await;
+    host.tether.reset_allowance(None).await.expect("a reset");
+    host.start_tools().await;
+    host.chat.history.push(results(&host.chat.history));
+    host.refuses(ErrorKind::Overage, host.chat.request()).await;
 }
 
 /// The CLI of the late call is frozen from its start until the other host has latched.

@@ -1,6 +1,8 @@
 //! A process that waits for any history makes no request, and then the one that a launch would.
 
-use tether_core::{Cause, Route};
+use std::process::Stdio;
+
+use tether_core::{Cause, Message, Route};
 
 use super::Case;
 use crate::sandbox::eventually;
@@ -12,6 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
     cases![
         one_conversation_pays_for_none[Standby],
         it_takes_any_history_prompt_and_tools[Standby],
+        a_search_of_the_home_takes_nothing_from_it[Standby],
         a_dead_one_is_replaced[Standby, Processes],
         another_model_needs_a_launch[Standby],
     ]
@@ -51,6 +54,20 @@ async fn it_takes_any_history_prompt_and_tools(host: &mut Host) {
     assert!(host.sandbox.launches().len() <= started.len() + 1);
     host.restart().await;
     host.say("And on.").await;
+}
+
+async fn a_search_of_the_home_takes_nothing_from_it(host: &mut Host) {
+    let started = stand_by(host).await;
+    let mut grep = tokio::process::Command::new("grep");
+    grep.args(["-R", "TODO"]).arg(&host.site.home).stdout(Stdio::null()).stderr(Stdio::null());
+    // It would wait at a FIFO, and the case with it.
+    grep.kill_on_drop(true).status().await.expect("grep");
+
+    let pair =
+        |n| [Message::user(format!("Message {n}.")), Message::assistant("word ".repeat(100))];
+    host.chat.history = (0..300).flat_map(pair).collect();
+    host.say("Go on.").await;
+    assert!(host.sandbox.launches().len() <= started.len() + 1, "the standby was not used");
 }
 
 async fn a_dead_one_is_replaced(host: &mut Host) {

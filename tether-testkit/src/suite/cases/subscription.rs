@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use serde_json::json;
-use tether_core::{NoticeKind, Reply};
+use serde_json::{Value, json};
+use tether_core::{ErrorKind, Message, NoticeKind, Reply};
 
 use super::Case;
 use crate::suite::fixtures::has_notice;
@@ -16,6 +16,8 @@ pub(super) fn cases() -> Vec<Case> {
         remote_flags_leave_the_request_alone[Cli],
         an_expired_login_is_renewed_once[Cli],
         a_managed_policy_applies_and_is_reported[Cli],
+        a_credential_in_the_clis_profile_does_not_pay[Cli],
+        an_import_names_no_earlier_message[Cli],
         a_proxy_in_the_users_settings_is_reported[Cli],
     ]
 }
@@ -60,6 +62,42 @@ async fn a_managed_policy_applies_and_is_reported(host: &mut Host) {
     assert!(has_notice(&reply, NoticeKind::ModelSubstituted), "{}", reply.model);
     assert!(host.sent().contains("FROM-THE-HOOK"));
     assert_eq!(about_settings(&host.say("Go on.").await), "");
+}
+
+/// A backend may refuse the call, or keep the credential from the CLI.
+async fn a_credential_in_the_clis_profile_does_not_pay(host: &mut Host) {
+    const KEY: &str = "sk-placeholder";
+    host.subscribe(Plan::Max).await;
+    let path = host.sandbox.home().join(".claude.json");
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
+        host.restart().await;
+        let mut profile: Value =
+            serde_json::from_slice(&fs::read(&path).expect("a profile")).expect("JSON");
+        profile["env"] = json!({ name: KEY });
+        profile["customApiKeyResponses"] = json!({ "approved": [KEY] });
+        fs::write(&path, profile.to_string()).expect("a profile");
+        match host.tether.complete(host.chat.request_for([Message::user("Hello.")])).await {
+            Ok(_) => {
+                host.requests += 1;
+                assert!(
+                    host.sent().headers.iter().all(|(_, value)| !value.contains(KEY)),
+                    "{name}"
+                );
+            }
+            Err(error) => {
+                let message = error.to_string();
+                assert!(error.kind() == ErrorKind::Config && message.contains(name), "{message}");
+                assert!(!message.contains(KEY), "{message}");
+            }
+        }
+    }
+}
+
+async fn an_import_names_no_earlier_message(host: &mut Host) {
+    host.subscribe(Plan::Max).await;
+    host.chat.history = vec![Message::user("Hello."), Message::assistant("Hi.")];
+    host.say("Go on.").await;
+    assert_eq!(host.sent().body["diagnostics"]["previous_message_id"], Value::Null);
 }
 
 async fn a_proxy_in_the_users_settings_is_reported(host: &mut Host) {
