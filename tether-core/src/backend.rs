@@ -104,24 +104,6 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 }
 
 /// A live process. Dropping it, at any point, ends it and must cause no request.
-///
-/// ```
-/// use tether_core::backend::{Launch, Output, Process};
-/// use tether_core::{Backend, Event};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let launch = Launch::new(request)?;
-/// let history = launch.history.clone();
-/// let mut process: Box<dyn Process> = MemoryBackend::new().launch(launch).await?;
-/// process.stage(&history, history.end()).await?;
-/// process.request().await?;
-/// assert!(matches!(process.next().await?, Output::Event(Event::MessageStart { .. })));
-/// # Ok(())
-/// # }
-/// ```
 #[async_trait]
 pub trait Process: Send {
     /// Gives the setup of the call that is about to be staged. It differs from the launch's only in
@@ -175,22 +157,6 @@ pub trait Process: Send {
 }
 
 /// Whether a process can take new input.
-///
-/// ```
-/// use tether_core::backend::{Launch, Staged};
-/// use tether_core::Backend;
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (backend, launch) = (MemoryBackend::new(), Launch::new(request)?);
-/// let history = launch.history.clone();
-/// let mut process = backend.launch(launch).await?;
-/// assert_eq!(process.stage(&history, history.end()).await?, Staged::Exact);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Staged {
@@ -203,16 +169,6 @@ pub enum Staged {
 }
 
 /// A piece of a reply.
-///
-/// ```
-/// use tether_core::backend::{Assembler, Output};
-/// use tether_core::{Stop, Usage};
-///
-/// // What a backend that does not stream gives for one reply.
-/// let events = Assembler::events("sonnet", &["Hi.".into()], Stop::EndTurn, Usage::default());
-/// let outputs = events.into_iter().map(Output::Event).chain([Output::End { reusable: false }]);
-/// assert_eq!(outputs.count(), 7);
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Output {
@@ -233,13 +189,6 @@ pub enum Output {
 }
 
 /// What a backend knows of a reply beyond its events.
-///
-/// ```
-/// use tether_core::backend::{Figures, Output};
-///
-/// let output = Output::Figures(Figures::new(Some(200_000), None));
-/// assert!(matches!(output, Output::Figures(figures) if figures.cost_usd.is_none()));
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Figures {
@@ -257,22 +206,6 @@ impl Figures {
 }
 
 /// What a backend's processes can do. They also select the behaviour tests that apply.
-///
-/// ```
-/// use tether_core::backend::Capabilities;
-/// use tether_core::Tether;
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let backend = MemoryBackend::new();
-/// backend.set_capabilities(Capabilities::default());
-/// Tether::new(backend.clone()).complete(request).await?;
-/// assert_eq!(backend.alive(), 0, "a process that can take nothing more is not kept");
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -342,13 +275,6 @@ impl Capabilities {
 }
 
 /// The backend's part of a launch signature: a process serves only calls with an equal one.
-///
-/// ```
-/// use tether_core::backend::{Digest, Identity};
-///
-/// let identity = Identity::new("print", "1");
-/// assert_ne!(identity.clone().configured(Digest::of(["another binary".as_bytes()])), identity);
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Identity {

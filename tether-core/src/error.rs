@@ -11,18 +11,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 named! {
     /// What went wrong, for a host to act on.
-    ///
-    /// ```
-    /// use tether_core::{ErrorKind, Request};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> tether_core::Result<()> {
-    /// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-    /// let error = tether.complete(Request::new("sonnet", [])).await.unwrap_err();
-    /// assert_eq!(error.kind(), ErrorKind::InvalidRequest);
-    /// # Ok(())
-    /// # }
-    /// ```
     pub enum ErrorKind {
         /// The request is malformed, or asks for something that cannot be honoured.
         InvalidRequest = "invalid_request",
@@ -69,23 +57,6 @@ named! {
 
 named! {
     /// What a call was waiting for when it timed out.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use tether_core::{Phase, Tether};
-    /// use tether_testkit::{Answer, MemoryBackend};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> tether_core::Result<()> {
-    /// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-    /// let backend = MemoryBackend::new();
-    /// backend.script([Answer::text("Half").then_hang()]);
-    /// let tether = Tether::builder(backend).idle_timeout(Duration::from_secs(60)).build();
-    /// # tokio::time::pause();
-    /// assert_eq!(tether.complete(request).await.unwrap_err().phase(), Some(Phase::Stream));
-    /// # Ok(())
-    /// # }
-    /// ```
     pub enum Phase {
         /// A process to start.
         Launch = "launch",

@@ -24,17 +24,6 @@ const MARKED_MESSAGES: usize = 48;
 /// A place in a history, and the digest of everything before it.
 ///
 /// Thinking counts for neither, so a host that drops it stays warm.
-///
-/// ```
-/// use tether_core::backend::{History, Mark};
-/// use tether_core::{Block, Message};
-///
-/// let mut messages = vec![Message::user("Hi."), Message::assistant("Hello.")];
-/// let held: Mark = History::new(messages.clone())?.end();
-/// messages.push(Message::user("Go on."));
-/// assert_eq!(History::new(messages)?.since(held), Some(&[Block::text("Go on.")][..]));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mark {

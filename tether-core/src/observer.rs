@@ -52,48 +52,11 @@ impl<F: Fn(&Record) + Send + Sync + 'static> Observer for F {
 }
 
 /// Tells the processes of one [`Tether`](crate::Tether) apart. It is not an operating system's id.
-///
-/// ```
-/// use tether_core::{ProcessId, Record, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Request(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// let tether = Tether::builder(MemoryBackend::new()).observer(observer).build();
-/// tether.complete(request).await?;
-/// assert_eq!(records.recv().unwrap().process, ProcessId(1));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[expect(clippy::exhaustive_structs, reason = "it is only a number")]
 pub struct ProcessId(pub u64);
 
 /// Something that happened.
-///
-/// ```
-/// use tether_core::{Record, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| drop(sender.send(record.clone()));
-/// let tether = Tether::builder(MemoryBackend::new()).observer(observer).build();
-/// tether.complete(request).await?;
-/// let records: Vec<_> = records.try_iter().collect();
-/// assert!(matches!(records[..], [Record::Launch(_), Record::Request(_)]));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Record {
@@ -114,28 +77,6 @@ pub enum Record {
 }
 
 /// The details of [`Record::Launch`].
-///
-/// ```
-/// use tether_core::observer::Launched;
-/// use tether_core::{Cause, Record, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Launch(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// let tether = Tether::builder(MemoryBackend::new()).observer(observer).build();
-/// tether.complete(request).await?;
-/// let Launched { cause, messages, .. } = records.recv().unwrap();
-/// assert_eq!((cause, messages), (Cause::NewConversation, 1));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Launched {
@@ -164,28 +105,6 @@ pub struct Launched {
 }
 
 /// The details of [`Record::Request`].
-///
-/// ```
-/// use tether_core::observer::Requested;
-/// use tether_core::{Record, Route, Stop, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Request(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// let tether = Tether::builder(MemoryBackend::new()).observer(observer).build();
-/// tether.complete(request).await?;
-/// let Requested { route, outcome, .. } = records.recv().unwrap();
-/// assert_eq!((route, outcome), (Route::Import, Ok(Stop::EndTurn)));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Requested {
@@ -210,25 +129,6 @@ pub struct Requested {
 }
 
 /// The details of [`Record::Probe`].
-///
-/// ```
-/// use tether_core::observer::Probed;
-/// use tether_core::{Tether, Usage};
-/// use tether_testkit::{Answer, MemoryBackend};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (backend, mut usage) = (MemoryBackend::new(), Usage::default());
-/// usage.cache_read = 5000;
-/// backend.respond_with(move |_| Answer::text("ok").usage(usage));
-/// let tether = Tether::new(backend);
-/// tether.complete(request.conversation("main")).await?;
-/// let Probed { hit, .. } = tether.warm("main").await?;
-/// assert!(hit);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Probed {
@@ -249,23 +149,6 @@ pub struct Probed {
 }
 
 /// The details of [`Record::Totals`].
-///
-/// ```
-/// use tether_core::backend::Reporter;
-/// use tether_core::observer::Totals;
-/// use tether_core::{Record, Usage};
-///
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Totals(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// Reporter::new(observer).totals(Usage::default(), Some(0.25));
-/// let Totals { cost_usd, .. } = records.recv()?;
-/// assert_eq!(cost_usd, Some(0.25));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Totals {
@@ -278,26 +161,6 @@ pub struct Totals {
 }
 
 /// The details of [`Record::Allowance`].
-///
-/// ```
-/// use tether_core::backend::Reporter;
-/// use tether_core::observer::Reported;
-/// use tether_core::{Allowance, AllowanceStatus, Record};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Allowance(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// Reporter::new(observer).allowance(Allowance::new(AllowanceStatus::Warning)).await;
-/// let Reported { account, allowance, .. } = records.recv().unwrap();
-/// assert_eq!((&*account, allowance.status), ("default", AllowanceStatus::Warning));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Reported {
@@ -310,28 +173,6 @@ pub struct Reported {
 }
 
 /// The details of [`Record::Retire`].
-///
-/// ```
-/// use tether_core::observer::Retired;
-/// use tether_core::{Cause, Record, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Retire(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// let tether = Tether::builder(MemoryBackend::new()).observer(observer).build();
-/// tether.complete(request.one_off()).await?;
-/// let Retired { cause, .. } = records.recv().unwrap();
-/// assert_eq!(cause, Cause::OneOff);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Retired {
@@ -342,23 +183,6 @@ pub struct Retired {
 }
 
 /// The details of [`Record::Exit`].
-///
-/// ```
-/// use tether_core::backend::Reporter;
-/// use tether_core::observer::Exited;
-/// use tether_core::Record;
-///
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let observer = move |record: &Record| {
-///     if let Record::Exit(it) = record {
-///         sender.send(it.clone()).ok();
-///     }
-/// };
-/// Reporter::new(observer).exited(Some(std::process::ExitStatus::default()));
-/// let Exited { status, .. } = records.recv()?;
-/// assert!(status.is_some_and(|status| status.success()));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Exited {

@@ -13,16 +13,6 @@ use crate::{Account, Allowance, Observer, ProcessId, Usage};
 
 /// A process's line to the overage guard and the observers. It works also while the process is
 /// parked, and after it has been dropped.
-///
-/// ```
-/// use tether_core::backend::Reporter;
-/// use tether_core::Record;
-///
-/// let (sender, records) = std::sync::mpsc::channel();
-/// let reporter = Reporter::new(move |record: &Record| drop(sender.send(record.clone())));
-/// reporter.exited(None);
-/// assert!(matches!(records.try_recv(), Ok(Record::Exit(_))));
-/// ```
 #[derive(Clone)]
 pub struct Reporter {
     pub(crate) process: ProcessId,

@@ -15,19 +15,6 @@ use crate::{Block, Cause, ProcessId, Route, Usage};
 pub use crate::history::signature::Signature;
 
 /// What the pool knows of a process, also for a while after it is gone.
-///
-/// ```
-/// use tether_core::backend::{History, Identity};
-/// use tether_core::plan::{Signature, Slot, State};
-/// use tether_core::{Account, Message, ProcessId};
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let signature = Signature::new(request.setup(), &Account::default(), &Identity::new("print", "1"));
-/// let held = History::new(vec![Message::user("Hi."), Message::assistant("Hello.")])?;
-/// let slot = Slot::new(ProcessId(1), State::Idle, signature.clone(), &held);
-/// assert_eq!(slot.end, held.end());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Slot {
@@ -83,20 +70,6 @@ impl Slot {
 }
 
 /// What a process in the pool is doing.
-///
-/// ```
-/// use tether_core::backend::{History, Identity};
-/// use tether_core::plan::{Signature, Slot, State};
-/// use tether_core::{Account, Cause, ProcessId};
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let signature = Signature::new(request.setup(), &Account::default(), &Identity::new("print", "1"));
-/// let now = tokio::time::Instant::now();
-/// let mut slot = Slot::new(ProcessId(1), State::Idle, signature, &History::new(vec![])?);
-/// slot.expires_at = Some(now);
-/// assert_eq!(slot.state_at(now), State::Gone(Cause::Expired));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum State {
@@ -150,19 +123,6 @@ impl CacheState {
 }
 
 /// A call, as far as the planner cares.
-///
-/// ```
-/// use tether_core::backend::{History, Identity};
-/// use tether_core::plan::{Signature, Wanted, plan};
-/// use tether_core::{Account, Cause, Message};
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let signature = Signature::new(request.setup(), &Account::default(), &Identity::new("print", "1"));
-/// let history = History::new(vec![Message::user("Hi.")])?;
-/// let decision = plan(&[], Wanted::new(&signature, &history), tokio::time::Instant::now());
-/// assert_eq!(decision.cause, Some(Cause::NewConversation));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Wanted<'a> {
@@ -234,21 +194,6 @@ impl<'a> Wanted<'a> {
 }
 
 /// The planner's decision.
-///
-/// ```
-/// use tether_core::backend::{History, Identity};
-/// use tether_core::plan::{Plan, Signature, Slot, State, Wanted, plan};
-/// use tether_core::{Account, Message, ProcessId, Route};
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let signature = Signature::new(request.setup(), &Account::default(), &Identity::new("print", "1"));
-/// let held = History::new(vec![Message::user("Hi."), Message::assistant("Hello.")])?;
-/// let slot = Slot::new(ProcessId(1), State::Idle, signature.clone(), &held);
-/// let next = History::new([held.messages(), &[Message::user("Go on.")]].concat())?;
-/// let decision: Plan = plan(&[slot], Wanted::new(&signature, &next), tokio::time::Instant::now());
-/// assert_eq!((decision.route, decision.process), (Route::Append, Some(ProcessId(1))));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {

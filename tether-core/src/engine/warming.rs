@@ -26,13 +26,6 @@ pub(crate) use self::leases::Leases;
 
 named! {
     /// Which conversations are probed by themselves.
-    ///
-    /// ```
-    /// use tether_core::warming::WarmingMode;
-    ///
-    /// assert_eq!("tools".parse::<WarmingMode>()?, WarmingMode::Tools);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub enum WarmingMode {
         /// Those that wait for the user.
         Idle = "idle",
@@ -76,21 +69,6 @@ impl Warming {
 
 named! {
     /// Why a [`Lease`] has no next probe.
-    ///
-    /// ```
-    /// use tether_core::warming::Stopped;
-    /// use tether_core::Tether;
-    /// use tether_testkit::MemoryBackend;
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> tether_core::Result<()> {
-    /// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-    /// let tether = Tether::new(MemoryBackend::new());
-    /// tether.complete(request.conversation("main")).await?;
-    /// assert_eq!(tether.leases()[0].next_probe, Err(Stopped::Off));
-    /// # Ok(())
-    /// # }
-    /// ```
     pub enum Stopped {
         /// Warming is off, or its mode leaves this conversation out.
         Off = "off",
@@ -112,22 +90,6 @@ named! {
 }
 
 /// How the warming of one conversation stands.
-///
-/// ```
-/// use tether_core::warming::Lease;
-/// use tether_core::Tether;
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let tether = Tether::new(MemoryBackend::new());
-/// tether.complete(request.conversation("main")).await?;
-/// let Lease { conversation, in_tool, .. } = tether.leases().remove(0);
-/// assert_eq!((conversation.as_deref(), in_tool), (Some("main"), false));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lease {

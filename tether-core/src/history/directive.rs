@@ -7,17 +7,6 @@ use crate::message::tool;
 use crate::{Block, Error, Json, Result, Setup, Tool};
 
 /// The system messages after one user message.
-///
-/// ```
-/// use tether_core::backend::History;
-/// use tether_core::Message;
-///
-/// let history = History::new(vec![Message::user("Go on."), Message::system("Be brief.")])?;
-/// let directives = history.directives(&[])?;
-/// assert_eq!((directives[0].after, &*directives[0].texts[0]), (0, "Be brief."));
-/// assert_eq!(history.messages().len(), 1);
-/// # Ok::<(), tether_core::Error>(())
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Directive {

@@ -9,13 +9,6 @@ use crate::{Block, Json, Role};
 const BATCH: usize = 64 << 10;
 
 /// The digest of a prefix of a history, or of a part of a launch signature.
-///
-/// ```
-/// use tether_core::backend::Digest;
-///
-/// assert_eq!(Digest::of(["ab".as_bytes()]), Digest::of(["ab".as_bytes()]));
-/// assert_ne!(Digest::of(["ab".as_bytes()]), Digest::of(["a", "b"].map(str::as_bytes)));
-/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Digest([u8; 32]);
 

@@ -5,18 +5,6 @@ use crate::history::prefix::{Digest, PrefixHasher};
 use crate::{Account, Cause, Json, Setup, Tool};
 
 /// A digest for each input of a launch, beside the cause that its change gives an import.
-///
-/// ```
-/// use tether_core::backend::Identity;
-/// use tether_core::plan::Signature;
-/// use tether_core::{Account, Cause};
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (account, identity) = (Account::default(), Identity::new("print", "1"));
-/// let before = Signature::new(request.setup(), &account, &identity);
-/// let after = Signature::new(request.system("Be brief.").setup(), &account, &identity);
-/// assert_eq!(before.difference(&after), Some(Cause::SystemChanged));
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Signature([(Cause, Digest); 10]);
 

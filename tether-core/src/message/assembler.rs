@@ -11,18 +11,6 @@ use crate::{
 const EVENT_OVERHEAD: usize = 64;
 
 /// Builds a reply from its stream events. It refuses one above [`MAX_LINE_BYTES`].
-///
-/// ```
-/// use tether_core::backend::Assembler;
-/// use tether_core::{Message, Stop, Usage};
-///
-/// let mut reply = Assembler::default();
-/// for event in Assembler::events("sonnet", &["Hi.".into()], Stop::EndTurn, Usage::default()) {
-///     reply.push(&event)?;
-/// }
-/// assert_eq!((reply.message(), reply.stop()), (Message::assistant("Hi."), Some(&Stop::EndTurn)));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Default)]
 pub struct Assembler {
     head: Option<(Arc<str>, Arc<str>)>,

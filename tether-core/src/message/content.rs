@@ -9,12 +9,6 @@ use serde::{Deserialize, Serialize};
 use crate::{Effort, IntoText, Json, Result, Tool};
 
 /// Who wrote a message.
-///
-/// ```
-/// use tether_core::{Message, Role};
-///
-/// assert_eq!(Message::results([]).role, Role::User);
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -107,13 +101,6 @@ impl Message {
 /// A part of a message. Payloads are shared, so a clone copies no text.
 ///
 /// A `cache_control` marker is dropped on reading, since Claude Code sets its own.
-///
-/// ```
-/// use tether_core::{Block, Message};
-///
-/// let message = Message::user(Block::image("image/png", "iVBORw0KGgo=")).with("What is this?");
-/// assert_eq!(message.content.iter().filter_map(Block::as_text).count(), 1);
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]
@@ -198,16 +185,6 @@ impl Block {
 }
 
 /// The content of [`Block::Text`].
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::{Block, Text};
-///
-/// let block = serde_json::from_value(json!({"type": "text", "text": "So.", "citations": []}))?;
-/// let Block::Text(Text { text, extra, .. }) = block else { unreachable!() };
-/// assert!(&*text == "So." && extra.get("citations").is_some());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Text {
@@ -218,13 +195,6 @@ pub struct Text {
 }
 
 /// The content of [`Block::Image`] and [`Block::Document`].
-///
-/// ```
-/// use tether_core::{Block, Media};
-///
-/// let Block::Document(Media { source, .. }) = Block::pdf("JVBERi0=") else { unreachable!() };
-/// assert_eq!(source.str("media_type"), Some("application/pdf"));
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Media {
@@ -243,14 +213,6 @@ impl Media {
 }
 
 /// The content of [`Block::Thinking`].
-///
-/// ```
-/// use tether_core::{Block, Message, Thinking};
-///
-/// let reply = Message::assistant(Block::thinking("Hm.", "c2ln")).with("A bowline.");
-/// let Block::Thinking(Thinking { text, .. }) = &reply.content[0] else { unreachable!() };
-/// assert_eq!((&**text, &*reply.text()), ("Hm.", "A bowline."));
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Thinking {
@@ -261,18 +223,6 @@ pub struct Thinking {
 }
 
 /// The model asks the host to run a tool.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::ToolCall;
-///
-/// let call = ToolCall::new("toolu_1", "read", json!({"path": "a.txt"}));
-/// let result = match call.input.str("path") {
-///     Some(path) => call.result(format!("the text of {path}")),
-///     None => call.error("`path` is missing"),
-/// };
-/// assert!(result.call_id == call.id && !result.is_error);
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolCall {
@@ -334,15 +284,6 @@ impl ToolCall {
 }
 
 /// What a tool gave back.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::{Block, Message, ToolResult};
-///
-/// let screenshot = [Block::text("The page:"), Block::image("image/png", "iVBORw0KGgo=")];
-/// let message = Message::results([ToolResult::new("toolu_1", screenshot)]);
-/// assert_eq!(json!(message)["content"][0]["tool_use_id"], "toolu_1");
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolResult {

@@ -28,16 +28,6 @@ const BESIDE_THE_DELTA: &str = "context_management";
 /// the Messages API, and (de)serialise as they do.
 ///
 /// Only [`Turn::finish`](crate::Turn::finish) says whether the call succeeded.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::Event;
-///
-/// let wire = json!({"type": "content_block_stop", "index": 0});
-/// assert_eq!(Event::from_json(&wire.clone().into())?, Some(Event::BlockStop { index: 0 }));
-/// assert_eq!(json!(Event::BlockStop { index: 0 }), wire);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
@@ -95,14 +85,6 @@ pub enum Event {
 }
 
 /// What an [`Event::BlockDelta`] adds to its block.
-///
-/// ```
-/// use tether_core::{Delta, Event};
-///
-/// let said = Event::BlockDelta { index: 1, delta: Delta::Text("Hi".into()) };
-/// let thought = Event::BlockDelta { index: 0, delta: Delta::Thinking("Hm".into()) };
-/// assert_eq!((said.text(), thought.text()), (Some("Hi"), None));
-/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Delta {

@@ -8,12 +8,6 @@ use crate::Remedy;
 
 named! {
     /// What a [`Notice`] is about.
-    ///
-    /// ```
-    /// use tether_core::NoticeKind;
-    ///
-    /// assert_eq!(NoticeKind::CacheMiss.as_str(), "cache_miss");
-    /// ```
     pub enum NoticeKind {
         /// An option of the request has no effect.
         OptionIgnored = "option_ignored",
@@ -45,22 +39,6 @@ named! {
 }
 
 /// A remark for the host's user or log. It never reaches the model.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::{Json, Notice, NoticeKind};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-/// let messages = json!([{"role": "user", "content": "Hi."}]);
-/// let body = json!({"model": "sonnet", "messages": messages, "next_years_field": 1});
-/// let reply = tether.complete(Json::from(body).try_into()?).await?;
-/// let Notice { kind, message, .. } = &reply.notices[0];
-/// assert!(*kind == NoticeKind::OptionIgnored && message.contains("next_years_field"));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notice {

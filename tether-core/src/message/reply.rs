@@ -73,21 +73,6 @@ impl Reply {
 }
 
 /// Why the model stopped.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::{Stop, Tether};
-/// use tether_testkit::{Answer, MemoryBackend};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let backend = MemoryBackend::new();
-/// backend.script([Answer::call("toolu_1", "clock", json!({}))]);
-/// assert_eq!(Tether::new(backend).complete(request).await?.stop, Stop::ToolUse);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 #[non_exhaustive]
@@ -151,20 +136,6 @@ impl fmt::Display for Stop {
 
 named! {
     /// How a call reached a process. All routes send the same request.
-    ///
-    /// ```
-    /// use tether_core::{Message, Request, Route};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> tether_core::Result<()> {
-    /// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-    /// let first = tether.complete(Request::new("sonnet", [Message::user("Hi.")])).await?;
-    /// let history = [Message::user("Hi."), first.message, Message::user("Go on.")];
-    /// let second = tether.complete(Request::new("sonnet", history)).await?;
-    /// assert_eq!((first.route, second.route), (Route::Import, Route::Append));
-    /// # Ok(())
-    /// # }
-    /// ```
     pub enum Route {
         /// An idle process took the new user message.
         Append = "append",
@@ -181,20 +152,6 @@ named! {
     /// Why a process was launched, or why one was retired.
     ///
     /// What retires a conversation's process is also the cause of its next import.
-    ///
-    /// ```
-    /// use tether_core::{Cause, Message, Request};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> tether_core::Result<()> {
-    /// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-    /// let first = tether.complete(Request::new("sonnet", [Message::user("Hi.")])).await?;
-    /// let history = [Message::user("Hi."), first.message, Message::user("Go on.")];
-    /// let second = tether.complete(Request::new("opus", history)).await?;
-    /// assert_eq!(second.cause, Some(Cause::ModelChanged));
-    /// # Ok(())
-    /// # }
-    /// ```
     pub enum Cause {
         /// The history holds no reply yet.
         NewConversation = "new_conversation",

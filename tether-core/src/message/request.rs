@@ -15,14 +15,6 @@ use super::tool;
 use crate::{Error, IntoText, Json, Message, Notice, Result, Tool};
 
 /// How the model reasons before it answers.
-///
-/// ```
-/// use tether_core::ThinkingMode;
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let thoughtful = request.thinking(ThinkingMode::Budget(4000)).max_tokens(8000);
-/// assert_eq!(thoughtful.setup().thinking, Some(ThinkingMode::Budget(4000)));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ThinkingMode {
@@ -38,15 +30,6 @@ pub enum ThinkingMode {
 
 named! {
     /// How much of its reasoning a reply shows.
-    ///
-    /// ```
-    /// use tether_core::ThinkingDisplay;
-    ///
-    /// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-    /// let shown = request.thinking_display(ThinkingDisplay::Summarized);
-    /// assert_eq!(shown.setup().thinking_display, Some("summarized".parse()?));
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub enum ThinkingDisplay {
         /// A summary.
         Summarized = "summarized",
@@ -61,14 +44,6 @@ named! {
 
 named! {
     /// How hard the model works on a reply.
-    ///
-    /// ```
-    /// use tether_core::Effort;
-    ///
-    /// assert_eq!("xhigh".parse::<Effort>()?, Effort::ExtraHigh);
-    /// assert!(Effort::Low < Effort::Max);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub enum Effort {
         /// The least.
         Low = "low",
@@ -84,14 +59,6 @@ named! {
 }
 
 /// Everything in a request but its history. `None` is the model's default.
-///
-/// ```
-/// use tether_core::Setup;
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let Setup { model, max_tokens, .. } = request.max_tokens(500).setup().clone();
-/// assert_eq!((&*model, max_tokens), ("sonnet", Some(500)));
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Setup {

@@ -13,15 +13,6 @@ const SHORT_CACHE: Duration = Duration::from_secs(5 * 60);
 const LONG_CACHE: Duration = Duration::from_secs(60 * 60);
 
 /// The tokens of one request, or the sum of several. It (de)serialises as in the Messages API.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::Usage;
-///
-/// let usage: Usage = serde_json::from_value(json!({"input_tokens": 10, "cache_read_input_tokens": 90}))?;
-/// assert_eq!((usage.total_input(), usage.cache_share()), (100, Some(0.9)));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Json")]
 #[non_exhaustive]

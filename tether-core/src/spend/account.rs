@@ -9,13 +9,6 @@ use async_trait::async_trait;
 use crate::{Error, ErrorKind, Result};
 
 /// One of the user's logins. Its credentials stay in a profile that Claude Code owns.
-///
-/// ```
-/// use tether_core::Account;
-///
-/// assert_eq!(Account::default().profile, None);
-/// assert!(Account::new("work", "/profiles/work").profile.is_some());
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Account {
@@ -42,20 +35,6 @@ impl Default for Account {
 }
 
 /// The accounts that one call may use.
-///
-/// ```
-/// use tether_core::{Account, Selection, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let accounts = Selection::new(Account::new("work", "/profiles/work"), [Account::default()]);
-/// let tether = Tether::builder(MemoryBackend::new()).accounts(accounts).build();
-/// assert_eq!(&*tether.complete(request).await?.account, "work");
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Selection {

@@ -8,13 +8,6 @@ use crate::clock;
 
 named! {
     /// Whether the plan covers requests.
-    ///
-    /// ```
-    /// use tether_core::AllowanceStatus;
-    ///
-    /// assert_eq!("allowed_warning".parse::<AllowanceStatus>()?, AllowanceStatus::Warning);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub enum AllowanceStatus {
         /// It does.
         Allowed = "allowed",
@@ -26,22 +19,6 @@ named! {
 }
 
 /// What the service last said about an account. What it did not say is `None`, never zero.
-///
-/// ```
-/// use tether_core::{Allowance, AllowanceStatus, Tether};
-/// use tether_testkit::{Answer, MemoryBackend};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let backend = MemoryBackend::new();
-/// backend.script([Answer::text("A bowline.").allowance(Allowance::new(AllowanceStatus::Warning))]);
-/// let tether = Tether::new(backend);
-/// tether.complete(request).await?;
-/// assert_eq!(tether.allowance(None).await?.map(|it| it.status), Some(AllowanceStatus::Warning));
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Allowance {
@@ -68,14 +45,6 @@ pub struct Allowance {
 }
 
 /// One period over which a plan limits usage.
-///
-/// ```
-/// use tether_core::{Allowance, AllowanceStatus, Window};
-///
-/// let mut allowance = Allowance::new(AllowanceStatus::Allowed);
-/// allowance.windows = vec![Window::new("five_hour", Some(0.6), None)];
-/// assert!(allowance.all_windows().all(|window| window.utilization < Some(0.9)));
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Window {

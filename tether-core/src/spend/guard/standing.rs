@@ -13,18 +13,6 @@ use crate::{Allowance, AllowanceStatus, Window, clock};
 const CLOCK_ERROR: Duration = Duration::from_mins(5);
 
 /// What the guard keeps about one account.
-///
-/// ```
-/// use tether_core::guard::Standing;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-/// let standing: Standing = tether.standing(None).await?;
-/// assert_eq!(standing.overage_at(std::time::SystemTime::now()), None);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Standing {

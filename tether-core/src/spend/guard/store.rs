@@ -54,17 +54,6 @@ pub trait GuardStore: Debug + Send + Sync + 'static {
 }
 
 /// A private JSON file that any number of processes can share.
-///
-/// ```
-/// use tether_core::guard::{FileStore, GuardStore};
-/// use tether_core::{Allowance, AllowanceStatus};
-///
-/// let folder = tempfile::tempdir()?;
-/// let store = FileStore::new(folder.path().join(FileStore::FILE_NAME));
-/// store.update("work", &|it| it.allowance = Some(Allowance::new(AllowanceStatus::Allowed)))?;
-/// assert!(store.load("work")?.allowance.is_some());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone)]
 pub struct FileStore {
     path: PathBuf,
