@@ -18,7 +18,9 @@ use std::path::Path;
 use std::process::Command;
 
 pub use tether_claude::Config;
-use tether_claude::{Claude, Import, stream, tools};
+use tether_claude::import::Import;
+use tether_claude::request::tools;
+use tether_claude::{Claude, stream};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
 use tether_core::{Account, Backend, Result};
 

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tether_claude::child::{self, Child};
-use tether_claude::lines::{Line, Lines};
+use tether_claude::process::child::{self, Child};
+use tether_claude::process::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::io::AsyncWriteExt;

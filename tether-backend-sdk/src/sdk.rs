@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use tether_claude::{Config, Version, supported};
+use tether_claude::cli::supported;
+use tether_claude::{Config, Version};
 use tether_core::{Error, ErrorKind, Json, Remedy, Result};
 
 /// The one version of the Agent SDK that is run. The bridge relies on more than its types promise.

@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tether_claude::lines::Line;
+use tether_claude::import::Import;
+use tether_claude::process::lines::Line;
+use tether_claude::request::tools;
 use tether_claude::stream::{self, Link, Pipes, Transport};
-use tether_claude::{Import, tools};
 use tether_core::backend::async_trait;
 use tether_core::{Error, ErrorKind, Result};
 

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tether_claude::Import;
-use tether_claude::tools::SERVER;
+use tether_claude::import::Import;
+use tether_claude::request::tools::SERVER;
 use tether_core::{Cause, Error, ErrorKind, Result};
 
 use crate::endpoint::{Address, SECRET_HEADER};

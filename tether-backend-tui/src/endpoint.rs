@@ -18,7 +18,7 @@ use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use subtle::ConstantTimeEq;
-use tether_claude::lines;
+use tether_claude::process::lines;
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, Json, Result};
 use tokio::net::TcpListener;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::Request;
 use hyper::http::response::Parts;
-use tether_claude::lines::{Line, Lines};
+use tether_claude::process::lines::{Line, Lines};
 use tether_core::Error;
 use tokio::sync::mpsc;
 use tokio_util::io::StreamReader;

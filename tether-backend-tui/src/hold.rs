@@ -7,7 +7,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use tether_claude::Import;
+use tether_claude::import::Import;
 use tether_core::{Error, ErrorKind, Result};
 
 use crate::endpoint::Address;

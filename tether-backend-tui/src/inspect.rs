@@ -1,8 +1,9 @@
 //! Whether a request of the UI is the one that the host has asked for.
 
-use tether_claude::fidelity::is_same_when_rounded;
-use tether_claude::tools::{reference, split_results, survives_live};
-use tether_claude::{Bookkeeper, lines};
+use tether_claude::process::bookkeeper::Bookkeeper;
+use tether_claude::process::lines;
+use tether_claude::request::fidelity::is_same_when_rounded;
+use tether_claude::request::tools::{reference, split_results, survives_live};
 use tether_core::backend::{History, Mark};
 use tether_core::{Block, Json, Message, Role, Setup};
 

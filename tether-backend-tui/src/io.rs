@@ -8,8 +8,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tether_claude::owner::{Alarm, Answer, Demand, Responder, protocol};
-use tether_claude::{Bookkeeper, Failure, Policy, renewal};
+use tether_claude::cli::{Failure, Policy};
+use tether_claude::process::bookkeeper::Bookkeeper;
+use tether_claude::process::owner::{Alarm, Answer, Demand, Responder, protocol};
+use tether_claude::process::renewal;
 use tether_core::backend::{Figures, History, Mark, Staged};
 use tether_core::{Error, ErrorKind, Event, Result};
 

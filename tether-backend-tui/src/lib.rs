@@ -38,7 +38,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use tether_claude::Config;
-use tether_claude::{Claude, Cli, Version, owner, supported};
+use tether_claude::cli::supported;
+use tether_claude::process::owner;
+use tether_claude::{Claude, Cli, Version};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
 use tether_core::{Account, Backend, Result};
 

@@ -10,9 +10,9 @@ mod boot;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use tether_claude::owner::{Answer, Owed, gone, protocol, stalled};
-use tether_claude::tools::{Toolset, split_results};
-use tether_claude::{lines, renewal};
+use tether_claude::process::owner::{Answer, Owed, gone, protocol, stalled};
+use tether_claude::process::{lines, renewal};
+use tether_claude::request::tools::{Toolset, split_results};
 use tether_core::backend::{Assembler, Staged};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Block, Error, ErrorKind, Event, Json, Result};

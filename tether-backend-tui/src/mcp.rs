@@ -1,8 +1,8 @@
 //! The MCP server of one UI: the host's tools, and the prompt that carries the user's words.
 
 use serde_json::json;
-use tether_claude::mcp::{self, Server};
-use tether_claude::tools::Toolset;
+use tether_claude::process::mcp::{self, Server};
+use tether_claude::request::tools::Toolset;
 use tether_core::{Block, Json};
 use tokio::sync::oneshot;
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tether_claude::{Claude, Greeting, Policy};
+use tether_claude::Claude;
+use tether_claude::cli::{Greeting, Policy};
 use tether_core::model::Family;
 use tether_core::{Account, Error, ErrorKind, Result};
 use tokio::sync::Mutex;

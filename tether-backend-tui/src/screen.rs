@@ -1,7 +1,7 @@
 //! What the screen shows. It explains a stuck start and guards the Enter key; no reply, and no end
 //! of a turn, is read from it.
 
-use tether_claude::Import;
+use tether_claude::import::Import;
 use tether_core::{Error, ErrorKind, Remedy};
 
 const MAX_EXCERPT_CHARS: usize = 500;

@@ -4,7 +4,7 @@ use std::io;
 use std::process::Command;
 
 use pty_process::{OwnedReadPty, OwnedWritePty, Size};
-use tether_claude::child::{self, Child};
+use tether_claude::process::child::{self, Child};
 use tether_core::{Error, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;

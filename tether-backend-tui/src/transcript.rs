@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use tether_claude::lines;
+use tether_claude::process::lines;
 use tether_core::Json;
 use tether_core::limits::MAX_LINE_BYTES;
 

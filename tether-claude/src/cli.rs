@@ -4,10 +4,15 @@
 pub(crate) mod claude;
 pub(crate) mod config;
 pub(crate) mod environment;
-pub(crate) mod failure;
+mod failure;
 pub(crate) mod greeting;
 pub(crate) mod invocation;
-pub(crate) mod mode;
+mod mode;
 pub(crate) mod policy;
 pub mod supported;
 pub(crate) mod version;
+
+pub use self::failure::Failure;
+pub use self::greeting::Greeting;
+pub use self::mode::Mode;
+pub use self::policy::Policy;

@@ -15,14 +15,16 @@ use tether_core::model::{self, Model};
 use tether_core::{Block, Cause, Error, ErrorKind, Json, Result, Setup};
 use uuid::Uuid;
 
+use crate::cli::Mode;
 use crate::cli::policy;
-use crate::notes::{Bookmark, Fact, Found, Note, Store};
+use crate::import::notes::{Bookmark, Fact, Found, Note, Store};
+use crate::import::transcript::{Transcript, UserEntry};
 use crate::process::run_dir::RunDir;
 use crate::request::directives::Directives;
+use crate::request::fidelity;
+use crate::request::tools::Toolset;
 use crate::request::tuning::{Efforts, Tuning};
-use crate::tools::Toolset;
-use crate::transcript::{Transcript, UserEntry};
-use crate::{Claude, Cli, Mode, fidelity};
+use crate::{Claude, Cli};
 
 /// A launch, written to a private folder that goes when this is dropped.
 #[derive(Debug)]

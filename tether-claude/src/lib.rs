@@ -11,39 +11,30 @@
 //! To offer several logins, see `accounts`. That module, `models`, `install`, `login` and `doctor`
 //! come with the `manage` feature, which is on by default and which a backend does not need.
 //!
-//! The other modules are for authors of backends. [`Claude`] finds the CLI and applies the environment
-//! policy, an [`Import`] turns a history into a [`transcript`] with the CLI's [`notes`] in their old
-//! places, and [`stream`] drives a process that speaks stream-json.
+//! The hidden items serve tether's own backends, and are not stable. A backend of your own builds on
+//! `tether_core::backend`.
 
-mod cli;
-mod import;
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod import;
 #[cfg(feature = "manage")]
 mod manage;
-mod process;
-mod request;
+#[doc(hidden)]
+pub mod process;
+#[doc(hidden)]
+pub mod request;
+#[doc(hidden)]
 pub mod stream;
-mod told;
+#[doc(hidden)]
+pub mod told;
 
 pub use cli::claude::Claude;
 pub use cli::config::Config;
-pub use cli::failure::Failure;
-pub use cli::greeting::Greeting;
-pub use cli::mode::Mode;
-pub use cli::policy::Policy;
-pub use cli::supported;
 pub use cli::version::{CEILING, Cli, FLOOR};
-pub use import::{Import, notes, transcript};
 #[cfg(feature = "manage")]
-pub use manage::{
-    accounts, dialog::Dialog, doctor, install, login, models, settings_file::SettingsFile,
-};
-pub use notes::NoteTracker;
-pub use process::bookkeeper::Bookkeeper;
-pub use process::{child, lines, mcp, owner, renewal};
-pub use request::{fidelity, tools};
+#[doc(hidden)]
+pub use manage::settings_file::SettingsFile;
+#[cfg(feature = "manage")]
+pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
 pub use semver::Version;
-pub use told::Told;
-
-/// The former name of [`NoteTracker`].
-#[deprecated(note = "use `NoteTracker`")]
-pub type Trail = NoteTracker;

@@ -1,7 +1,7 @@
 //! What any running CLI needs, whatever protocol it speaks: the child, its private folder, the
 //! thread that owns it, its lines, and the host's tools over MCP.
 
-pub(crate) mod bookkeeper;
+pub mod bookkeeper;
 pub mod child;
 pub mod lines;
 pub mod mcp;

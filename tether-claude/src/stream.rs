@@ -34,7 +34,9 @@ use tether_core::{Cause, Result};
 
 use self::machine::{BRAKE_OFF, BRAKE_ON};
 pub use self::transport::{Link, Pipes, Transport};
-use crate::{Claude, Import, owner};
+use crate::Claude;
+use crate::import::Import;
+use crate::process::owner;
 
 /// What such a process can do. Only Linux ends a standby that has yet to start when its host dies.
 pub const CAPABILITIES: Capabilities = {

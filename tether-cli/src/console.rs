@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use tether_claude::Dialog;
-use tether_claude::lines::{Line, Lines};
+use tether_claude::process::lines::{Line, Lines};
 use tether_core::backend::async_trait;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::io::Stdin;

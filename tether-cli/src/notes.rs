@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use tether_claude::notes::{self, Size};
+use tether_claude::import::notes::{self, Size};
 use tether_core::Result;
 
 use crate::console::Format;

@@ -9,9 +9,9 @@ use clap::Args;
 use serde::Serialize;
 use tether_claude::accounts::{Added, Allowances, Overview, Removed, Status, Statuses};
 use tether_claude::doctor::{self, CacheReport};
+use tether_claude::import::notes::Size;
 use tether_claude::install::CliStatus;
 use tether_claude::models::Models;
-use tether_claude::notes::Size;
 use tether_core::Remedy;
 
 use crate::options::Options;

@@ -11,7 +11,7 @@
 //! # }
 //! ```
 //!
-//! All of [`tether_core`] is here too, and its page is a tour by task.
+//! The page of [`tether_core`] is a tour by task.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -34,7 +34,14 @@ pub use tether_backend_tui::TuiBackend;
 pub use tether_claude::Config;
 #[cfg(feature = "accounts")]
 pub use tether_claude::{Claude, accounts, login, models};
-pub use tether_core::*;
+pub use tether_core::{
+    Account, Accounts, Allowance, AllowanceStatus, Backend, Block, Builder, CancelHandle, Cause,
+    Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText, Json, Media, Message, Notice,
+    NoticeKind, Observer, Options, Phase, ProcessId, Record, Remedy, Reply, Request, Result, Retry,
+    Role, Route, Selection, Setup, Stop, Tether, Text, Thinking, ThinkingDisplay, ThinkingMode,
+    Tool, ToolCall, ToolChoice, ToolResult, Turn, Usage, Window, backend, guard, mend, observer,
+    warming,
+};
 
 /// What nearly every host uses. It has no `Result` and no `Error`, so that yours keep their names.
 pub mod prelude {
@@ -47,7 +54,7 @@ pub mod prelude {
 /// A local record of launches and requests, with no text of any conversation.
 #[cfg(feature = "ledger")]
 pub mod ledger {
-    pub use tether_ledger::*;
+    pub use tether_ledger::{FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row};
 
     /// The ledger in tether's home, which the `tether` program reads too. Give it to
     /// [`Builder::observer`](crate::Builder::observer).

@@ -178,14 +178,14 @@ pub enum Output {
     Progress,
     /// The service's id for the request.
     RequestId(Arc<str>),
+    /// What the backend knows of the reply beyond its events.
+    Figures(Figures),
     /// The reply is complete.
     End {
         /// Whether the process now holds exactly the history and this reply, and will make no
         /// request by itself.
         reusable: bool,
     },
-    /// What the backend knows of the reply beyond its events.
-    Figures(Figures),
 }
 
 /// What a backend knows of a reply beyond its events.

@@ -22,6 +22,8 @@ named! {
         UnsupportedVersion = "unsupported_version",
         /// The account is not logged in.
         SignedOut = "signed_out",
+        /// The account is logged in, but lacks a permission or is in a blocked region.
+        Forbidden = "forbidden",
         /// Claude Code waits for the user to trust the working directory.
         NeedsTrust = "needs_trust",
         /// The service is overloaded.
@@ -36,6 +38,8 @@ named! {
         Overage = "overage",
         /// The history does not fit the model's context window.
         ContextOverflow = "context_overflow",
+        /// The model's output or arguments are not of the type that the host has asked for.
+        InvalidOutput = "invalid_output",
         /// Nothing happened for too long; see [`Error::phase`].
         Timeout = "timeout",
         /// The host cancelled the call, or shut down.
@@ -46,12 +50,8 @@ named! {
         Protocol = "protocol",
         /// A file or a pipe failed.
         Io = "io",
-        /// The account is logged in, but lacks a permission or is in a blocked region.
-        Forbidden = "forbidden",
         /// tether has a bug.
         Internal = "internal",
-        /// The model's output or arguments are not of the type that the host has asked for.
-        InvalidOutput = "invalid_output",
     }
 }
 

@@ -86,7 +86,8 @@
 //! # Write a backend
 //!
 //! See [`backend`]. [`Launch::new`](backend::Launch::new) lets a backend be tested with no [`Tether`].
-//! The [`plan`] module shows how a call finds its process.
+//!
+//! Items that this documentation hides serve tether's own crates, and are not stable.
 
 #[macro_use]
 mod support;
@@ -108,8 +109,10 @@ mod turn;
 #[doc(no_inline)]
 pub use backend::Backend;
 pub use builder::Builder;
+#[doc(hidden)]
+pub use engine::plan;
 pub use engine::retry::Retry;
-pub use engine::{plan, warming};
+pub use engine::warming;
 pub use error::{Error, ErrorKind, Phase, Result};
 pub use message::content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
 pub use message::event::{Delta, Event};
@@ -130,6 +133,7 @@ pub use spend::account::{Account, Accounts, Selection};
 pub use spend::allowance::{Allowance, AllowanceStatus, Window};
 pub use spend::guard;
 use support::lock;
+#[doc(hidden)]
 pub use support::{clock, limits, private};
 pub use tether::Tether;
 pub use turn::{CancelHandle, Confirmed, Turn};

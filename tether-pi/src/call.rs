@@ -39,11 +39,9 @@ impl TryFrom<&Json> for Call {
         let request = Request::try_from(body)?.betas(frame.str("betas"));
         let session = frame.str("session").map(str::to_owned);
         let is_uncached = frame.str("cache_retention") == Some("none") || session.is_none();
-        // Only an agent's own loop runs Pi's hooks. An earlier extension does not say.
-        let is_aside = match frame["hooks"].as_bool() {
-            Some(has_hooks) => is_uncached || !has_hooks,
-            None => is_uncached && request.setup().tools.is_empty(),
-        };
+        // Only an agent's own loop runs Pi's hooks.
+        let has_hooks = frame["hooks"].as_bool().ok_or_else(crate::extension::outdated)?;
+        let is_aside = is_uncached || !has_hooks;
         // The body's own cap will not do: the adapter adds the thinking budget to it.
         let purpose = match frame["max_tokens"].as_u64() {
             Some(1) => Purpose::Refresh,
@@ -61,35 +59,32 @@ mod tests {
 
     use super::*;
 
-    fn call(mut frame: Value, tools: Value) -> Call {
+    fn call(mut frame: Value, tools: Value) -> Result<Call> {
         let messages = json!([{"role": "user", "content": "Hi"}]);
         frame["request"] = json!({"model": "sonnet", "messages": messages, "tools": tools});
-        Call::try_from(&Json::from(frame)).unwrap()
+        Call::try_from(&Json::from(frame))
     }
 
     #[test]
     fn the_purpose_follows_from_pis_options() {
-        let read = json!([{"name": "read", "input_schema": {"type": "object"}}]);
-        for (frame, tools, purpose) in [
-            (json!({"session": "s"}), &json!([]), Purpose::Turn),
-            (json!({"session": "s", "cache_retention": "none"}), &read, Purpose::Turn),
-            (json!({}), &read, Purpose::Turn),
-            (json!({"session": "s", "cache_retention": "none"}), &json!([]), Purpose::Aside),
-            (json!({}), &json!([]), Purpose::Aside),
-            (json!({"session": "s", "max_tokens": 1}), &read, Purpose::Refresh),
-            (json!({"session": "s", "hooks": true}), &read, Purpose::Turn),
-            (json!({"session": "s", "hooks": false}), &read, Purpose::Aside),
-            (json!({"hooks": true}), &read, Purpose::Aside),
+        for (frame, purpose) in [
+            (json!({"session": "s", "hooks": true}), Purpose::Turn),
+            (json!({"session": "s", "hooks": true, "cache_retention": "none"}), Purpose::Aside),
+            (json!({"session": "s", "hooks": true, "max_tokens": 1}), Purpose::Refresh),
+            (json!({"session": "s", "hooks": false}), Purpose::Aside),
+            (json!({"hooks": true}), Purpose::Aside),
         ] {
-            assert_eq!(call(frame.clone(), tools.clone()).purpose, purpose, "{frame}");
+            assert_eq!(call(frame.clone(), json!([])).unwrap().purpose, purpose, "{frame}");
         }
+        let outdated = call(json!({"session": "s"}), json!([])).unwrap_err();
+        assert!(outdated.to_string().contains("`tether pi install`"), "{outdated}");
     }
 
     #[test]
     fn a_trimmed_root_is_restored_and_a_hooks_change_is_kept() {
         let whole = json!({"$defs": {"n": {}}, "oneOf": [], "required": ["a"], "type": "object"});
         let sent = json!([{"name": "t", "input_schema": {"required": [], "type": "object"}}]);
-        let call = call(json!({"schemas": {"t": whole}}), sent);
+        let call = call(json!({"schemas": {"t": whole}, "hooks": true}), sent).unwrap();
         assert_eq!(
             call.request.setup().tools[0].input_schema.to_string(),
             r#"{"required":[],"type":"object","$defs":{"n":{}}}"#

@@ -14,6 +14,14 @@ use crate::Failure;
 /// installed extension could not follow.
 pub const PROTOCOL: u32 = 1;
 
+/// The error for an extension whose frames this release cannot follow.
+pub fn outdated() -> Error {
+    Error::new(
+        ErrorKind::Config,
+        "Pi's extension is from another release; run `tether pi install` again",
+    )
+}
+
 const SOURCE: &str = include_str!("../extension/tether.ts");
 const CLIENT: &str = include_str!("../extension/client.mjs");
 const CLIENT_LINE: &str = r#"import { Client } from "./client.mjs";"#;

@@ -33,16 +33,12 @@ mod schemas;
 mod status;
 
 pub use call::Call;
-pub use extension::{Extension, PROTOCOL};
+pub use extension::{Extension, PROTOCOL, outdated};
 pub use failure::Failure;
 pub use frame::{Completion, Frame, Outlet};
 pub use provider::Provider;
 pub use questions::Questions;
 pub use remedy::with_remedies;
-
-/// The former name of [`Failure`].
-#[deprecated(note = "use `Failure`")]
-pub type Complaint = Failure;
 
 /// No critical section leaves its data half changed, so a panic elsewhere need not spread.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use tether_claude::Told;
 use tether_claude::accounts::Roster;
+use tether_claude::told::Told;
 use tether_core::observer::Probed;
 use tether_core::warming::Lease;
 use tether_core::{

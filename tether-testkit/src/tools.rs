@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tether_claude::supported;
+use tether_claude::cli::supported;
 
 /// The oldest Claude Code that tether supports.
 pub const FLOOR: &str = supported::FLOOR;

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tether_claude::Mode;
-use tether_claude::tools::{SERVER, Toolset};
+use tether_claude::cli::Mode;
+use tether_claude::request::tools::{SERVER, Toolset};
 use tether_core::{Message, Role};
 use tether_testkit::upstream::Gate;
 use tokio::process::Command;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::http::response::Parts;
-use tether_claude::{Failure, lines};
+use tether_claude::cli::Failure;
+use tether_claude::process::lines;
 use tether_core::{Allowance, Error, Json};
 use tokio::sync::oneshot;
 

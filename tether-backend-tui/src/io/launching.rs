@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tether_claude::owner::{self, Answer, Channels, Responder};
-use tether_claude::{Bookkeeper, Import, Mode, Policy, renewal};
+use tether_claude::cli::{Mode, Policy};
+use tether_claude::import::Import;
+use tether_claude::process::bookkeeper::Bookkeeper;
+use tether_claude::process::owner::{self, Answer, Channels, Responder};
+use tether_claude::process::renewal;
 use tether_core::backend::{History, Launch};
 use tether_core::{Error, Result};
 

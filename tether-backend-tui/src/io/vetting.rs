@@ -3,7 +3,7 @@
 use hyper::HeaderMap;
 use hyper::header::USER_AGENT;
 use tether_claude::Version;
-use tether_claude::owner::{Answer, gone, protocol};
+use tether_claude::process::owner::{Answer, gone, protocol};
 use tether_core::Result;
 use tether_core::backend::Staged;
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
-use tether_claude::Mode;
+use tether_claude::cli::Mode;
 use tether_core::{Stop, Tool, ToolCall, ToolResult, Usage};
 
 use super::*;

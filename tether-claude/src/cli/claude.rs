@@ -14,7 +14,8 @@ use crate::cli::version;
 use crate::import::rehearsals::Rehearsals;
 use crate::process::pending::Pending;
 use crate::process::run_dir;
-use crate::{CEILING, Cli, Config, Told, Version};
+use crate::told::Told;
+use crate::{CEILING, Cli, Config, Version};
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
 #[derive(Debug, Clone)]

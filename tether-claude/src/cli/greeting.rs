@@ -4,8 +4,9 @@ use serde::Deserialize;
 use tether_core::model::{Family, without_suffix};
 use tether_core::{Account, Error, ErrorKind, Remedy, Result};
 
+use crate::Claude;
+use crate::cli::Policy;
 use crate::stream::wire::Lenient;
-use crate::{Claude, Policy};
 
 const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// The variables and the setting that give the CLI a credential in place of its login.

@@ -10,11 +10,13 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::Claude;
+use crate::cli::Greeting;
 use crate::cli::claude::unblock;
-use crate::lines::{self, Line, Lines};
-use crate::renewal::Lock;
+use crate::process::child;
+use crate::process::lines::{self, Line, Lines};
+use crate::process::renewal::Lock;
 use crate::stream::wire::{Control, Frame, Outgoing, Response};
-use crate::{Claude, Greeting, child};
 
 /// How long an invocation may take that waits for no person.
 const PATIENCE: Duration = Duration::from_secs(60);

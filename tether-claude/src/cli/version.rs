@@ -9,7 +9,8 @@ use semver::Version;
 use serde::{Serialize, Serializer};
 use tether_core::{Error, ErrorKind, Remedy, Result};
 
-use crate::{Config, supported};
+use crate::Config;
+use crate::cli::supported;
 
 /// The oldest CLI that tether runs.
 pub const FLOOR: Version = supported::version(supported::FLOOR);

@@ -9,9 +9,9 @@ use serde_json::json;
 use tether_core::{Block, Json, Message, Role};
 use uuid::Uuid;
 
-use crate::Mode;
-use crate::notes::{Fact, Note};
-use crate::tools::{Toolset, reference, split_results};
+use crate::cli::Mode;
+use crate::import::notes::{Fact, Note};
+use crate::request::tools::{Toolset, reference, split_results};
 
 /// The type of an attachment before the first message, which the model never sees.
 ///

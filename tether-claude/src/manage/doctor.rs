@@ -12,11 +12,12 @@ use tether_core::{Account, Backend, Error, ErrorKind, Remedy, Result, private};
 
 pub use self::live::{CacheReport, Measured, measure_cache};
 use crate::accounts::{self, Listed, Overview, Roster, Status};
+use crate::cli::Policy;
 use crate::cli::claude::unblock;
 use crate::cli::policy;
 use crate::login::Payer;
 use crate::manage::settings::Settings;
-use crate::{CEILING, Claude, Policy, SettingsFile};
+use crate::{CEILING, Claude, SettingsFile};
 
 /// What an examination has found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

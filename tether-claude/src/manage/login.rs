@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result};
 
 use crate::cli::invocation::{Invocation, Printed, promptly};
-use crate::renewal::Lock;
+use crate::process::renewal::Lock;
 use crate::{Claude, Dialog};
 
 /// How long a login waits for the user, unless the host says.

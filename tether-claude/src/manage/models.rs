@@ -11,10 +11,11 @@ use serde::Serialize;
 use tether_core::model::{window, without_suffix};
 use tether_core::{Account, Json, Result};
 
+use crate::Claude;
+use crate::cli::Greeting;
 use crate::cli::claude::unblock;
 use crate::manage::table::{self, cell};
 use crate::stream::wire::Control;
-use crate::{Claude, Greeting};
 
 /// The models of one account: first those that the CLI offers, then the rest of its catalog.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -3,10 +3,13 @@
 use tether_core::backend::{Assembler, History};
 use tether_core::{Event, Json, Notice, NoticeKind, Setup};
 
+use crate::cli::Policy;
+use crate::import::Import;
+use crate::import::notes::NoteTracker;
+use crate::request::fidelity;
 use crate::request::options::{effort_notice, unwanted_thinking};
+use crate::request::tools::Toolset;
 use crate::request::tuning::Tuning;
-use crate::tools::Toolset;
-use crate::{Import, NoteTracker, Policy, fidelity};
 
 /// The records of one process. A notice goes out with the first request that it is true of.
 #[derive(Debug)]

@@ -121,7 +121,7 @@ impl Child {
         self.process.id()
     }
 
-    /// Asks the group to end. The CLI does not finish a [renewal](crate::renewal) of its login first.
+    /// Asks the group to end. The CLI does not finish a [renewal](crate::process::renewal) of its login first.
     pub fn terminate(&mut self) {
         #[cfg(unix)]
         signal_group(self.process.id(), rustix::process::Signal::TERM);

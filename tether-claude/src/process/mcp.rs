@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tether_core::{Json, ToolResult};
 
-use crate::tools::{SERVER, Toolset, call_result};
+use crate::request::tools::{SERVER, Toolset, call_result};
 
 /// Pairs the CLI's calls with the host's results, whichever comes first.
 ///

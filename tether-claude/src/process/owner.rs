@@ -15,7 +15,7 @@ use tokio::time::Sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::responder::{Answer, Demand, Owed, Responder};
-use crate::child;
+use crate::process::child;
 
 /// Room for the largest reply. The CLI is never kept waiting: it would go on unwatched.
 const BUFFERED_OUTPUTS: usize = MAX_LINE_BYTES / 32;
@@ -40,10 +40,6 @@ pub struct Channels {
     /// Set from an interrupt until the owner takes the rewind that follows.
     pub(crate) is_interrupted: Arc<AtomicBool>,
 }
-
-/// The former name of [`Channels`].
-#[deprecated(note = "use `Channels`")]
-pub type Desk = Channels;
 
 /// What core asks of the owner.
 #[derive(Debug)]

@@ -11,7 +11,8 @@ use tether_core::model::Model;
 use tether_core::{Json, Notice, NoticeKind, Result, Setup, Tool};
 
 use super::tools::{self, LATE_TOOLS};
-use crate::{Cli, Mode};
+use crate::Cli;
+use crate::cli::Mode;
 
 /// What a launch makes of the system messages in its history.
 #[derive(Debug, Default, PartialEq)]

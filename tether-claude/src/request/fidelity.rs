@@ -9,7 +9,7 @@ use tether_core::model::LONG_WINDOW;
 use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Options, Result, Role};
 
 use crate::Cli;
-use crate::tools::LATE_TOOLS;
+use crate::request::tools::LATE_TOOLS;
 
 /// The types of [`Block::Other`] that arrive as they are.
 const PASSING: [&str; 11] = [

@@ -18,7 +18,9 @@ use self::results::MAX_RESULT_CHARS;
 pub use self::results::{call_result, split_results, survives_live};
 use super::directives::Directives;
 use super::options::ignored;
-use crate::{Cli, Mode, fidelity};
+use crate::Cli;
+use crate::cli::Mode;
+use crate::request::fidelity;
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";

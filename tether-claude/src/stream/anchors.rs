@@ -10,9 +10,9 @@ use tether_core::{Block, Message, Role};
 use uuid::Uuid;
 
 use super::wire::Outgoing;
-use crate::Import;
-use crate::notes::Note;
-use crate::tools::split_results;
+use crate::import::Import;
+use crate::import::notes::Note;
+use crate::request::tools::split_results;
 
 /// A history has no marks for places further back, but for its start.
 const MAX_ANCHORS: usize = 128;

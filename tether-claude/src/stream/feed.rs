@@ -11,10 +11,10 @@ use uuid::Uuid;
 
 use super::machine::Step;
 use super::wire::{Outgoing, Variable};
-use crate::Import;
-use crate::notes::{Fact, Found, Note};
-use crate::tools::{split_results, survives_live};
-use crate::transcript::{Reply, with_alias};
+use crate::import::Import;
+use crate::import::notes::{Fact, Found, Note};
+use crate::import::transcript::{Reply, with_alias};
+use crate::request::tools::{split_results, survives_live};
 
 /// A rewind in progress.
 pub(super) struct Feed {

@@ -18,12 +18,14 @@ use super::launching::Spawned;
 use super::machine::{self, Action, Fault, Input, Machine, Order};
 use super::wire::{Frame, Outgoing, RateLimit};
 use super::{Link, Transport};
-use crate::child::Child;
-use crate::lines::{self, Line};
-use crate::owner::{self, Answer, Demand, Responder, protocol};
+use crate::cli::Failure;
+use crate::process::bookkeeper::Bookkeeper;
+use crate::process::child::Child;
+use crate::process::lines::{self, Line};
+use crate::process::owner::{self, Answer, Demand, Responder, protocol};
 use crate::process::pending::Debt;
+use crate::process::renewal;
 use crate::process::stderr::Rejection;
-use crate::{Bookkeeper, Failure, renewal};
 
 pub(super) struct Io<'a> {
     machine: Machine,

@@ -8,9 +8,11 @@ use tether_core::backend::Launch;
 use super::io::{Io, Start};
 use super::machine::CallOptions;
 use super::{Pipes, Transport, starts_braked};
-use crate::child::Child;
-use crate::owner::{Answer, Channels, Responder, gone, protocol};
-use crate::{Claude, Cli, Import, Mode};
+use crate::cli::Mode;
+use crate::import::Import;
+use crate::process::child::Child;
+use crate::process::owner::{Answer, Channels, Responder, gone, protocol};
+use crate::{Claude, Cli};
 
 /// What a process is launched from.
 pub(super) struct Launching {

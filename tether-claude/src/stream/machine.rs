@@ -18,10 +18,13 @@ use super::wire::{
     ContextUsage, Control, FlagSettings, Frame, Host, McpResponse, Outgoing, PlanUsage, Response,
     Settings, TurnResult, Variable,
 };
-use crate::mcp::Server;
-use crate::owner::{Answer, Owed, gone};
-use crate::tools::{SERVER, Toolset, split_results};
-use crate::{Greeting, Version, renewal, transcript};
+use crate::Version;
+use crate::cli::Greeting;
+use crate::import::transcript;
+use crate::process::mcp::Server;
+use crate::process::owner::{Answer, Owed, gone};
+use crate::process::renewal;
+use crate::request::tools::{SERVER, Toolset, split_results};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE_ON: &str = "1";

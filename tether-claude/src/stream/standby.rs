@@ -17,8 +17,9 @@ use tether_core::{Cause, Error};
 
 use super::Link;
 use super::launching::{Launching, Spawned};
-use crate::owner::{Answer, Demand, Responder};
-use crate::{Import, renewal};
+use crate::import::Import;
+use crate::process::owner::{Answer, Demand, Responder};
+use crate::process::renewal;
 
 /// How often to look whether the CLI has begun to read.
 const POLL: Duration = Duration::from_millis(5);

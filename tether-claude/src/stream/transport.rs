@@ -8,10 +8,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
-use crate::Import;
-use crate::child::Child;
-use crate::lines::{Line, Lines};
-use crate::owner::protocol;
+use crate::import::Import;
+use crate::process::child::Child;
+use crate::process::lines::{Line, Lines};
+use crate::process::owner::protocol;
 
 const MAX_UNREAD_LINES: usize = 4096;
 
@@ -63,7 +63,7 @@ impl Pipes {
         #[cfg(unix)]
         {
             use rustix::process::Signal;
-            crate::child::signal_group(
+            crate::process::child::signal_group(
                 self.leader,
                 if is_held { Signal::STOP } else { Signal::CONT },
             );

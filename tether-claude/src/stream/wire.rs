@@ -12,7 +12,7 @@ use tether_core::model::Family;
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
 use uuid::Uuid;
 
-use crate::transcript::Reply;
+use crate::import::transcript::Reply;
 
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]

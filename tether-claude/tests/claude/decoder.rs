@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tether_claude::lines::{Line, Lines, parse};
+use tether_claude::process::lines::{Line, Lines, parse};
 use tokio::io::AsyncWriteExt;
 
 /// Reads `input` as it arrives in chunks of the given sizes.

@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use tether_claude::Failure;
+use tether_claude::cli::Failure;
 use tether_core::{Allowance, AllowanceStatus, ErrorKind};
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tempfile::TempDir;
-use tether_claude::notes::{Note, Store};
+use tether_claude::import::notes::{Note, Store};
 use tether_core::Message;
 use tether_core::backend::{Digest, History};
 

@@ -1,6 +1,6 @@
 use serde_json::json;
-use tether_claude::Mode;
-use tether_claude::tools::{Toolset, alias, survives_live};
+use tether_claude::cli::Mode;
+use tether_claude::request::tools::{Toolset, alias, survives_live};
 use tether_core::{Block, Tool, ToolResult};
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
-use tether_core::{Error, ErrorKind, Json, Remedy, Result, Tether};
+use tether_core::{Error, Json, Remedy, Result, Tether};
 use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog, with_remedies};
 
 use self::settings::Settings;
@@ -33,8 +33,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
     if protocol != PROTOCOL {
-        let message = "Pi's extension is from another release; run `tether pi install` again";
-        return Err(Error::new(ErrorKind::Config, message));
+        return Err(tether_pi::outdated());
     }
     let served = async {
         let launch = Settings::stored(&options).await?.onto(&options);
@@ -96,7 +95,7 @@ impl TryFrom<&Json> for Op {
             (Some("command"), _) => Task::Command { name, line },
             (Some("complete"), _) => Task::Complete { name, line },
             (Some("answer"), Some(key)) => Task::Answer { key, text: text("text") },
-            _ => return Err(Error::invalid("the op is unknown; run `tether pi install` again")),
+            _ => return Err(tether_pi::outdated()),
         };
         let asker = Asker {
             session: text("session").unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tether_claude::lines;
+use tether_claude::process::lines;
 use tether_core::limits::MAX_JSON_VALUES;
 use tether_core::{Error, Json};
 use tokio::sync::mpsc;

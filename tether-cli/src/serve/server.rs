@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use serde::Serialize;
-use tether_claude::lines::{Line, Lines};
+use tether_claude::process::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Json, Result};
 use tokio::io::AsyncRead;

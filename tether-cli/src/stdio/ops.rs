@@ -2,8 +2,8 @@
 
 use std::pin::pin;
 
-use tether_claude::Told;
 use tether_claude::models::{self, Models};
+use tether_claude::told::Told;
 use tether_core::{Account, Accounts, Error, ErrorKind, Request, Result, Tether};
 
 use super::inbound::{Call, Op};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tether_claude::cli::supported;
 use tether_claude::models::Models;
-use tether_claude::supported;
 use tether_core::backend::{Capabilities, Identity};
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{

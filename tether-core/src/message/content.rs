@@ -125,22 +125,22 @@ pub enum Block {
 
 impl Block {
     /// A text block.
-    pub fn text<T>(text: impl IntoText<T>) -> Self {
+    pub fn text(text: impl IntoText) -> Self {
         Self::Text(Text { text: text.into_text(), extra: Json::default() })
     }
 
     /// An image from its media type, such as `image/png`, and its bytes in base64.
-    pub fn image<T>(media_type: &str, base64: impl IntoText<T>) -> Self {
+    pub fn image(media_type: &str, base64: impl IntoText) -> Self {
         Self::Image(Media::base64(media_type, base64.into_text()))
     }
 
     /// A PDF document from its bytes in base64.
-    pub fn pdf<T>(base64: impl IntoText<T>) -> Self {
+    pub fn pdf(base64: impl IntoText) -> Self {
         Self::Document(Media::base64("application/pdf", base64.into_text()))
     }
 
     /// Reasoning, with the signature that the service gave it.
-    pub fn thinking<T, S>(text: impl IntoText<T>, signature: impl IntoText<S>) -> Self {
+    pub fn thinking(text: impl IntoText, signature: impl IntoText) -> Self {
         Self::Thinking(Thinking { text: text.into_text(), signature: signature.into_text() })
     }
 
@@ -241,7 +241,7 @@ impl ToolCall {
     pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
 
     /// A call, as in a history that was written elsewhere.
-    pub fn new<I, N>(id: impl IntoText<I>, name: impl IntoText<N>, input: impl Into<Json>) -> Self {
+    pub fn new(id: impl IntoText, name: impl IntoText, input: impl Into<Json>) -> Self {
         Self {
             id: id.into_text(),
             name: name.into_text(),
@@ -278,7 +278,7 @@ impl ToolCall {
     }
 
     /// The result of a failed run.
-    pub fn error<T>(&self, message: impl IntoText<T>) -> ToolResult {
+    pub fn error(&self, message: impl IntoText) -> ToolResult {
         self.result(Block::text(message)).failed()
     }
 }
@@ -297,8 +297,8 @@ pub struct ToolResult {
 
 impl ToolResult {
     /// The result of a successful run.
-    pub fn new<T>(
-        call_id: impl IntoText<T>,
+    pub fn new(
+        call_id: impl IntoText,
         content: impl IntoIterator<Item = impl Into<Block>>,
     ) -> Self {
         let content = content.into_iter().map(Into::into).collect();

@@ -83,14 +83,14 @@ pub enum Stop {
     ToolUse,
     /// It reached the output cap.
     MaxTokens,
-    /// It declined to go on.
-    Refusal,
-    /// Any other reason, as the service named it.
-    Other(String),
     /// It wrote one of the request's stop sequences.
     StopSequence,
     /// The service has paused a long run of its own tools. Add the reply to the history, and call again.
     PauseTurn,
+    /// It declined to go on.
+    Refusal,
+    /// Any other reason, as the service named it.
+    Other(String),
 }
 
 impl Stop {
@@ -141,10 +141,10 @@ named! {
         Append = "append",
         /// A process that waited for tool results took them.
         Handoff = "handoff",
-        /// A new process was given the whole history.
-        Import = "import",
         /// A process went back to the last place that it shares with the history, and took the rest.
         Rewind = "rewind",
+        /// A new process was given the whole history.
+        Import = "import",
     }
 }
 
@@ -159,6 +159,8 @@ named! {
         NoProcess = "no_process",
         /// The history is not what the process holds plus a user message.
         HistoryChanged = "history_changed",
+        /// The history has a new system message, which only an import can place.
+        SystemMessage = "system_message",
         /// The model differs.
         ModelChanged = "model_changed",
         /// The system prompt differs.
@@ -171,6 +173,10 @@ named! {
         EffortChanged = "effort_changed",
         /// The output cap differs.
         MaxTokensChanged = "max_tokens_changed",
+        /// An option differs, such as the temperature.
+        OptionsChanged = "options_changed",
+        /// The betas differ.
+        BetasChanged = "betas_changed",
         /// The account differs.
         AccountChanged = "account_changed",
         /// The backend's binary, version or configuration differs.
@@ -187,6 +193,8 @@ named! {
         Expired = "expired",
         /// The tool results took longer than the handoff wait.
         HandoffExpired = "handoff_expired",
+        /// The process has been rewound as often as one may be.
+        Recycled = "recycled",
         /// A call was cancelled.
         Cancelled = "cancelled",
         /// A call failed.
@@ -195,19 +203,11 @@ named! {
         Exited = "exited",
         /// The host asked for a process ahead of its call.
         Prewarm = "prewarm",
+        /// The process waits for a history that nobody has foreseen.
+        Standby = "standby",
         /// The process only refreshes the prompt cache.
         Probe = "probe",
         /// The host shut down.
         Shutdown = "shutdown",
-        /// An option differs, such as the temperature.
-        OptionsChanged = "options_changed",
-        /// The betas differ.
-        BetasChanged = "betas_changed",
-        /// The history has a new system message, which only an import can place.
-        SystemMessage = "system_message",
-        /// The process waits for a history that nobody has foreseen.
-        Standby = "standby",
-        /// The process has been rewound as often as one may be.
-        Recycled = "recycled",
     }
 }

@@ -153,7 +153,7 @@ pub struct Request {
 
 impl Request {
     /// Asks `model` to continue a history, which must end with a user message.
-    pub fn new<T>(model: impl IntoText<T>, history: impl AsRef<[Message]>) -> Self {
+    pub fn new(model: impl IntoText, history: impl AsRef<[Message]>) -> Self {
         let setup = Setup {
             model: model.into_text(),
             system: Arc::default(),
@@ -183,7 +183,7 @@ impl Request {
     }
 
     /// Sets the system prompt.
-    pub fn system<T>(mut self, prompt: impl IntoText<T>) -> Self {
+    pub fn system(mut self, prompt: impl IntoText) -> Self {
         self.setup.system = prompt.into_text();
         self
     }
@@ -294,13 +294,13 @@ impl Request {
     /// Names the conversation. Processes are found by content; the name lets one go early once
     /// the conversation has moved on without it, and is what [`Tether::warm`](crate::Tether::warm)
     /// takes.
-    pub fn conversation<T>(mut self, key: impl IntoText<T>) -> Self {
+    pub fn conversation(mut self, key: impl IntoText) -> Self {
         self.conversation = Some(key.into_text());
         self
     }
 
     /// Runs the call on this account instead of the default one.
-    pub fn account<T>(mut self, name: impl IntoText<T>) -> Self {
+    pub fn account(mut self, name: impl IntoText) -> Self {
         self.account = Some(name.into_text());
         self
     }

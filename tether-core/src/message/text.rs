@@ -1,20 +1,27 @@
 //! Text as an argument.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-/// Any string, owned, shared or borrowed. `Via` only keeps two implementations apart, and is inferred.
-pub trait IntoText<Via> {
+/// Any string, owned, shared or borrowed. Unlike `Into<Arc<str>>`, this takes a `&String` too.
+pub trait IntoText {
     /// The text, copied only if it has to be.
     fn into_text(self) -> Arc<str>;
 }
 
-impl<T: Into<Arc<str>>> IntoText<Arc<str>> for T {
-    fn into_text(self) -> Arc<str> {
-        self.into()
-    }
+macro_rules! by_conversion {
+    ($($text:ty),*) => {
+        $(impl IntoText for $text {
+            fn into_text(self) -> Arc<str> {
+                self.into()
+            }
+        })*
+    };
 }
 
-impl IntoText<String> for &String {
+by_conversion!(&str, &mut str, String, Box<str>, Arc<str>, Cow<'_, str>);
+
+impl IntoText for &String {
     fn into_text(self) -> Arc<str> {
         self.as_str().into()
     }

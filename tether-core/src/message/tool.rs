@@ -41,9 +41,9 @@ pub struct Tool {
 
 impl Tool {
     /// A tool with this name, description and schema for its arguments.
-    pub fn new<N, D>(
-        name: impl IntoText<N>,
-        description: impl IntoText<D>,
+    pub fn new(
+        name: impl IntoText,
+        description: impl IntoText,
         input_schema: impl Into<Json>,
     ) -> Self {
         Self {
@@ -62,7 +62,7 @@ impl Tool {
 
     /// Gives it another name.
     #[must_use]
-    pub fn named<T>(self, name: impl IntoText<T>) -> Self {
+    pub fn named(self, name: impl IntoText) -> Self {
         Self { name: name.into_text(), ..self }
     }
 

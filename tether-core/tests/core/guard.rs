@@ -122,7 +122,7 @@ fn updates_from_many_threads_lose_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn version_1_is_read_as_saved_anywhere_and_written_back_the_same() {
+async fn version_1_is_read_as_saved_anywhere_and_kept_whole() {
     for text in [VERSION_1.to_owned(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join(FileStore::FILE_NAME);
@@ -132,7 +132,11 @@ async fn version_1_is_read_as_saved_anywhere_and_written_back_the_same() {
 
         FileStore::new(&path).update("default", &|_| ()).unwrap();
         let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-        assert_eq!(parse(&fs::read_to_string(&path).unwrap()), parse(VERSION_1));
+        let stored = parse(&fs::read_to_string(&path).unwrap());
+        assert_eq!(
+            (&stored["version"], &stored["accounts"]),
+            (&2.into(), &parse(VERSION_1)["accounts"])
+        );
     }
 }
 

@@ -131,7 +131,7 @@ async fn a_reset_by_one_instance_frees_the_one_that_has_latched() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn version_2_is_written_only_while_a_family_has_a_latch() {
+async fn version_2_is_read_and_written_back_the_same() {
     let home = tempfile::tempdir().unwrap();
     let (path, rig) = (home.path().join(FileStore::FILE_NAME), Rig::with_state_in(home.path()));
     let stored = || fs::read_to_string(&path).unwrap().parse::<Value>().unwrap();
@@ -139,6 +139,4 @@ async fn version_2_is_written_only_while_a_family_has_a_latch() {
     assert_eq!(refused(&rig).await, [true, false, false, true]);
     FileStore::new(&path).update("default", &|_| ()).unwrap();
     assert_eq!(stored(), VERSION_2.parse::<Value>().unwrap());
-    rig.tether.reset_allowance(None).await.unwrap();
-    assert_eq!(stored()["version"], 1);
 }

@@ -10,7 +10,8 @@ use tether_core::model::Model;
 
 use super::archive::{self, Archive, Bookmark, ReplyKey};
 use super::{ARCHIVE, FOLDER, Note, RECENT, record};
-use crate::{Cli, Mode};
+use crate::Cli;
+use crate::cli::Mode;
 
 /// The format of a record under the digest of a request.
 const FORMAT: u32 = 1;

@@ -4,8 +4,8 @@ use tether_core::backend::{Assembler, Digest, History};
 use tether_core::model::Model;
 use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
 
-use crate::Import;
-use crate::notes::{Bookmark, Fact, Found, Note, ReplyKey};
+use crate::import::Import;
+use crate::import::notes::{Bookmark, Fact, Found, Note, ReplyKey};
 
 /// How many requests a process makes between two sweeps of the store.
 const SWEEP_EVERY: usize = 64;

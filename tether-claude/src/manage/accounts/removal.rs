@@ -9,9 +9,10 @@ use tether_core::{Account, Error, Result};
 
 use super::Roster;
 use crate::cli::claude::unblock;
+use crate::import::notes;
 use crate::manage::dialog::require_consent;
 use crate::manage::settings;
-use crate::{Dialog, login, notes};
+use crate::{Dialog, login};
 
 /// How far a removal goes. By default the profile stays, and with it the login.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

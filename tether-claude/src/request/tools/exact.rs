@@ -7,7 +7,7 @@
 use tether_core::{Json, Tool};
 
 use super::{MAX_NAME_CHARS, alias};
-use crate::Mode;
+use crate::cli::Mode;
 
 /// Whether the CLI would send `tool` as it is, unless it is [normalised](is_normalised).
 pub(super) fn passes(tool: &Tool) -> bool {

@@ -6,13 +6,13 @@ use tether_core::backend::{History, Mark, Staged};
 use tether_core::{Block, Setup};
 
 use super::Io;
-use crate::Import;
-use crate::notes::{Fact, Note};
-use crate::owner::Answer;
+use crate::import::Import;
+use crate::import::notes::{Fact, Note};
+use crate::process::owner::Answer;
+use crate::request::tools::{split_results, survives_live};
 use crate::request::tuning::Tuning;
 use crate::stream::feed::Feed;
 use crate::stream::machine::{CallOptions, Order, Step};
-use crate::tools::{split_results, survives_live};
 
 impl Io<'_> {
     /// Gives no order if the CLI would alter the input. It may still be rewound then.

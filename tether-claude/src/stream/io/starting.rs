@@ -4,9 +4,10 @@ use tether_core::model::without_suffix;
 use tether_core::{Json, Notice, NoticeKind, Result};
 
 use super::{Io, Start};
-use crate::owner::{Answer, protocol};
+use crate::cli::Policy;
+use crate::import::transcript;
+use crate::process::owner::{Answer, protocol};
 use crate::stream::machine::Order;
-use crate::{Policy, transcript};
 
 impl Io<'_> {
     pub(super) async fn started(&mut self) -> Option<Order> {

@@ -5,8 +5,8 @@ use tether_core::backend::Staged;
 use tether_core::{Message, Result, ToolResult};
 
 use super::{Action, Brake, Fault, Machine, State, Turn};
-use crate::owner::{Answer, Owed, protocol, stalled};
-use crate::renewal;
+use crate::process::owner::{Answer, Owed, protocol, stalled};
+use crate::process::renewal;
 use crate::stream::wire::Control;
 
 impl Machine {

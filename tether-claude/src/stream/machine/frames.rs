@@ -6,7 +6,7 @@ use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 use super::{
     Action, Brake, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE, Machine, State, Turn,
 };
-use crate::owner::{Answer, Owed, protocol};
+use crate::process::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
     CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
 };

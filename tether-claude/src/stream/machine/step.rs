@@ -4,9 +4,9 @@ use tether_core::Block;
 use uuid::Uuid;
 
 use super::{Action, Brake, Fault, Machine, State};
-use crate::owner::protocol;
+use crate::import::transcript::Reply;
+use crate::process::owner::protocol;
 use crate::stream::wire::{Control, FlagSettings, Outgoing, Variable};
-use crate::transcript::Reply;
 
 /// Each ends in [`Action::Stepped`].
 #[derive(Debug, Clone)]

@@ -11,8 +11,8 @@ use serde_json::json;
 use tether_core::{Tool, ToolResult};
 
 use super::*;
-use crate::Mode;
-use crate::lines::parse_as;
+use crate::cli::Mode;
+use crate::process::lines::parse_as;
 use crate::stream::wire::{Status, System};
 
 const PATIENCE: Duration = Duration::from_secs(300);

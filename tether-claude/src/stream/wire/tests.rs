@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::lines::parse_as;
+use crate::process::lines::parse_as;
 
 fn read(frame: serde_json::Value) -> Frame {
     parse_as(frame.to_string().as_bytes()).unwrap()
@@ -125,7 +125,7 @@ fn the_greeting_says_which_models_need_credits() {
         { "value": "fable", "resolvedModel": "claude-fable-5-2", "description": "Fable · Requires usage credits" },
         { "value": "sonnet", "description": "Sonnet" },
     ]);
-    let greeting: crate::Greeting = Json::from(json!({ "models": models })).decode().unwrap();
+    let greeting: crate::cli::Greeting = Json::from(json!({ "models": models })).decode().unwrap();
     assert_eq!(
         ["fable", "claude-fable-5-2", "sonnet"].map(|it| greeting.needs_credits(it)),
         [true, true, false]

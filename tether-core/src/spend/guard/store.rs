@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::Standing;
 use crate::private;
 
-/// Format 2 adds the latches of single families. A file without any is written as format 1, so that
-/// an older tether on the same home can read it; it would refuse the other, and miss no latch.
-const FORMATS: RangeInclusive<u32> = 1..=2;
+/// Format 1 lacks the latches of single families, and is read as it is.
+const FORMAT: u32 = 2;
 
 /// Keeps each account's [`Standing`]. Its methods may block: they never run on the async runtime.
 ///
@@ -84,7 +82,7 @@ impl FileStore {
         let path = self.path.display();
         let text = match std::fs::read_to_string(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Stored { version: 1, accounts: BTreeMap::new() });
+                return Ok(Stored { version: FORMAT, accounts: BTreeMap::new() });
             }
             read => {
                 read.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?
@@ -92,7 +90,7 @@ impl FileStore {
         };
         let text = text.trim_start_matches('\u{feff}');
         let fault = match (serde_json::from_str(text), serde_json::from_str(text)) {
-            (Ok(Header { version }), _) if !FORMATS.contains(&version) => {
+            (Ok(Header { version }), _) if !(1..=FORMAT).contains(&version) => {
                 format!("has format {version}, which needs a newer tether")
             }
             (_, Ok(stored)) => return Ok(stored),
@@ -112,8 +110,7 @@ impl GuardStore for FileStore {
         let _lock = private::lock(&self.path)?;
         let mut stored = self.read()?;
         change(stored.accounts.entry(account.to_owned()).or_default());
-        let has_families = stored.accounts.values().any(|it| !it.family_overage_until.is_empty());
-        stored.version = if has_families { 2 } else { 1 };
+        stored.version = FORMAT;
         private::replace(&self.path, &serde_json::to_vec_pretty(&stored)?)
     }
 }

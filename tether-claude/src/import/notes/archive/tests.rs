@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use tempfile::TempDir;
 
 use super::*;
-use crate::notes::{self, ARCHIVE, FOLDER, Fact};
+use crate::import::notes::{self, ARCHIVE, FOLDER, Fact};
 
 const FIXTURE: &str = include_str!("../../../../tests/fixtures/notes-v2.json");
 
