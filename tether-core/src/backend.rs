@@ -3,13 +3,14 @@
 //! A backend translates; core decides. A [`Backend`] launches a [`Process`] that holds a history,
 //! and core drives each call through three steps:
 //!
-//! 1. [`Process::stage`] hands over whatever the process does not hold yet. Nothing is billed.
+//! 1. [`Process::take`] gives it the whole call. The backend decides how the process gets there, and
+//!    nothing is billed.
 //! 2. [`Process::request`] makes the one request, once the overage guard has agreed.
 //! 3. [`Process::next`] gives the reply, event by event.
 //!
 //! A process is only a cache. On any doubt core drops it, and launches another with the whole history.
-//! Each of the [`Capabilities`] spares some of those launches. A backend that cannot keep processes
-//! at all declares none, and every call is an import.
+//! Each level of [`Reuse`] spares some of those launches. A backend that declares none gets a new
+//! process for every call.
 
 mod reporter;
 
@@ -25,7 +26,7 @@ pub use crate::history::directive::Directive;
 pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
 pub use crate::message::assembler::Assembler;
-use crate::{Account, Cause, Error, ErrorKind, Event, Request, Result, Setup};
+use crate::{Account, Cause, Event, Request, Result, Setup};
 
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -106,37 +107,22 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 /// A live process. Dropping it, at any point, ends it and must cause no request.
 #[async_trait]
 pub trait Process: Send {
-    /// Gives the setup of the call that is about to be staged. It differs from the launch's only in
-    /// what [`Capabilities::options`] names, and only for a backend that declares that.
+    /// Gets ready to make the request for `call`, in whichever way is exact.
     ///
-    /// Returns whether the process takes it. If not, it serves only calls with the launch's options.
-    fn set_setup(&mut self, _setup: &Arc<Setup>) -> bool {
-        false
+    /// After [`Staged::Inexact`] or an error, core imports the history into a new process. By default
+    /// this leaves it to [`stage`](Self::stage).
+    async fn take(&mut self, call: &Call) -> Result<Staged> {
+        match call.held {
+            Some(held) => self.stage(&call.history, held).await,
+            None => Ok(Staged::Inexact),
+        }
     }
 
-    /// Brings the process up to `history`, which is what it holds plus [`History::since`] `held`.
-    /// Right after a launch there may be nothing to add.
-    ///
-    /// After [`Staged::Inexact`] core tries [`Process::rewind`], if the backend declares that. Otherwise,
-    /// and after an error, it imports the history into a new process.
-    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged>;
-
-    /// Stages `history` from whatever the process holds, which may be another conversation. Nothing
-    /// that the two do not share may reach the model. See [`Capabilities::rewind`].
-    async fn rewind(&mut self, _history: &Arc<History>) -> Result<Staged> {
+    /// The simple form of [`take`](Self::take), for a backend up to [`Reuse::Append`]: brings the
+    /// process up to `history`, which is what it holds plus [`History::since`] `held`. Right after a
+    /// launch there may be nothing to add.
+    async fn stage(&mut self, _history: &Arc<History>, _held: Mark) -> Result<Staged> {
         Ok(Staged::Inexact)
-    }
-
-    /// Says that nothing will go on from the last request: its reply is cancelled, has failed or is
-    /// not reusable. Returns at once, with whether the process stops and waits to be rewound.
-    fn interrupt(&mut self) -> bool {
-        false
-    }
-
-    /// Makes a standby the process that a launch with `history`, and the setup that it was just
-    /// given, would be. See [`Capabilities::standby`].
-    async fn import(&mut self, _history: &Arc<History>) -> Result<()> {
-        Err(Error::new(ErrorKind::Internal, "the backend declares `standby`, but has none"))
     }
 
     /// Makes the request. An error promises that none was made, so that core may import instead.
@@ -145,8 +131,9 @@ pub trait Process: Send {
     /// The next piece of the reply. An error ends the call.
     async fn next(&mut self) -> Result<Output>;
 
-    /// Whether its model is known to run only on usage credits.
-    fn needs_credits(&self) -> bool {
+    /// Says that nothing will go on from the last request: its reply is cancelled, has failed or is
+    /// not reusable. Returns at once, with whether the process stops and waits to be rewound.
+    fn interrupt(&mut self) -> bool {
         false
     }
 
@@ -156,16 +143,39 @@ pub trait Process: Send {
     }
 }
 
-/// Whether a process can take new input.
+/// What the model is to answer, as a process is given it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Call {
+    /// The model, prompt, tools and options. It differs from the launch's only as far as the
+    /// backend's [`Reuse`] allows.
+    pub setup: Arc<Setup>,
+    /// The whole history.
+    pub history: Arc<History>,
+    /// Where the process stands in that history, if the call goes on from all that it holds.
+    /// Otherwise nothing that the two do not share may reach the model.
+    pub held: Option<Mark>,
+}
+
+impl Call {
+    /// A call that goes on from `held`.
+    pub fn new(setup: Arc<Setup>, history: Arc<History>, held: Option<Mark>) -> Self {
+        Self { setup, history, held }
+    }
+}
+
+/// How a process has taken a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Staged {
-    /// Its request will be the one that an import would make.
+    /// It has gone on from what it held, and its request will be the one that a new process would make.
     Exact,
-    /// It would alter the input.
-    Inexact,
+    /// The same, but it has first gone back to an earlier place.
+    Rewound,
     /// It could not be kept from making that request already. Core takes its reply as the call's.
     Requested,
+    /// It would alter the call.
+    Inexact,
 }
 
 /// A piece of a reply.
@@ -205,73 +215,54 @@ impl Figures {
     }
 }
 
-/// What a backend's processes can do. They also select the behaviour tests that apply.
+/// What a backend's processes can do. This also selects the behaviour tests that apply. The default
+/// is nothing beyond one call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// A process takes a user message after a reply.
-    pub append: bool,
-    /// A process takes tool results after a reply.
-    pub handoff: bool,
-    /// A process reports the account's allowance.
-    pub allowance: bool,
-    /// A process takes another effort, output cap and [`Options`](crate::Options) for each call.
-    pub options: bool,
-    /// A launch takes a history's [directives](History::directives). Otherwise core applies them to the
-    /// prompt and the tools, with a notice.
-    pub directives: bool,
-    /// A launch sends a setup's [`Options`](crate::Options) and betas, and every field of its tools.
-    /// Otherwise core leaves them out with a notice, or refuses a call that depends on them.
-    pub fields: bool,
-    /// A process can be [interrupted](Process::interrupt) and [rewound](Process::rewind).
-    pub rewind: bool,
-    /// A process that is launched for [`Cause::Standby`] waits for its history, prompt and tools until
-    /// [`Process::import`].
-    pub standby: bool,
+    /// Which calls a process can take beside the one that it was launched for.
+    pub reuse: Reuse,
+    /// Whether it sends a setup's [`Options`](crate::Options) and betas, every field of its tools, and
+    /// a history's [directives](History::directives). Otherwise core applies the directives to the
+    /// prompt and the tools and leaves the rest out, with a notice, or refuses a call that needs them.
+    pub sends_everything: bool,
+    /// Whether it reports the account's allowance.
+    pub reports_allowance: bool,
 }
 
 impl Capabilities {
-    /// `append`, `handoff` and `allowance`.
-    pub const WARM: Self = Self {
-        append: true,
-        handoff: true,
-        allowance: true,
-        options: false,
-        directives: false,
-        fields: false,
-        rewind: false,
-        standby: false,
-    };
-
-    /// Adds [`fields`](Self::fields).
-    #[must_use]
-    pub const fn with_fields(self) -> Self {
-        Self { fields: true, ..self }
+    /// Those of a backend that sends everything and reports the allowance.
+    pub const fn new(reuse: Reuse) -> Self {
+        Self { reuse, sends_everything: true, reports_allowance: true }
     }
+}
 
-    /// Adds [`options`](Self::options), and [`fields`](Self::fields).
-    #[must_use]
-    pub const fn with_options(self) -> Self {
-        Self { options: true, ..self.with_fields() }
-    }
+/// Which calls a live process can take. Each level includes those before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Reuse {
+    /// None but its first.
+    #[default]
+    Never,
+    /// One that adds a user message or tool results to what it holds, with the same setup.
+    Append,
+    /// One with any history, effort, output cap and [`Options`](crate::Options). It can also be
+    /// [interrupted](Process::interrupt).
+    Rewind,
+    /// Also one with any prompt and tools, if it was launched as a [`Purpose::Standby`].
+    Standby,
+}
 
-    /// Adds [`directives`](Self::directives).
-    #[must_use]
-    pub const fn with_directives(self) -> Self {
-        Self { directives: true, ..self }
-    }
-
-    /// Adds [`rewind`](Self::rewind).
-    #[must_use]
-    pub const fn with_rewind(self) -> Self {
-        Self { rewind: true, ..self }
-    }
-
-    /// Adds [`standby`](Self::standby), and [`options`](Self::options).
-    #[must_use]
-    pub const fn with_standby(self) -> Self {
-        Self { standby: true, ..self.with_options() }
-    }
+/// What a process is launched for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// A call with this setup and history, which may be yet to come.
+    Call,
+    /// A call whose history, prompt and tools are not known yet.
+    Standby,
+    /// One request that refreshes the prompt cache. It must run no hook and leave nothing on disk.
+    Probe,
 }
 
 /// The backend's part of a launch signature: a process serves only calls with an equal one.
@@ -325,7 +316,9 @@ pub struct Launch {
     pub account: Account,
     /// The history. That of a spare may be empty or end with a reply, but never with open calls.
     pub history: Arc<History>,
-    /// Why it is launched. A [`Cause::Probe`] must run no hook and leave nothing on disk.
+    /// What it is for.
+    pub purpose: Purpose,
+    /// Why no other process would do. This is only for records.
     pub cause: Cause,
     /// Where the process reports what is no part of a reply. Shutdown waits until this is
     /// dropped, so keep it until the process is really gone.
@@ -343,6 +336,7 @@ impl Launch {
         Ok(Self {
             setup: Arc::new(request.setup),
             account: Account::default(),
+            purpose: Purpose::Call,
             cause: if history.has_reply() { Cause::NoProcess } else { Cause::NewConversation },
             history,
             reporter: Reporter::new(|_: &crate::Record| {}),

@@ -9,7 +9,7 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tether_core::backend::{Capabilities, Identity, Launch, Process, Staged, async_trait};
+use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, Staged, async_trait};
 use tether_core::{Account, Backend, Cause, Error, Message, ProcessId, Result, Setup};
 use tokio::sync::watch;
 
@@ -104,10 +104,10 @@ pub struct Launched {
 }
 
 impl MemoryBackend {
-    /// A backend with [`Capabilities::WARM`] that takes all fields and answers `ok`.
+    /// A backend with [`Reuse::Append`] that sends everything and answers `ok`.
     pub fn new() -> Self {
         let state = State {
-            capabilities: Capabilities::WARM.with_fields(),
+            capabilities: Capabilities::new(Reuse::Append),
             identity: Identity::new("memory", "1"),
             script: VecDeque::new(),
             responder: Arc::new(|request, id| Answer::text("ok").play(request, id)),
@@ -171,12 +171,12 @@ impl MemoryBackend {
         self.state().next_launch = Some(error);
     }
 
-    /// Makes the next [`Process::stage`] fail.
+    /// Makes the next [`Process::take`] fail.
     pub fn fail_next_stage(&self, error: Error) {
         self.state().next_stage = Some(Err(error));
     }
 
-    /// Makes the next [`Process::stage`] say that it would alter the input.
+    /// Makes the next [`Process::take`] say that it would alter the input.
     pub fn make_next_stage_inexact(&self) {
         self.state().next_stage = Some(Ok(Staged::Inexact));
     }

@@ -2,13 +2,15 @@
 
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
-    use tether_core::backend::Capabilities;
+    use tether_core::backend::{Capabilities, Reuse};
     use tether_testkit::suite::{self, Subject};
 
+    let mut cold = Capabilities::default();
+    cold.sends_everything = true;
     let subjects = [
-        ("warm", Capabilities::WARM.with_fields()),
-        ("rewinding", Capabilities::WARM.with_rewind().with_standby()),
-        ("cold", Capabilities::default().with_fields()),
+        ("warm", Capabilities::new(Reuse::Append)),
+        ("rewinding", Capabilities::new(Reuse::Standby)),
+        ("cold", cold),
     ];
     suite::main(subjects.map(|(name, capabilities)| {
         Subject::in_memory(name, capabilities)

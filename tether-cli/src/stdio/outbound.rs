@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tether_claude::cli::supported;
 use tether_claude::models::Models;
-use tether_core::backend::{Capabilities, Identity};
+use tether_core::backend::{Capabilities, Identity, Reuse};
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
     Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Options, Phase, Remedy,
@@ -85,13 +85,13 @@ impl Hello {
             ops: &OPS,
             options: Options::names().collect(),
             capabilities: BTreeMap::from([
-                ("append", can.append),
-                ("handoff", can.handoff),
-                ("allowance", can.allowance),
-                ("options", can.options),
-                ("directives", can.directives),
-                ("rewind", can.rewind),
-                ("standby", can.standby),
+                ("append", can.reuse >= Reuse::Append),
+                ("handoff", can.reuse >= Reuse::Append),
+                ("allowance", can.reports_allowance),
+                ("options", can.reuse >= Reuse::Rewind),
+                ("directives", can.sends_everything),
+                ("rewind", can.reuse >= Reuse::Rewind),
+                ("standby", can.reuse >= Reuse::Standby),
             ]),
         }
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -19,6 +20,7 @@ pub struct Reporter {
     pub(crate) account: Arc<str>,
     pub(crate) guard: Arc<Guard>,
     pub(crate) observers: Observers,
+    pub(crate) needs_credits: Arc<AtomicBool>,
     pub(crate) _holds_shutdown: TaskTrackerToken,
 }
 
@@ -32,6 +34,7 @@ impl Reporter {
             account: Account::DEFAULT_NAME.into(),
             guard: Arc::new(Guard::new(Policy::default(), None)),
             observers,
+            needs_credits: Arc::default(),
             _holds_shutdown: TaskTracker::new().token(),
         }
     }
@@ -47,6 +50,11 @@ impl Reporter {
         self.guard.record(&self.account, &allowance).await;
         let (process, account) = (self.process, self.account.clone());
         self.observers.emit(Record::Allowance(observer::Reported { process, account, allowance }));
+    }
+
+    /// Says whether the process's model runs only on usage credits. Core looks before each request.
+    pub fn set_needs_credits(&self, needs_credits: bool) {
+        self.needs_credits.store(needs_credits, Ordering::Relaxed);
     }
 
     /// The process's own account of a turn: its tokens, and its running cost at API prices.

@@ -16,8 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::attempt::Attempt;
 pub(crate) use self::probe::{Cached, Probe, probe};
-use crate::backend::Digest;
-use crate::backend::History;
+use crate::backend::{Digest, History, Purpose, Reuse};
 use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
 use crate::spend::failover;
@@ -37,6 +36,7 @@ pub(crate) struct Call<'a> {
     conversation: Option<Arc<str>>,
     account: Option<Arc<str>>,
     pub(crate) one_off: bool,
+    purpose: Purpose,
     /// What the host has to know of its request.
     pub(crate) notices: Vec<Notice>,
     started: Instant,
@@ -129,7 +129,17 @@ impl<'a> Call<'a> {
         let history = Arc::new(History::new(messages)?);
         notices.extend(adjust::adjust(&mut setup, &history, &engine.launcher)?);
         let setup = Arc::new(setup);
-        Ok(Self { engine, setup, history, conversation, account, one_off, notices, started })
+        Ok(Self {
+            engine,
+            setup,
+            history,
+            conversation,
+            account,
+            one_off,
+            purpose: Purpose::Call,
+            notices,
+            started,
+        })
     }
 
     /// Makes the call. It also gives what the reply has left in the prompt cache, if that is worth
@@ -191,7 +201,7 @@ impl<'a> Call<'a> {
             Error::invalid("a history that ends in calls cannot be prewarmed; add their results")
         })?;
         let recipe = self.first_recipe().await?;
-        let Some(failure) = self.launch_spare(&recipe, history, Cause::Prewarm, None) else {
+        let Some(failure) = self.launch_spare(&recipe, Some(history), Cause::Prewarm, None) else {
             return Ok(());
         };
         self.within(Phase::Launch, async { failure.await.map_or(Ok(()), Err) }).await
@@ -200,13 +210,14 @@ impl<'a> Call<'a> {
     /// Launches what comes closest to a standby for this call, which has no history.
     pub(crate) async fn stand_by(&self) -> Result<()> {
         let recipe = self.first_recipe().await?;
-        if self.engine.launcher.backend.capabilities().standby {
-            self.engine.pool.retire_standby_unless(&recipe.signature);
-            self.park_standby(&recipe);
-        } else {
-            self.launch_spare(&recipe, History::new(Vec::new())?, Cause::Prewarm, None);
-        }
+        let history = (self.reuse() < Reuse::Standby).then(|| History::clone(&self.history));
+        self.engine.pool.retire_standby_unless(&recipe.signature);
+        self.launch_spare(&recipe, history, Cause::Prewarm, None);
         Ok(())
+    }
+
+    fn reuse(&self) -> Reuse {
+        self.engine.launcher.backend.capabilities().reuse
     }
 
     /// The recipe on the account that the call would try first.

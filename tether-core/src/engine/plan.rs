@@ -77,27 +77,37 @@ pub enum State {
     Idle,
     /// It waits for tool results.
     AwaitingResults,
-    /// It was launched ahead of its call, for this reason.
-    Spare(Cause),
+    /// No call is using it: it was launched ahead of one, or interrupted, for this reason.
+    Spare(Cause, Reach),
     /// It was retired, for this reason.
     Gone(Cause),
-    /// Nothing can go on from its last request, for this reason, so it waits to be rewound.
-    Interrupted(Cause),
-    /// It belongs to no conversation, and any call may rewind it.
-    Free,
-    /// It has no history, prompt or tools yet.
-    Standby,
+}
+
+/// Which calls may take a spare.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reach {
+    /// Those of the conversation that it holds.
+    Conversation,
+    /// Any call with its signature, since it holds no conversation.
+    AnyHistory,
+    /// Also one with another prompt and other tools. This spare is the standby.
+    AnySetup,
 }
 
 impl State {
     /// A full pool retires the lowest first.
     pub(crate) fn rank(self) -> u8 {
         match self {
-            Self::Gone(_) | Self::Standby => 0,
-            Self::Free => 1,
-            Self::Idle | Self::Interrupted(_) | Self::Spare(_) => 2,
+            Self::Gone(_) | Self::Spare(_, Reach::AnySetup) => 0,
+            Self::Spare(_, Reach::AnyHistory) => 1,
+            Self::Idle | Self::Spare(_, Reach::Conversation) => 2,
             Self::AwaitingResults => 3,
         }
+    }
+
+    pub(crate) fn reach(self) -> Reach {
+        if let Self::Spare(_, reach) = self { reach } else { Reach::Conversation }
     }
 }
 
@@ -159,8 +169,7 @@ impl<'a> Wanted<'a> {
 
     fn continues(&self, slot: &Slot) -> bool {
         let is_open = match slot.state {
-            State::Free | State::Standby => false,
-            State::Spare(_) => true,
+            State::Spare(_, reach) => reach == Reach::Conversation,
             _ => !self.one_off,
         };
         is_open
@@ -197,11 +206,11 @@ impl<'a> Wanted<'a> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The route.
+    /// The route, unless the backend rewinds where that was not foreseen.
     pub route: Route,
     /// For an import, what differed. For a rewind, the cause of the import that follows if it fails.
     pub cause: Option<Cause>,
-    /// The process to take. An import can have one too: a spare.
+    /// The process to take. An import can have one too: a spare that holds its history.
     pub process: Option<ProcessId>,
     /// The live processes that the conversation has left behind, each with the reason.
     pub superseded: Vec<(ProcessId, Cause)>,
@@ -224,9 +233,7 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     // Every conversation continues an empty history, so the loss of such a spare explains none.
     let lost = || continued().find(|slot| slot.end.blocks > 0);
 
-    let goes_on = |slot: &&Slot| is_live(slot) && !matches!(slot.state, State::Interrupted(_));
-
-    let mut plan = match continued().find(goes_on).or_else(lost) {
+    let mut plan = match continued().find(is_live).or_else(lost) {
         Some(slot) => continue_from(slot, wanted.history, now),
         None if wanted.one_off => Plan::import(Cause::OneOff),
         None => {
@@ -259,8 +266,8 @@ fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
     let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
     let warm = |route| Plan { route, cause: None, process, superseded: Vec::new(), cache: None };
     match slot.state_at(now) {
-        State::Gone(cause) | State::Interrupted(cause) => Plan::import(cause),
-        State::Spare(cause) => Plan { process, ..Plan::import(cause) },
+        State::Gone(cause) => Plan::import(cause),
+        State::Spare(cause, _) => Plan { process, ..Plan::import(cause) },
         _ if has_results => warm(Route::Handoff),
         _ => warm(Route::Append),
     }

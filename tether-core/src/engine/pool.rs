@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use crate::engine::worker::Worker;
-use crate::plan::{CacheState, Plan, Signature, Slot, State, Wanted, plan};
+use crate::plan::{CacheState, Plan, Reach, Signature, Slot, State, Wanted, plan};
 use crate::support::timer::Timer;
 use crate::{Cause, ProcessId, Route, lock};
 
@@ -48,7 +48,10 @@ impl Pool {
             let Some((slot, worker)) = plan.process.and_then(|id| entries.take(id)) else {
                 return (plan, None);
             };
-            if plan.route == Route::Rewind && plan.process == evictee && slot.state != State::Free {
+            if plan.route == Route::Rewind
+                && plan.process == evictee
+                && slot.state.reach() == Reach::Conversation
+            {
                 // No process has this id, so the slot only explains its conversation's next import.
                 entries.slots.push(Slot {
                     id: ProcessId(0),
@@ -101,7 +104,7 @@ impl Pool {
         let expiry = slot.expires_at.map(|at| self.tidy_at(at));
         self.change(|entries| {
             // Two calls may both have found that there is none.
-            if slot.state == State::Standby && entries.standby().is_some() {
+            if slot.state.reach() == Reach::AnySetup && entries.standby().is_some() {
                 return entries.leaving.push((worker, Cause::Evicted));
             }
             entries.parked.insert(slot.id, Parked { worker, expiry });
@@ -179,7 +182,7 @@ impl Entries {
     }
 
     fn standby(&self) -> Option<&Slot> {
-        self.slots.iter().find(|slot| slot.state == State::Standby)
+        self.slots.iter().find(|slot| slot.state.reach() == Reach::AnySetup)
     }
 
     fn take(&mut self, id: ProcessId) -> Option<(Slot, Worker)> {

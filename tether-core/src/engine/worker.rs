@@ -1,7 +1,7 @@
 //! A process from its launch to its retirement.
 
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
-use crate::backend::{History, Identity, Launch, Mark, Process, Reporter};
+use crate::backend::{History, Identity, Launch, Mark, Process, Purpose, Reporter, Reuse};
 use crate::engine::within;
 use crate::guard::Guard;
 use crate::history::signature::Signature;
@@ -73,9 +73,10 @@ pub(crate) struct Worker {
     pub(crate) unmarked: Unmarked,
     /// Whether it may hold thinking that its host has dropped.
     pub(crate) hides_thinking: bool,
-    /// What it was launched with.
-    pub(crate) setup: Arc<Setup>,
+    /// Whether it has been interrupted, so that no call can go on from what it holds.
+    pub(crate) is_interrupted: bool,
     pub(crate) rewinds: usize,
+    needs_credits: Arc<AtomicBool>,
     stage: Stage,
     cause_of_retirement: Option<Cause>,
     observers: Observers,
@@ -94,7 +95,7 @@ impl Launcher {
     pub(crate) async fn recipe(&self, setup: Arc<Setup>, account: Account) -> Result<Recipe> {
         let identity = self.backend.identity(&account).await?;
         let mut signature = Signature::new(&setup, &account, &identity);
-        if self.backend.capabilities().options {
+        if self.backend.capabilities().reuse >= Reuse::Rewind {
             signature.ignore_options();
         }
         Ok(Recipe { setup, account, identity, signature })
@@ -104,6 +105,7 @@ impl Launcher {
         &self,
         recipe: &Recipe,
         history: Arc<History>,
+        purpose: Purpose,
         cause: Cause,
     ) -> (Worker, LaunchFailure) {
         let Recipe { setup, account, identity, .. } = recipe.clone();
@@ -112,9 +114,10 @@ impl Launcher {
             account: account.name.clone(),
             guard: self.guard.clone(),
             observers: self.observers.clone(),
+            needs_credits: Arc::default(),
             _holds_shutdown: self.tasks.token(),
         };
-        let idle_timeout = self.idle_timeout;
+        let (idle_timeout, needs_credits) = (self.idle_timeout, reporter.needs_credits.clone());
         let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked().clone());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
@@ -128,6 +131,7 @@ impl Launcher {
                 setup: setup.clone(),
                 account: account.clone(),
                 history,
+                purpose,
                 cause,
                 reporter,
                 idle_timeout,
@@ -170,8 +174,9 @@ impl Launcher {
                 holds,
                 unmarked,
                 hides_thinking: false,
-                setup: recipe.setup.clone(),
+                is_interrupted: false,
                 rewinds: 0,
+                needs_credits,
                 stage,
                 cause_of_retirement: None,
                 observers,
@@ -204,7 +209,14 @@ impl Worker {
             self.hides_thinking = true;
         } else {
             self.unmarked = history.unmarked().clone();
+            self.hides_thinking &= history.has_reply();
         }
+        self.is_interrupted = false;
+        self.rewinds += usize::from(route == Route::Rewind);
+    }
+
+    pub(crate) fn needs_credits(&self) -> bool {
+        self.needs_credits.load(Ordering::Relaxed)
     }
 
     /// Why the process is gone, if that is known without waiting.
@@ -218,6 +230,7 @@ impl Worker {
     /// [`Process::interrupt`], if it has launched.
     pub(crate) fn interrupt(&mut self) -> bool {
         let Stage::Live(process) = &mut self.stage else { return false };
+        self.is_interrupted = true;
         process.interrupt()
     }
 

@@ -135,7 +135,8 @@ impl Json {
     }
 
     /// This object with each field of `other`.
-    pub(crate) fn merged(&self, other: &Self) -> Self {
+    #[doc(hidden)]
+    pub fn merged(&self, other: &Self) -> Self {
         other.fields().fold(self.clone(), |merged, (key, value)| merged.with(key, value.clone()))
     }
 

@@ -1,7 +1,7 @@
 //! System messages and paused replies in a history.
 
 use serde_json::json;
-use tether_core::backend::{Capabilities, History};
+use tether_core::backend::History;
 use tether_core::{Block, Cause, Effort, Json, Message, NoticeKind, Request, Role};
 
 use crate::rig::{APPEND, Rig, import, notices, route};
@@ -28,7 +28,6 @@ fn a_system_message_is_content_and_its_effort_is_not() {
 #[tokio::test(start_paused = true)]
 async fn a_misplaced_system_message_moves_behind_the_next_user_message() {
     let rig = Rig::new();
-    rig.backend.set_capabilities(Capabilities::WARM.with_directives());
     let (a, b, rule, yes) = (
         Message::user("a"),
         Message::user("b"),
@@ -49,8 +48,7 @@ async fn a_misplaced_system_message_moves_behind_the_next_user_message() {
 
 #[tokio::test(start_paused = true)]
 async fn only_a_new_system_message_costs_a_launch() {
-    let rig = Rig::unwrapped();
-    rig.backend.set_capabilities(Capabilities::WARM.with_directives().with_options());
+    let rig = Rig::rewinding(|builder| builder.spares(false));
     let mut chat = rig.idle("Hi.").await;
     chat.history.extend([Message::user("More."), Message::system("Be brief.")]);
     let reply = rig.tether.complete(chat.request()).await.unwrap();

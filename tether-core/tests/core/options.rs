@@ -1,7 +1,7 @@
 //! What core does with a call's options.
 
 use serde_json::json;
-use tether_core::backend::Capabilities;
+use tether_core::backend::{Capabilities, Reuse};
 use tether_core::{Cause, Message, Remedy, Request, Tool};
 
 use crate::rig::{APPEND, Rig, import, route};
@@ -20,24 +20,18 @@ async fn an_option_costs_a_launch_only_where_a_process_cannot_be_told() {
         (|it| it.working_dir("a"), Cause::BackendChanged, false),
     ];
     for (change, cause, is_told) in changes {
-        for can in [Capabilities::WARM.with_fields(), Capabilities::WARM.with_options()] {
-            let rig = Rig::unwrapped();
-            rig.backend.set_capabilities(can);
+        for reuse in [Reuse::Append, Reuse::Rewind] {
+            let rig = Rig::new();
+            rig.backend.set_capabilities(Capabilities::new(reuse));
             let request = change(rig.idle("Hi.").await.next_request());
             let reply = rig.tether.complete(request.clone()).await.unwrap();
-            assert_eq!(route(&reply), if is_told && can.options { APPEND } else { import(cause) });
+            assert_eq!(
+                route(&reply),
+                if is_told && reuse == Reuse::Rewind { APPEND } else { import(cause) }
+            );
             assert_eq!(*rig.backend.requests()[1].setup, *request.setup());
         }
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_wrapper_that_passes_no_setup_on_loses_no_option() {
-    let rig = Rig::new();
-    rig.backend.set_capabilities(Capabilities::WARM.with_options());
-    let request = rig.idle("Hi.").await.next_request().max_tokens(99);
-    assert_eq!(route(&rig.tether.complete(request).await.unwrap()), import(Cause::InexactInput));
-    assert_eq!(rig.backend.requests()[1].setup.max_tokens, Some(99));
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,7 +74,7 @@ fn a_token_is_not_shown() {
 #[tokio::test]
 async fn a_backend_that_sends_no_options_drops_none_in_silence() {
     let backend = tether_testkit::MemoryBackend::new();
-    backend.set_capabilities(Capabilities::WARM);
+    backend.set_capabilities(Capabilities::default());
     let tether = tether_core::Tether::new(backend);
     let tool = tether_core::Tool::new("read", "", serde_json::json!({ "type": "object" }));
     let request = Request::new("m", [tether_core::Message::user("Hi")]).tools([tool.strict()]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::select;
 use tether_core::backend::{History, Identity};
-use tether_core::plan::{Signature, Slot, State, Wanted, plan};
+use tether_core::plan::{Reach, Signature, Slot, State, Wanted, plan};
 use tether_core::{Account, Block, Cause, Message, ProcessId, Request, Route};
 use tokio::time::Instant;
 
@@ -55,7 +55,8 @@ fn key() -> impl Strategy<Value = Option<&'static str>> {
 }
 
 fn sketch() -> impl Strategy<Value = Sketch> {
-    let (spare, gone) = (State::Spare(Cause::Prewarm), State::Gone(Cause::Evicted));
+    let (spare, gone) =
+        (State::Spare(Cause::Prewarm, Reach::Conversation), State::Gone(Cause::Evicted));
     let state = select(vec![State::Idle, State::AwaitingResults, spare, gone]);
     let (model, behind) = (select(&["sonnet", "sonnet", "opus"]), select(&[1, 1, 1, 2, 3]));
     let left = select(&[None, Some(0), Some(1)]);
@@ -90,7 +91,7 @@ proptest! {
         let taken = pool.iter().rposition(Sketch::can_serve);
         prop_assert_eq!(plan.process, taken.map(|id| ProcessId(id as u64)));
         let route = match (taken.map(|id| pool[id].state), history.unanswered()) {
-            (None | Some(State::Spare(_)), _) => Route::Import,
+            (None | Some(State::Spare(..)), _) => Route::Import,
             (_, [Block::ToolResult(_), ..]) => Route::Handoff,
             _ => Route::Append,
         };

@@ -1,7 +1,6 @@
 //! Which process a call may rewind, and when there is a standby.
 
 use futures::future::join_all;
-use tether_core::backend::Capabilities;
 use tether_core::{Cause, ErrorKind, Message, Request};
 use tether_testkit::Answer;
 
@@ -52,8 +51,6 @@ async fn a_tail_that_is_long_or_has_a_system_message_is_imported() {
         [Message::user("on"), Message::system("Be brief."), Message::assistant("foreign")];
     for tail in [long.collect(), directed.to_vec()] {
         let rig = without_standby();
-        rig.backend
-            .set_capabilities(tether_core::Backend::capabilities(&rig.backend).with_directives());
         let mut chat = rig.idle("go").await;
         chat.history.extend(tail);
         assert_eq!(route(&chat.go_on().await), import(Cause::HistoryChanged));
@@ -142,8 +139,7 @@ async fn a_standby_needs_room_and_is_the_first_to_go() {
 
 #[tokio::test(start_paused = true)]
 async fn a_standby_that_is_stuck_gives_way_to_a_launch() {
-    let rig = Rig::new();
-    rig.backend.set_capabilities(Capabilities::WARM.with_standby());
+    let rig = Rig::rewinding(|builder| builder);
     let request = Request::new("sonnet", [Message::user("one")]);
     rig.once(Trick::HangInLaunch);
     rig.tether.stand_by(request.clone()).await.unwrap();

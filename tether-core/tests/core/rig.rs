@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tether_core::backend::{
-    Capabilities, History, Identity, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
+    Call, Capabilities, Identity, Launch, Output, Process, Reporter, Reuse, Staged, async_trait,
 };
 use tether_core::{
     Account, Allowance, AllowanceStatus, Backend, Builder, Cause, Error, ErrorKind, Message,
@@ -93,20 +93,11 @@ impl Rig {
         Self::build(None, configure)
     }
 
-    /// With no tricks. Their wrapper has only the methods that a process had in the first release.
-    pub(crate) fn unwrapped() -> Self {
-        let rig = Self::new();
-        Self { tether: Tether::new(rig.backend.clone()), ..rig }
-    }
-
-    /// On a backend that can rewind and has a standby, with no tricks.
+    /// On a backend that can rewind and has a standby.
     pub(crate) fn rewinding(configure: impl FnOnce(Builder) -> Builder) -> Self {
-        let rig = Self::new();
-        rig.backend.set_capabilities(Capabilities::WARM.with_rewind().with_standby());
-        let log = rig.records.clone();
-        let builder = Tether::builder(rig.backend.clone())
-            .observer(move |record: &Record| log.lock().unwrap().push(record.clone()));
-        Self { tether: configure(builder).build(), ..rig }
+        let rig = Self::with(configure);
+        rig.backend.set_capabilities(Capabilities::new(Reuse::Standby));
+        rig
     }
 
     pub(crate) fn with_state_in(folder: &Path) -> Self {
@@ -295,11 +286,11 @@ struct TrickedProcess {
 
 #[async_trait]
 impl Process for TrickedProcess {
-    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
+    async fn take(&mut self, call: &Call) -> Result<Staged> {
         if self.tricks.is_due(Trick::HangInStage) {
             std::future::pending::<()>().await;
         }
-        self.inner.stage(history, held).await
+        self.inner.take(call).await
     }
 
     async fn request(&mut self) -> Result<()> {
@@ -318,6 +309,10 @@ impl Process for TrickedProcess {
             }
             output => output,
         })
+    }
+
+    fn interrupt(&mut self) -> bool {
+        self.inner.interrupt()
     }
 
     fn is_alive(&self) -> bool {

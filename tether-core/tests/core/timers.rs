@@ -116,7 +116,7 @@ fn an_idle_process_ends_while_nothing_drives_the_runtime() {
 
 #[tokio::test(start_paused = true)]
 async fn a_launch_that_no_call_waits_for_has_a_deadline_too() {
-    use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+    use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, async_trait};
     use tether_core::{Account, Backend, Record, Request, Result, Tether};
 
     #[derive(Debug)]
@@ -125,7 +125,7 @@ async fn a_launch_that_no_call_waits_for_has_a_deadline_too() {
     #[async_trait]
     impl Backend for Stuck {
         fn capabilities(&self) -> Capabilities {
-            Capabilities::WARM.with_standby()
+            Capabilities::new(Reuse::Standby)
         }
 
         async fn identity(&self, _: &Account) -> Result<Identity> {

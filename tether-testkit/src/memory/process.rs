@@ -1,13 +1,12 @@
 //! A process of the in-memory backend. It keeps its own copy of the conversation, as a CLI does,
 //! so that a wrong route shows in what it sends.
 
-use std::sync::Arc;
-
 use futures::stream::{self, StreamExt};
 use tether_core::backend::{
-    Assembler, Capabilities, History, Launch, Mark, Output, Process, Reporter, Staged, async_trait,
+    Assembler, Call, Capabilities, History, Launch, Output, Process, Purpose, Reporter, Reuse,
+    Staged, async_trait,
 };
-use tether_core::{Block, Cause, Error, ErrorKind, Message, Result, Role, Setup, Stop};
+use tether_core::{Block, Error, ErrorKind, Message, Result, Role, Stop};
 
 use super::answer::{Step, Steps};
 use super::{MemoryBackend, Received};
@@ -21,7 +20,8 @@ pub(super) struct MemoryProcess {
     steps: Steps,
     reply: Assembler,
     can: Capabilities,
-    /// Whether it is a standby, or holds more than core can go on from.
+    is_standby: bool,
+    /// Whether it holds more than core can go on from.
     is_unsettled: bool,
 }
 
@@ -32,12 +32,22 @@ impl MemoryProcess {
         launch: Launch,
         can: Capabilities,
     ) -> Self {
-        let Launch { setup, account, history, reporter, cause, .. } = launch;
+        let Launch { setup, account, history, reporter, purpose, .. } = launch;
         let messages = sent(&history, can);
         let holds = Received { process: reporter.process(), setup, account, messages };
         let (steps, reply) = (stream::empty().boxed(), Assembler::default());
-        let is_unsettled = cause == Cause::Standby;
-        Self { backend, number, reporter, holds, steps, reply, can, is_unsettled }
+        let is_standby = purpose == Purpose::Standby;
+        Self {
+            backend,
+            number,
+            reporter,
+            holds,
+            steps,
+            reply,
+            can,
+            is_standby,
+            is_unsettled: false,
+        }
     }
 
     fn check_alive(&self) -> Result<()> {
@@ -58,26 +68,30 @@ impl MemoryProcess {
 
 #[async_trait]
 impl Process for MemoryProcess {
-    fn set_setup(&mut self, setup: &Arc<Setup>) -> bool {
-        let is_told = self.backend.state().capabilities.options;
-        if is_told {
-            self.holds.setup = setup.clone();
-        }
-        is_told
-    }
-
-    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
+    async fn take(&mut self, Call { setup, history, held, .. }: &Call) -> Result<Staged> {
         self.check_alive()?;
         if let Some(outcome) = self.backend.state().next_stage.take() {
             return outcome;
         }
-        if self.is_unsettled {
+        if self.can.reuse >= Reuse::Rewind {
+            self.holds.setup = setup.clone();
+        }
+        let is_unsettled = std::mem::take(&mut self.is_unsettled);
+        let Some(held) = held else {
+            self.holds.messages = sent(history, self.can);
+            return Ok(if std::mem::take(&mut self.is_standby) {
+                Staged::Exact
+            } else {
+                Staged::Rewound
+            });
+        };
+        if is_unsettled || self.is_standby {
             return Err(Error::new(
                 ErrorKind::Internal,
-                "the process was not rewound or imported to",
+                "no call can go on from what the process holds",
             ));
         }
-        let Some(added) = history.since(held) else { return Ok(Staged::Inexact) };
+        let Some(added) = history.since(*held) else { return Ok(Staged::Inexact) };
         match self.holds.messages.last_mut() {
             _ if added.is_empty() => {}
             Some(last) if last.role == Role::User => last.content.extend_from_slice(added),
@@ -86,23 +100,10 @@ impl Process for MemoryProcess {
         Ok(Staged::Exact)
     }
 
-    async fn rewind(&mut self, history: &Arc<History>) -> Result<Staged> {
-        self.check_alive()?;
-        if let Some(outcome) = self.backend.state().next_stage.take() {
-            return outcome;
-        }
-        self.import(history).await.map(|()| Staged::Exact)
-    }
-
     fn interrupt(&mut self) -> bool {
         (self.steps, self.reply) = (stream::empty().boxed(), Assembler::default());
         self.is_unsettled = true;
         self.is_alive()
-    }
-
-    async fn import(&mut self, history: &Arc<History>) -> Result<()> {
-        (self.holds.messages, self.is_unsettled) = (sent(history, self.can), false);
-        self.check_alive()
     }
 
     async fn request(&mut self) -> Result<()> {
@@ -163,7 +164,7 @@ impl Drop for MemoryProcess {
 
 /// Without the capability, core has applied the system messages to the setup.
 pub(super) fn sent(history: &History, can: Capabilities) -> Vec<Message> {
-    if can.directives { history.to_messages() } else { history.messages().to_vec() }
+    if can.sends_everything { history.to_messages() } else { history.messages().to_vec() }
 }
 
 fn killed() -> Error {

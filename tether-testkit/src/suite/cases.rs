@@ -36,7 +36,7 @@ mod warming;
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
-use tether_core::backend::Capabilities;
+use tether_core::backend::{Capabilities, Reuse};
 
 use super::differential::differential;
 use super::host::Host;
@@ -56,7 +56,6 @@ pub(super) type Run = Box<dyn for<'a> Fn(&'a mut Host) -> LocalBoxFuture<'a, ()>
 #[derive(Clone, Copy)]
 pub(super) enum Need {
     Append,
-    Handoff,
     Allowance,
     Rewind,
     Standby,
@@ -146,11 +145,10 @@ impl Need {
     /// Why the case does not apply, if it does not.
     pub(super) fn unmet_by(self, subject: &Subject, can: Capabilities) -> Option<&'static str> {
         let (met, reason) = match self {
-            Self::Append => (can.append, "the backend does not declare `append`"),
-            Self::Handoff => (can.handoff, "the backend does not declare `handoff`"),
-            Self::Allowance => (can.allowance, "the backend does not declare `allowance`"),
-            Self::Rewind => (can.rewind, "the backend does not declare `rewind`"),
-            Self::Standby => (can.standby, "the backend does not declare `standby`"),
+            Self::Append => (can.reuse >= Reuse::Append, "the backend keeps no process"),
+            Self::Rewind => (can.reuse >= Reuse::Rewind, "the backend cannot rewind"),
+            Self::Standby => (can.reuse >= Reuse::Standby, "the backend has no standby"),
+            Self::Allowance => (can.reports_allowance, "the backend reports no allowance"),
             Self::Processes => (subject.shows_processes(), "the backend has no processes"),
             Self::Cli => (subject.claude().is_some(), "the backend runs no CLI"),
         };

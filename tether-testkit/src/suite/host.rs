@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tether_core::backend::Capabilities;
+use tether_core::backend::{Capabilities, Reuse};
 use tether_core::guard::FileStore;
 use tether_core::{
     Builder, Cause, Error, ErrorKind, Message, NoticeKind, Record, Reply, Request, Route,
@@ -240,6 +240,15 @@ impl Host {
         std::mem::replace(&mut self.chat, own)
     }
 
+    pub(super) fn appends(&self) -> bool {
+        self.can.reuse >= Reuse::Append
+    }
+
+    /// Such a backend also takes new options in a live process.
+    pub(super) fn rewinds(&self) -> bool {
+        self.can.reuse >= Reuse::Rewind
+    }
+
     pub(super) fn sent(&self) -> Arc<Recorded> {
         self.upstream.last().expect("a request")
     }
@@ -261,7 +270,7 @@ impl Host {
 
     /// A backend may stay warm where it can be exact. If it does not, it must say why.
     pub(super) fn assert_warm_or(&self, cause: Cause, reply: &Reply) {
-        if self.can.append && self.can.handoff && reply.route == Route::Import {
+        if self.appends() && reply.route == Route::Import {
             assert_eq!(reply.cause, Some(cause));
         }
     }

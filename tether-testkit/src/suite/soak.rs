@@ -72,7 +72,7 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
         let (kind, response) = response(&mut rng, turn);
         let fault = FAULTS
             .get(rng.usize(..8 * FAULTS.len()))
-            .filter(|_| host.can.allowance && host.subject.shows_processes());
+            .filter(|_| host.can.reports_allowance && host.subject.shows_processes());
 
         let (model, place, said) =
             (host.chat.model, host.chat.history.len(), json!(message.content));

@@ -14,11 +14,12 @@ pub(super) fn adjust(
     let mut notices = tool::relax(&mut setup.tools);
     setup.effort = history.effort().or(setup.effort);
 
+    let sends_everything = launcher.backend.capabilities().sends_everything;
     let directives = history.directives(&setup.tools)?;
     let mut offered = setup.tools.clone();
     directives.iter().for_each(|directive| directive.apply_tools(&mut offered));
     setup.options.check_choice(&offered)?;
-    if !directives.is_empty() && !launcher.backend.capabilities().directives {
+    if !directives.is_empty() && !sends_everything {
         directives.iter().for_each(|directive| directive.apply_texts(setup));
         setup.tools = offered;
         let message = "This backend takes no system messages, so they change the prompt and the \
@@ -26,7 +27,7 @@ pub(super) fn adjust(
         notices.push(Notice::new(NoticeKind::InputAdjusted, message));
     }
 
-    if !launcher.backend.capabilities().fields {
+    if !sends_everything {
         notices.extend(leave_fields_out(setup)?);
     }
 

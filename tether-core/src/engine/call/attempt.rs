@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::{Cached, Call, Outlet, unless_cancelled};
-use crate::backend::{Figures, Output, Staged};
+use crate::backend::{self, Figures, Mark, Output, Purpose, Staged};
+use crate::engine::within;
 use crate::engine::worker::{Recipe, Worker};
 use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
@@ -99,7 +100,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<(Reply, bool)> {
         self.start(worker, origin, outlet).await?;
         worker.take_on(&self.call.history, self.plan.route);
-        if self.plan.route == Route::Import && self.plan.cause != Some(Cause::Probe) {
+        if self.plan.route == Route::Import && self.call.purpose != Purpose::Probe {
             self.call.launch_standby(&self.recipe);
         }
         let reusable = self.relay(worker, outlet).await?;
@@ -108,7 +109,11 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn launch(&self) -> Worker {
         let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
-        self.call.engine.launcher.launch(&self.recipe, self.call.history.clone(), cause).0
+        self.call
+            .engine
+            .launcher
+            .launch(&self.recipe, self.call.history.clone(), self.call.purpose, cause)
+            .0
     }
 
     /// The process for an import.
@@ -129,27 +134,28 @@ impl<'a> Attempt<'a> {
         loop {
             let is_warm = matches!(self.plan.route, Route::Append | Route::Handoff);
             outlet.notify(self.call.history.notices(!is_warm)).await;
-            let planned = self
-                .plan
-                .cause
-                .filter(|_| self.plan.route == Route::Rewind || origin == Origin::Standby);
-            let (cause, error) = match self.stage(worker, origin).await {
-                Ok(staged @ (Staged::Exact | Staged::Requested)) => {
-                    match self.request(worker, staged, outlet).await? {
-                        Ok(()) => return Ok(()),
-                        Err(error) => (Cause::Exited, error),
+            let goes_on = self.plan.route != Route::Rewind
+                && origin != Origin::Standby
+                && !worker.is_interrupted;
+            let planned = self.plan.cause.filter(|_| !goes_on);
+            let (cause, error) =
+                match self.stage(worker, origin, goes_on.then_some(worker.holds)).await {
+                    Ok(staged @ (Staged::Exact | Staged::Rewound | Staged::Requested)) => {
+                        match self.request(worker, staged, outlet).await? {
+                            Ok(()) => return Ok(()),
+                            Err(error) => (Cause::Exited, error),
+                        }
                     }
-                }
-                Ok(Staged::Inexact) => {
-                    let message = "the backend cannot send this history as it is";
-                    let is_directed = self.call.history.ends_in_directive();
-                    let cause =
-                        if is_directed { Cause::SystemMessage } else { Cause::InexactInput };
-                    (planned.unwrap_or(cause), Error::new(ErrorKind::Protocol, message))
-                }
-                Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
-                Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
-            };
+                    Ok(Staged::Inexact) => {
+                        let message = "the backend cannot send this history as it is";
+                        let is_directed = self.call.history.ends_in_directive();
+                        let cause =
+                            if is_directed { Cause::SystemMessage } else { Cause::InexactInput };
+                        (planned.unwrap_or(cause), Error::new(ErrorKind::Protocol, message))
+                    }
+                    Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
+                    Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
+                };
             self.plan = Plan { cache: self.plan.cache, ..Plan::import(cause) };
             let next;
             (next, origin) = match origin {
@@ -161,48 +167,31 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    async fn stage(&mut self, worker: &mut Worker, origin: Origin) -> Result<Staged> {
-        let (history, held) = (&self.call.history, worker.holds);
-        let is_rewound = self.plan.route == Route::Rewind;
-        let held = if origin == Origin::Standby { history.end() } else { held };
-        if !is_rewound && history.ends_in_directive() && held != history.end() {
+    /// Gives the process the call. `held` is where it stands, if the call goes on from there.
+    async fn stage(
+        &mut self,
+        worker: &mut Worker,
+        origin: Origin,
+        held: Option<Mark>,
+    ) -> Result<Staged> {
+        let Call { setup, history, .. } = self.call;
+        // Only an import can place a system message.
+        if history.ends_in_directive() && held.is_some_and(|held| held != history.end()) {
             return Ok(Staged::Inexact);
         }
-        let (wanted, launched) = (&self.call.setup, &worker.setup);
-        let is_as_launched = (wanted.effort, wanted.max_tokens, &wanted.options)
-            == (launched.effort, launched.max_tokens, &launched.options);
-        let process = self.started(origin, worker.process()).await?;
-        if !process.set_setup(wanted) && !is_as_launched {
-            return Ok(Staged::Inexact);
-        }
-        if origin == Origin::Standby {
-            self.started(origin, process.import(history)).await?;
-        }
-        if !is_rewound {
-            let staged = self.call.within(Phase::Handoff, process.stage(history, held)).await?;
-            let can_rewind = self.call.engine.launcher.backend.capabilities().rewind;
-            if staged != Staged::Inexact
-                || origin != Origin::Pool
-                || !can_rewind
-                || !process.is_alive()
-            {
-                return Ok(staged);
-            }
+        let call = backend::Call::new(setup.clone(), history.clone(), held);
+        let staging = async {
+            let process = self.call.within(Phase::Launch, worker.process()).await?;
+            self.call.within(Phase::Handoff, process.take(&call)).await
+        };
+        let staged = match origin {
+            Origin::Standby => within(STANDBY_TIME, Phase::Launch, staging).await?,
+            Origin::Pool | Origin::Launch => staging.await?,
+        };
+        if staged == Staged::Rewound {
             self.plan.route = Route::Rewind;
         }
-        let staged = self.call.within(Phase::Handoff, process.rewind(history)).await;
-        worker.rewinds += 1;
-        staged
-    }
-
-    /// Waits for a part of a process's start.
-    async fn started<T>(&self, origin: Origin, part: impl Future<Output = Result<T>>) -> Result<T> {
-        let part = self.call.within(Phase::Launch, part);
-        if origin != Origin::Standby {
-            return part.await;
-        }
-        let stuck = |_| Err(Error::new(ErrorKind::Timeout, "the standby did not start"));
-        tokio::time::timeout(STANDBY_TIME, part).await.unwrap_or_else(stuck)
+        Ok(staged)
     }
 
     /// Why the call is an import, if it is one.
@@ -217,11 +206,11 @@ impl<'a> Attempt<'a> {
         staged: Staged,
         outlet: &mut Outlet,
     ) -> Result<Result<()>> {
-        let process = worker.process().await?;
         if staged != Staged::Requested {
-            let notice = self.admit(process.needs_credits()).await?;
+            let notice = self.admit(worker.needs_credits()).await?;
             outlet.notify(notice).await;
         }
+        let process = worker.process().await?;
         self.requested_at = Some(Instant::now());
         let made = self.call.within(Phase::Response, async { Ok(process.request().await) }).await?;
         self.requested_at.take_if(|_| made.is_err());

@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Call;
-use crate::backend::{History, Mark};
+use crate::backend::{History, Mark, Purpose, Reuse};
+use crate::engine::Engine;
 use crate::engine::worker::{LaunchFailure, Recipe, Worker};
-use crate::plan::{CacheState, Slot, State, Wanted};
+use crate::plan::{CacheState, Reach, Slot, State, Wanted};
 use crate::{Cause, Error, ErrorKind, Reply, Usage};
 
 /// What a CLI keeps of the turns that it has rewound, in memory and on disk, goes with the process.
@@ -23,7 +24,7 @@ impl Call<'_> {
     pub(super) fn wanted<'a>(&'a self, recipe: &'a Recipe) -> Wanted<'a> {
         Wanted {
             conversation: self.conversation.as_deref(),
-            may_rewind: self.engine.launcher.backend.capabilities().rewind,
+            may_rewind: self.reuse() >= Reuse::Rewind,
             one_off: self.one_off,
             ..Wanted::new(&recipe.signature, &self.history)
         }
@@ -38,7 +39,6 @@ impl Call<'_> {
         reusable: bool,
         cache: Option<CacheState>,
     ) {
-        let can = self.engine.launcher.backend.capabilities();
         let has_calls = reply.message.calls().next().is_some();
         worker.holds = self.history.end_after(&reply.message);
         self.history.add_thinking(&reply.message, &mut worker.unmarked);
@@ -46,10 +46,10 @@ impl Call<'_> {
         let reusable = reusable && worker.holds != self.history.end();
         let state = match (has_calls, reusable) {
             _ if self.one_off => self.interrupt(&mut worker, Cause::OneOff),
-            (true, true) if can.handoff => State::AwaitingResults,
-            (false, true) if can.append => State::Idle,
-            (_, false) if can.append => self.interrupt(&mut worker, Cause::InexactReply),
-            _ => State::Gone(Cause::OneOff),
+            _ if self.reuse() == Reuse::Never => State::Gone(Cause::OneOff),
+            (true, true) => State::AwaitingResults,
+            (false, true) => State::Idle,
+            (_, false) => self.interrupt(&mut worker, Cause::InexactReply),
         };
         self.put_in_pool(recipe, worker, state, cache);
         if state == State::Gone(Cause::InexactReply) {
@@ -89,34 +89,26 @@ impl Call<'_> {
 
     /// What becomes of a process from whose last request nothing can go on.
     fn interrupt(&self, worker: &mut Worker, cause: Cause) -> State {
-        if !self.engine.launcher.backend.capabilities().rewind || !worker.interrupt() {
+        if self.reuse() < Reuse::Rewind || !worker.interrupt() {
             return State::Gone(cause);
         }
         // A first message that got no reply is hardly a conversation: the next may have other words.
         let is_unanswered = !self.history.has_reply() && worker.holds == self.history.end();
-        if self.one_off || is_unanswered { State::Free } else { State::Interrupted(cause) }
+        State::Spare(
+            cause,
+            if self.one_off || is_unanswered { Reach::AnyHistory } else { Reach::Conversation },
+        )
     }
 
     /// After the request of an import, since a launch beside its own would have slowed it.
     pub(super) fn launch_standby(&self, recipe: &Recipe) {
         let engine = self.engine;
         if engine.imports.fetch_add(1, Ordering::Relaxed) + 1 >= IMPORTS_BEFORE_A_STANDBY
-            && engine.launcher.backend.capabilities().standby
+            && self.reuse() >= Reuse::Standby
             && engine.parking.spares
         {
-            self.park_standby(recipe);
+            self.launch_spare(recipe, None, Cause::Standby, None);
         }
-    }
-
-    pub(super) fn park_standby(&self, recipe: &Recipe) {
-        let engine = self.engine;
-        let is_wanted =
-            engine.parking.keep_alive != Some(Duration::ZERO) && engine.pool.wants_standby();
-        let Some(blank) = History::new(Vec::new()).ok().filter(|_| is_wanted) else { return };
-        let blank = Arc::new(blank);
-        let (worker, _) = engine.launcher.launch(recipe, blank.clone(), Cause::Standby);
-        let slot = Slot::new(worker.id, State::Standby, recipe.signature.clone(), &blank);
-        engine.pool.park(Slot { expires_at: self.expiry(State::Standby, None), ..slot }, worker);
     }
 
     /// Launches, in the background, what the conversation's next call will need.
@@ -131,29 +123,40 @@ impl Call<'_> {
             return;
         }
         if let Some(history) = self.history.settled(reply.map(|reply| &reply.message)) {
-            self.launch_spare(recipe, history, cause, cache);
+            self.launch_spare(recipe, Some(history), cause, cache);
         }
     }
 
+    /// Launches a process ahead of its call, unless one waits for that or the pool has no room. With
+    /// no `history` it is the standby.
     pub(super) fn launch_spare(
         &self,
         recipe: &Recipe,
-        history: History,
+        history: Option<History>,
         cause: Cause,
         cache: Option<CacheState>,
     ) -> Option<LaunchFailure> {
-        let engine = self.engine;
-        let keeps_idle = engine.launcher.backend.capabilities().append
-            && engine.parking.keep_alive != Some(Duration::ZERO)
-            && !self.one_off;
+        let Engine { launcher, pool, parking, .. } = self.engine;
+        if self.reuse() == Reuse::Never || parking.keep_alive == Some(Duration::ZERO) {
+            return None;
+        }
+        let Some(history) = history else {
+            let blank = Arc::new(History::new(Vec::new()).ok().filter(|_| pool.wants_standby())?);
+            let (worker, failure) =
+                launcher.launch(recipe, blank.clone(), Purpose::Standby, Cause::Standby);
+            let state = State::Spare(Cause::Standby, Reach::AnySetup);
+            let slot = Slot::new(worker.id, state, recipe.signature.clone(), &blank);
+            pool.park(Slot { expires_at: self.expiry(state, None), ..slot }, worker);
+            return Some(failure);
+        };
         // A guess never displaces a process that a conversation has really used.
         let may_evict = cause == Cause::Prewarm;
         let wanted = Wanted { history: &history, may_rewind: false, ..self.wanted(recipe) };
-        if !keeps_idle || !engine.pool.wants_spare(wanted, may_evict) {
+        if self.one_off || !pool.wants_spare(wanted, may_evict) {
             return None;
         }
-        let (worker, failure) = engine.launcher.launch(recipe, Arc::new(history), cause);
-        self.put_in_pool(recipe, worker, State::Spare(cause), cache);
+        let (worker, failure) = launcher.launch(recipe, Arc::new(history), Purpose::Call, cause);
+        self.put_in_pool(recipe, worker, State::Spare(cause, Reach::Conversation), cache);
         Some(failure)
     }
 
@@ -178,7 +181,7 @@ impl Call<'_> {
         match state {
             _ if !self.one_off => self.engine.pool.park(slot, worker),
             // No later call is to take it for its conversation's.
-            State::Free => {
+            State::Spare(_, Reach::AnyHistory) => {
                 let (end, conversation, opening, cache) = (Mark::start(), None, None, None);
                 self.engine.pool.park(Slot { end, conversation, opening, cache, ..slot }, worker);
             }
@@ -191,7 +194,7 @@ impl Call<'_> {
         match (state, parking.keep_alive, cache) {
             (State::Gone(_), ..) => None,
             (State::AwaitingResults, ..) => now.checked_add(parking.handoff_wait),
-            (State::Free, keep_alive, _) if self.one_off => {
+            (State::Spare(_, Reach::AnyHistory), keep_alive, _) if self.one_off => {
                 Some(now + keep_alive.map_or(BATCH_TIME, |time| time.min(BATCH_TIME)))
             }
             (_, Some(keep_alive), _) => now.checked_add(keep_alive),

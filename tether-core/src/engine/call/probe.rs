@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Origin};
 use super::{Call, Outlet, unless_cancelled};
-use crate::backend::History;
+use crate::backend::{History, Purpose};
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
 use crate::observer::Probed;
@@ -76,6 +76,7 @@ pub(crate) async fn probe(
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
         one_off: true,
+        purpose: Purpose::Probe,
         notices: Vec::new(),
         started: Instant::now(),
     };

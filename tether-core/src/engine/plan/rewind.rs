@@ -1,6 +1,6 @@
 //! Which process a call takes when none holds its history up to the last reply.
 
-use super::{Slot, State, Wanted};
+use super::{Reach, Slot, State, Wanted};
 use crate::Block;
 
 /// Of the `slots` that the call may take, the one that has to be fed the fewest messages.
@@ -30,9 +30,9 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
         && slot.marks.first() == Some(&wanted.history.end());
     match slot.state {
         _ if slot.hides_thinking && !repeats && !wanted.is_related(slot) => None,
-        State::Standby => None,
-        State::Free => Some(Claim::Unused),
-        State::Spare(_) if slot.end.blocks == 0 => Some(Claim::Unused),
+        State::Spare(_, Reach::AnySetup) => None,
+        State::Spare(_, Reach::AnyHistory) => Some(Claim::Unused),
+        State::Spare(..) if slot.end.blocks == 0 => Some(Claim::Unused),
         _ if wanted.one_off => None,
         _ if repeats || wanted.shares_key(slot) => Some(Claim::Own),
         // A call that only opens as this one did may be its sub-agent.

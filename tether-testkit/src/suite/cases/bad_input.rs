@@ -16,7 +16,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_broken_history_is_refused,
         a_tool_that_would_be_altered_is_refused_by_name,
         input_past_a_limit_is_refused,
-        a_refusal_leaves_the_parked_process_alone[Handoff],
+        a_refusal_leaves_the_parked_process_alone[Append],
         a_missing_cli_is_named[Cli],
         an_old_cli_is_refused[Cli],
         no_login_is_reported[Cli],

@@ -14,7 +14,7 @@ use crate::upstream::{Gate, Response, call, text, thinking};
 pub(super) fn cases() -> Vec<Case> {
     cases![
         a_reply_arrives_whole_with_its_usage,
-        a_tool_loop_stays_on_one_process[Append, Handoff],
+        a_tool_loop_stays_on_one_process[Append],
         each_kind_of_output_streams,
         the_prompt_and_the_tools_are_the_hosts,
         a_host_needs_no_prompt_and_no_tools,

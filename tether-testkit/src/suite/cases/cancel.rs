@@ -85,7 +85,7 @@ async fn by_dropping_the_stream(host: &mut Host) {
     }
     gate.left().await;
     host.check_request();
-    host.until_alive(host.can.rewind.into()).await;
+    host.until_alive(host.rewinds().into()).await;
     host.call(Response::text("ok")).await;
 }
 

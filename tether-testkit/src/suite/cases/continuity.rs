@@ -24,9 +24,9 @@ pub(super) fn cases() -> Vec<Case> {
     ];
     for (name, disruption) in Disruption::ALL {
         let needs: &[_] = match disruption {
-            Disruption::Crash => &[Need::Append, Need::Handoff, Need::Processes],
+            Disruption::Crash => &[Need::Append, Need::Processes],
             Disruption::CrashMidStream => &[Need::Processes],
-            Disruption::Eviction | Disruption::Expiry => &[Need::Append, Need::Handoff],
+            Disruption::Eviction | Disruption::Expiry => &[Need::Append],
             _ => &[],
         };
         for (family, model) in [("sonnet", SONNET), ("haiku", HAIKU)] {
@@ -48,9 +48,9 @@ async fn at_each_step(host: &mut Host, model: &'static str, disruption: Disrupti
             disruption.strike(host).await;
         }
         let reply = host.call(response).await;
-        let is_rewound = host.can.rewind && disruption.is_rewound();
+        let is_rewound = host.rewinds() && disruption.is_rewound();
         assert_eq!(reply.route, if is_rewound { Route::Rewind } else { Route::Import });
-        if strikes && !is_rewound && host.can.append && host.can.handoff {
+        if strikes && !is_rewound && host.appends() {
             let cause = reply.cause.expect("an import has a cause");
             assert!(disruption.causes().contains(&cause), "{cause}");
         }
@@ -109,7 +109,7 @@ async fn steering_arrives_with_the_results(host: &mut Host) {
     host.start_tools().await;
     host.chat.history.push(results(&host.chat.history));
     let reply = host.say("Stop and summarise.").await;
-    assert_eq!(reply.route == Route::Handoff, host.can.handoff);
+    assert_eq!(reply.route == Route::Handoff, host.appends());
     host.stays_quiet().await;
     host.restart().await;
     host.say("Go on.").await;
@@ -120,9 +120,9 @@ async fn a_branch_keeps_the_shared_prefix(host: &mut Host) {
     let fork = host.chat.clone();
     host.say("Left.").await;
     let left = std::mem::replace(&mut host.chat, fork);
-    assert_eq!(host.say("Right.").await.route == Route::Rewind, host.can.rewind);
+    assert_eq!(host.say("Right.").await.route == Route::Rewind, host.rewinds());
     host.chat = left;
-    assert_eq!(host.say("Left again.").await.route != Route::Import, host.can.append);
+    assert_eq!(host.say("Left again.").await.route != Route::Import, host.appends());
 }
 
 async fn a_second_host_continues_the_conversation(host: &mut Host) {

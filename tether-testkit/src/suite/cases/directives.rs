@@ -90,7 +90,7 @@ async fn an_effort_is_set(host: &mut Host) {
     host.chat.options = |request| request.effort(Effort::Low);
     host.say("Hello.").await;
     host.chat.history.push(Message::effort(Effort::High));
-    assert_eq!(host.say("Think harder.").await.route == Route::Append, host.can.options);
+    assert_eq!(host.say("Think harder.").await.route == Route::Append, host.rewinds());
     host.restart().await;
     host.say("Go on.").await;
     let messages = host.sent().body["messages"].as_array().expect("messages").clone();
@@ -109,7 +109,7 @@ async fn an_older_model_gets_a_changed_prompt_and_tools(host: &mut Host) {
     assert!(has_notice(&reply, NoticeKind::InputAdjusted));
     assert!(host.sent().system_text().contains(RULE));
     assert!(matches!(&host.sent().tool_names()[..], [only] if only.ends_with("grep")));
-    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.appends());
     host.restart().await;
     host.say("Go on.").await;
 }

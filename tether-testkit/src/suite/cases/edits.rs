@@ -14,7 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_compaction_takes_effect,
         a_new_setup_takes_effect,
         another_providers_turn_is_adapted,
-        a_history_in_another_spelling_stays_warm[Append, Handoff],
+        a_history_in_another_spelling_stays_warm[Append],
     ]
 }
 

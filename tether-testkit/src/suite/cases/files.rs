@@ -56,7 +56,7 @@ async fn a_finished_one_off_call_leaves_no_text(host: &mut Host) {
         host.stays_quiet().await;
         assert!(eventually(|| host.sandbox.files_holding(PRIVATE).is_empty()).await);
     }
-    assert_eq!(host.alive() > 0, host.can.rewind, "the process waits for the next item");
+    assert_eq!(host.alive() > 0, host.rewinds(), "the process waits for the next item");
 }
 
 async fn a_lost_home_costs_only_the_cache(host: &mut Host) {

@@ -12,9 +12,9 @@ use crate::upstream::{Gate, Response};
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
-        killed_while_a_tool_runs[Cli, Handoff],
+        killed_while_a_tool_runs[Cli, Append],
         killed_during_a_reply[Cli],
-        a_panic_while_a_tool_runs[Cli, Handoff],
+        a_panic_while_a_tool_runs[Cli, Append],
         a_live_hosts_files_are_private_and_left_alone[Cli],
     ]
 }

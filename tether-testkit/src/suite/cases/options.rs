@@ -31,7 +31,7 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 fn is_warm(host: &Host, route: Route) -> bool {
-    (route != Route::Import) == host.can.options
+    (route != Route::Import) == host.rewinds()
 }
 
 async fn an_option_lasts_for_its_own_call(host: &mut Host) {

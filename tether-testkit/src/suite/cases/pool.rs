@@ -18,11 +18,11 @@ pub(super) fn cases() -> Vec<Case> {
         two_calls_on_one_history_both_work,
         the_least_recently_used_goes_first[Append, Processes],
         a_one_off_call_parks_nothing[Append, Processes],
-        a_one_shot_host_keeps_only_its_tool_loop[Handoff, Processes],
-        a_process_waits_long_for_a_tool[Handoff],
+        a_one_shot_host_keeps_only_its_tool_loop[Append, Processes],
+        a_process_waits_long_for_a_tool[Append],
         an_idle_process_goes_with_its_cache[Append, Processes],
         shutdown_cancels_a_call,
-        dropping_the_tether_ends_a_parked_call[Handoff, Processes],
+        dropping_the_tether_ends_a_parked_call[Append, Processes],
     ]
 }
 
@@ -51,7 +51,7 @@ async fn children_run_at_once_beside_a_parked_parent(host: &mut Host) {
         assert!(!request.contains("Read both files."));
     }
     assert!(eventually(|| host.alive() <= 2).await, "the pool is not bounded");
-    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.appends());
 }
 
 async fn two_calls_on_one_history_both_work(host: &mut Host) {
@@ -59,7 +59,7 @@ async fn two_calls_on_one_history_both_work(host: &mut Host) {
     host.chat.history.push(results(&host.chat.history));
     let replies = at_once(host, vec![host.chat.history.clone(); 2]).await;
     let warm = replies.iter().filter(|reply| reply.route == Route::Handoff).count();
-    assert_eq!(warm, usize::from(host.can.handoff));
+    assert_eq!(warm, usize::from(host.appends()));
     let sent = host.upstream.requests();
     assert_kept(&sent[1], &sent[2]);
     host.check_request();

@@ -16,7 +16,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_spare_takes_input_that_a_live_process_would_alter[Append],
         stand_by_serves_the_first_call_on_the_last_model_named[Append],
         a_dead_spare_is_replaced[Append, Processes],
-        a_cancel_leaves_a_spare[Append, Handoff],
+        a_cancel_leaves_a_spare[Append],
         a_cut_reply_leaves_a_spare[Append],
         spares_can_be_turned_off[Append, Processes],
     ]
@@ -76,7 +76,7 @@ async fn a_dead_spare_is_replaced(host: &mut Host) {
 
 /// A process that can be rewound is its own spare.
 async fn assert_no_call_waits(host: &mut Host, cause: Cause) {
-    if !host.can.rewind {
+    if !host.rewinds() {
         return assert_a_spare_serves(host, cause).await;
     }
     host.stays_quiet().await;
@@ -102,7 +102,7 @@ async fn a_cut_reply_leaves_a_spare(host: &mut Host) {
 async fn spares_can_be_turned_off(host: &mut Host) {
     host.configure(|builder| builder.spares(false)).await;
     host.turn(Message::user("Write."), Response::text("Cut").stop("max_tokens").unhurried()).await;
-    host.until_alive(host.can.rewind.into()).await;
+    host.until_alive(host.rewinds().into()).await;
     host.stays_quiet().await;
     assert_eq!(host.launches().len(), 1);
     host.say("Go on.").await;

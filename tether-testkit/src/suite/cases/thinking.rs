@@ -182,7 +182,7 @@ async fn a_host_that_drops_it_gets_none_of_another_conversation(host: &mut Host)
     host.chat.history[1].content.remove(0);
     let reply = host.say("Why?").await;
     assert!(!host.sent().contains("The second thought."));
-    assert_eq!(reply.route == Route::Append, host.can.append);
+    assert_eq!(reply.route == Route::Append, host.appends());
 }
 
 /// The level that the last request asks for.
@@ -209,7 +209,7 @@ async fn a_new_effort_keeps_the_prefix(host: &mut Host) {
         host.chat.options = options;
         let reply = host.say("Go on.").await;
         assert_eq!((effort(host).as_str(), &reply.notices[..]), (level, &[][..]));
-        assert_eq!(reply.route == Route::Append, host.can.options && !restarts);
+        assert_eq!(reply.route == Route::Append, host.rewinds() && !restarts);
     }
     host.restart().await;
     host.say("And on.").await;

@@ -34,7 +34,7 @@ async fn each_can_be_called(host: &mut Host, names: &[&str]) {
     host.turn(Message::user("Use them all."), response).await;
     let called = open_calls(&host.chat.history);
     assert_eq!(called.iter().map(|call| &*call.name).collect::<Vec<_>>(), names);
-    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.appends());
     host.restart().await;
     host.say("Go on.").await;
 }
@@ -89,13 +89,13 @@ async fn what_the_cli_would_alter_or_drop_arrives_as_it_is(host: &mut Host) {
     assert_eq!(host.start_tools().await.notices, []);
     let sent = host.sent().body["tools"][0].clone();
     assert_eq!((&sent["description"], &sent["input_schema"]), (&json!("Wait…"), &schema));
-    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.appends());
 }
 
 async fn fifty_parallel_calls_are_paired_by_id(host: &mut Host) {
     let calls = (0..50).map(|index| call(format!("toolu_{index}"), "read", json!({"path": "a"})));
     host.turn(Message::user("Read it often."), Response::blocks(calls)).await;
-    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.can.handoff);
+    assert_eq!(host.finish_tools().await.route == Route::Handoff, host.appends());
     for id in (0..50).map(|index| format!("toolu_{index}")) {
         assert_eq!(host.sent().result_text(&id), Some(format!("Result of {id}")));
     }

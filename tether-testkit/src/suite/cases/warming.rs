@@ -58,7 +58,7 @@ async fn a_long_pause_keeps_the_cache_with_it(host: &mut Host) {
     wait_with_probes(host).await;
     let reply = host.say("I am back.").await;
     assert_eq!(reply.usage.cache_read, cached);
-    assert!(reply.cause.is_none() || !host.can.append, "the process did not live on");
+    assert!(reply.cause.is_none() || !host.appends(), "the process did not live on");
 }
 
 async fn a_probe_keeps_the_settings_and_leaves_no_trace(host: &mut Host) {
@@ -69,7 +69,7 @@ async fn a_probe_keeps_the_settings_and_leaves_no_trace(host: &mut Host) {
         host.chat.history.clear();
         host.restart().await;
         host.start_tools().await;
-        let (alive, files) = (usize::from(host.can.handoff), own_files(host));
+        let (alive, files) = (usize::from(host.appends()), own_files(host));
         warm(host, Response::text("ok")).await;
 
         host.until_alive(alive).await;
