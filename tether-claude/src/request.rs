@@ -5,7 +5,10 @@
 
 pub(crate) mod directives;
 pub mod fidelity;
+pub(crate) mod fit;
 pub(crate) mod options;
 mod sampling;
 pub mod tools;
 pub(crate) mod tuning;
+
+pub use self::fit::Fit;

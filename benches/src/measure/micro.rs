@@ -7,7 +7,6 @@ use std::{fs, io};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tempfile::TempDir;
-use tether_claude::cli::Mode;
 use tether_claude::import::notes::Store;
 use tether_claude::import::transcript;
 use tether_claude::process::lines;
@@ -59,8 +58,8 @@ pub(crate) fn run(scale: Scale) -> Result<Vec<Table>> {
     let slots = pool(&messages)?;
     let history = History::new([&messages[..], &[Message::user("Go on.")]].concat())?;
     let signature = signature(&workload::request(&[]));
-    let write =
-        || Ok(transcript::write(io::sink(), Mode::Print, Uuid::nil(), MODEL, &messages, &[])?);
+    let writer = transcript::writer(workload::request(&[]).setup().clone().into(), &history)?;
+    let write = || Ok(writer(&mut io::sink())?);
     race(Measure::Transcript, &|| time(write), &|| {
         time(|| Ok(serde_json::to_writer(io::sink(), &messages)?))
     })?;

@@ -13,6 +13,7 @@
 //! and earlier thinking, but never a call.
 
 mod archive;
+mod keeper;
 mod record;
 mod store;
 mod tracker;
@@ -22,11 +23,11 @@ mod upkeep;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tether_core::Json;
+use tether_core::{Effort, Json};
 
 pub(crate) use self::archive::{Bookmark, ReplyKey};
-pub(crate) use self::store::Found;
-pub use self::store::Store;
+pub use self::keeper::{Keeper, Save};
+pub use self::store::{Found, Store};
 pub use self::tracker::NoteTracker;
 #[cfg(feature = "manage")]
 pub(crate) use self::upkeep::forget_address;
@@ -99,6 +100,11 @@ impl Fact {
     pub(crate) fn latest(self, notes: &[Note], at: usize) -> Option<&str> {
         notes.iter().rev().filter(|note| note.after <= at).find_map(|note| self.of(note))
     }
+}
+
+/// The effort that the prefix last marks, up to the message `at`.
+pub(crate) fn marked_effort(notes: &[Note], at: usize) -> Option<Effort> {
+    Fact::Effort.latest(notes, at)?.parse().ok()
 }
 
 impl Note {

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tether_core::backend::{Identity, Launch};
+use tether_core::backend::Identity;
 use tether_core::plan::Signature;
 
+use super::Import;
 use crate::Cli;
 
 /// Forgetting one only costs a rehearsal.
@@ -16,13 +17,13 @@ const REMEMBERED: usize = 64;
 pub(crate) struct Rehearsals(Mutex<VecDeque<(Cli, Signature)>>);
 
 impl Rehearsals {
-    pub(crate) fn has_passed(&self, cli: &Cli, launch: &Launch) -> bool {
-        let key = key(cli, launch);
+    pub(crate) fn has_passed(&self, import: &Import) -> bool {
+        let key = key(import);
         self.passed().contains(&key)
     }
 
-    pub(crate) fn pass(&self, cli: &Cli, launch: &Launch) {
-        let key = key(cli, launch);
+    pub(crate) fn pass(&self, import: &Import) {
+        let key = key(import);
         let mut passed = self.passed();
         passed.retain(|other| *other != key);
         if passed.len() == REMEMBERED {
@@ -37,6 +38,6 @@ impl Rehearsals {
 }
 
 /// The binary stands for the backend's identity.
-fn key(cli: &Cli, launch: &Launch) -> (Cli, Signature) {
-    (cli.clone(), Signature::new(&launch.setup, &launch.account, &Identity::new("", "")))
+fn key(Import { cli, fit, launch, .. }: &Import) -> (Cli, Signature) {
+    (cli.clone(), Signature::new(&fit.setup, &launch.account, &Identity::new("", "")))
 }

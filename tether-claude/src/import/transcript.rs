@@ -2,15 +2,19 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::json;
-use tether_core::{Block, Json, Message, Role};
+use tether_core::backend::History;
+use tether_core::{Block, Json, Message, Result, Role, Setup};
 use uuid::Uuid;
 
 use crate::cli::Mode;
 use crate::import::notes::{Fact, Note};
+use crate::request::Fit;
+use crate::request::fit::Target;
 use crate::request::tools::{Toolset, reference, split_results};
 
 /// The type of an attachment before the first message, which the model never sees.
@@ -18,22 +22,6 @@ use crate::request::tools::{Toolset, reference, split_results};
 /// The CLI reads a transcript from its end, by each entry's parent. At a missing one it stops, or
 /// skips to the very first entry. So a CLI that holds this second entry holds all that follow.
 pub(crate) const START: &str = "tether_start";
-
-/// Writes `messages` with their `notes`, and returns the id of the last entry.
-///
-/// The CLI drops the thinking of any model but the one it runs, so `model` has to be resolved.
-pub fn write(
-    to: impl Write,
-    mode: Mode,
-    session: Uuid,
-    model: &str,
-    messages: &[Message],
-    notes: &[Note],
-) -> io::Result<Uuid> {
-    let tools = Toolset::new(&[], mode).map_err(io::Error::other)?;
-    let transcript = Transcript { mode, model, tools: &tools, directives: &[], notes };
-    transcript.write(to, session, messages).map(|_| last_entry(session))
-}
 
 /// The id that a session's transcript ends with. A standby has to know it before the history.
 pub(crate) fn last_entry(session: Uuid) -> Uuid {
@@ -58,11 +46,7 @@ pub(crate) struct UserEntry {
 
 /// What a history is written with.
 pub(crate) struct Transcript<'a> {
-    pub(crate) mode: Mode,
-    pub(crate) model: &'a str,
-    pub(crate) tools: &'a Toolset,
-    /// The entries for the host's system messages, after the index of the message that they follow.
-    pub(crate) directives: &'a [(usize, Json)],
+    pub(crate) fit: &'a Fit,
     pub(crate) notes: &'a [Note],
 }
 
@@ -97,8 +81,8 @@ impl<'a> Transcript<'a> {
     }
 
     fn entries(self, messages: &'a [Message]) -> Vec<Entry<'a>> {
-        let Self { mode, model, tools, directives, notes } = self;
-        let mut directives = directives.iter().peekable();
+        let Self { fit: Fit { model, tools, directives, target, .. }, notes } = self;
+        let (mode, mut directives) = (target.mode, directives.entries.iter().peekable());
         // The CLI refuses a file with no entry. This one renders as nothing.
         let mut entries = vec![Entry::Other(Json::from(json!({
             "type": "attachment",
@@ -152,6 +136,17 @@ impl<'a> Transcript<'a> {
         }
         entries
     }
+}
+
+/// What writes the transcript of `history` with no notes, for a benchmark to time.
+pub fn writer(
+    setup: Arc<Setup>,
+    history: &History,
+) -> Result<impl Fn(&mut dyn Write) -> io::Result<()>> {
+    let fit = Fit::new(setup.clone(), history, setup.model.to_string(), Target::newest())?;
+    Ok(move |to: &mut dyn Write| {
+        Transcript { fit: &fit, notes: &[] }.write(to, Uuid::nil(), history.messages()).map(drop)
+    })
 }
 
 /// `block` with the names that the model knows its tools by.

@@ -10,12 +10,12 @@ use tether_core::backend::{Directive, History};
 use tether_core::model::Model;
 use tether_core::{Json, Notice, NoticeKind, Result, Setup, Tool};
 
+use super::fit::Target;
 use super::tools::{self, LATE_TOOLS};
-use crate::Cli;
 use crate::cli::Mode;
 
 /// What a launch makes of the system messages in its history.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Directives {
     /// Each entry, after the index of the user message that it follows.
     pub(crate) entries: Vec<(usize, Json)>,
@@ -27,20 +27,19 @@ pub(crate) struct Directives {
 }
 
 impl Directives {
-    /// Applies to `setup` whatever `model` or `cli` cannot take in its place.
+    /// Applies to `setup` whatever `model` or the CLI cannot take in its place.
     pub(crate) fn new(
         setup: &mut Setup,
         history: &History,
         model: &str,
-        cli: &Cli,
-        mode: Mode,
+        &Target { ref version, mode, .. }: &Target,
     ) -> Result<Self> {
         let mut this = Self::default();
         let directives = history.directives(&setup.tools)?;
         let takes_text = Model::of(model).takes_system_messages;
         // With its own tool search on, the CLI would announce each added tool a second time.
         let takes_tools = takes_text
-            && cli.version >= LATE_TOOLS
+            && *version >= LATE_TOOLS
             && (directives.is_empty() || tools::referenced(history).is_empty());
         for mut directive in directives {
             if takes_text {
@@ -58,9 +57,8 @@ impl Directives {
             if !directive.added.is_empty() || !directive.removed.is_empty() {
                 directive.apply_tools(&mut setup.tools);
                 this.tell(format!(
-                    "Claude Code {} cannot send this change of tools to {model} as a message, so it \
-                     changes the list of tools. That loses the prompt cache.",
-                    cli.version,
+                    "Claude Code {version} cannot send this change of tools to {model} as a message, so it \
+                     changes the list of tools. That loses the prompt cache."
                 ));
             }
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use tether_core::model::LONG_WINDOW;
 use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Options, Result, Role};
 
-use crate::Cli;
+use crate::Version;
 use crate::request::tools::LATE_TOOLS;
 
 /// The types of [`Block::Other`] that arrive as they are.
@@ -31,20 +31,20 @@ const FIRST_INEXACT: f64 = (1u64 << 53) as f64;
 const MAX_NAME_CHARS: usize = 60;
 const MAX_NOTICES: usize = 16;
 
-/// A notice for each way in which `cli` alters `messages`, or may.
-pub(crate) fn notices(messages: &[Message], cli: &Cli) -> Vec<Notice> {
+/// A notice for each way in which a CLI of this version alters `messages`, or may.
+pub(crate) fn notices(messages: &[Message], version: &Version) -> Vec<Notice> {
     let mut changes = BTreeSet::new();
     for message in messages {
         if message.role == Role::Assistant && message.text() == "(no content)" {
             changes.insert("leaves out a reply that is only the text `(no content)`".to_owned());
         }
-        changes.extend(blocks(message).filter_map(|block| change(block, message, cli)));
+        changes.extend(blocks(message).filter_map(|block| change(block, message, version)));
     }
     let notice = |change| Notice::new(NoticeKind::InputAdjusted, format!("Claude Code {change}."));
     changes.into_iter().take(MAX_NOTICES).map(notice).collect()
 }
 
-fn change(block: &Block, message: &Message, cli: &Cli) -> Option<String> {
+fn change(block: &Block, message: &Message, version: &Version) -> Option<String> {
     let name = |name: &str| name.escape_debug().take(MAX_NAME_CHARS).collect::<String>();
     let change = match block {
         Block::Text(text) if cites_a_document(&text.extra) => {
@@ -60,7 +60,7 @@ fn change(block: &Block, message: &Message, cli: &Cli) -> Option<String> {
             return Some(format!("leaves `{}` out of earlier calls", name(key)));
         }
         Block::Other(whole) => match whole.str("type").unwrap_or_default() {
-            "tool_reference" if cli.version >= LATE_TOOLS => {
+            "tool_reference" if *version >= LATE_TOOLS => {
                 "adds the words `Tool loaded.` after a `tool_reference`"
             }
             "tool_reference" => "replaces `tool_reference` blocks with a placeholder",

@@ -17,8 +17,8 @@ pub(crate) use self::exact::definition;
 use self::results::MAX_RESULT_CHARS;
 pub use self::results::{call_result, split_results, survives_live};
 use super::directives::Directives;
+use super::fit::Target;
 use super::options::ignored;
-use crate::Cli;
 use crate::cli::Mode;
 use crate::request::fidelity;
 
@@ -94,15 +94,13 @@ impl Toolset {
         tools: &[Tool],
         (history, directives): (&History, &Directives),
         model: &str,
-        cli: &Cli,
-        mode: Mode,
+        &Target { ref version, mode, .. }: &Target,
     ) -> Result<Self> {
         refuse_toolsets(tools)?;
         let mut tools = tools.to_vec();
         let mut notices = Vec::from_iter(rounding(&tools));
         notices.extend(fit(&mut tools, model));
-        let referenced =
-            if cli.version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
+        let referenced = if *version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
         let is_plain = referenced.is_empty()
             && directives.late_tools.is_empty()
             && tools.iter().all(exact::passes);

@@ -1,17 +1,19 @@
 //! Which notes a history gets. All of this blocks.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tether_core::Role;
-use tether_core::backend::{Digest, History, Launch, Mark};
+use tether_core::backend::{Digest, History, Mark};
 use tether_core::model::Model;
+use tether_core::{Account, Role, Setup};
 
 use super::archive::{self, Archive, Bookmark, ReplyKey};
-use super::{ARCHIVE, FOLDER, Note, RECENT, record};
+use super::{ARCHIVE, FOLDER, Fact, Note, RECENT, record};
 use crate::Cli;
 use crate::cli::Mode;
+use crate::request::Fit;
 
 /// The format of a record under the digest of a request.
 const FORMAT: u32 = 1;
@@ -47,15 +49,17 @@ pub struct Store {
 }
 
 /// What an import replays.
-#[derive(Debug, Default)]
-pub(crate) struct Found {
-    pub(crate) notes: Vec<Note>,
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Found {
+    /// The notes, in their order.
+    pub notes: Vec<Note>,
     /// How much of that is archived.
     pub(crate) bookmark: Bookmark,
     /// Whether the CLI would put the notes that a conversation opens with in a bad place.
     pub(crate) lacks_opening: bool,
     /// Whether the notes are those of a new conversation, since tether has never sent this one.
-    pub(crate) is_new: bool,
+    is_new: bool,
 }
 
 impl Store {
@@ -70,15 +74,41 @@ impl Store {
         working_dir: &Path,
         (backend, mode): (&str, Mode),
         cli: &Cli,
-        launch: &Launch,
+        account: &Account,
     ) -> Self {
         let version = cli.version.to_string();
-        let scope = Digest::of([backend, &version, &launch.account.name].map(str::as_bytes));
-        Self {
-            mode,
-            has_tools: !launch.setup.tools.is_empty(),
-            ..Self::new(home, scope, working_dir)
+        let scope = Digest::of([backend, &version, &account.name].map(str::as_bytes));
+        Self { mode, ..Self::new(home, scope, working_dir) }
+    }
+
+    pub(crate) fn for_tools(self, has_tools: bool) -> Self {
+        Self { has_tools, ..self }
+    }
+
+    /// The notes to replay for `history`, in a call with `setup` on `account`.
+    pub(crate) fn replay(
+        &self,
+        fit: &Fit,
+        setup: &Setup,
+        history: &History,
+        account: &Arc<str>,
+    ) -> Found {
+        let mut found = self.look_up(&fit.model, history);
+        let is_effort = |note: &Note| Fact::Effort.of(note).is_some();
+        if !history.has_reply() {
+            // The CLI's own would be an earlier conversation's. It writes true ones in the same place.
+            found.notes.retain(|note| note.as_preface().is_some());
+        } else if !found.is_new && setup.effort.is_none() && !found.notes.iter().any(is_effort) {
+            // Version 0.1.0 stored no effort, and left the default to the CLI.
+            let level = Model::of(&fit.model).cli_effort;
+            found.notes.extend(level.map(|level| Fact::Effort.note(0, level.as_str())));
         }
+        if fit.tuning_for(setup, None).has_fixed_effort {
+            // The service now refuses every mark but the first, even an old one.
+            found.notes.retain(|note| !is_effort(note) || note.after == 0);
+        }
+        let notes = found.notes.into_iter().map(|note| note.made_on(account));
+        Found { notes: notes.collect(), ..found }
     }
 
     /// The notes of the longest prefix of `history` that was requested. They now live on.

@@ -1,14 +1,12 @@
 //! Following the notes of one process through its mirrored transcript.
 
+use std::sync::Arc;
+
 use tether_core::backend::{Assembler, Digest, History};
-use tether_core::model::Model;
-use tether_core::{Block, Cause, Event, Json, Notice, NoticeKind};
+use tether_core::{Block, Event, Json, Notice, NoticeKind};
 
-use crate::import::Import;
-use crate::import::notes::{Bookmark, Fact, Found, Note, ReplyKey};
-
-/// How many requests a process makes between two sweeps of the store.
-const SWEEP_EVERY: usize = 64;
+use super::keeper::Change;
+use super::{Fact, Found, Note, ReplyKey, Save};
 
 /// The notes of one process.
 ///
@@ -22,9 +20,8 @@ pub struct NoteTracker {
     /// The one that it reaches with its next user entry.
     staged: usize,
     requested: Option<Requested>,
-    /// What the archive holds for the history of the last request.
-    bookmark: Bookmark,
-    requests: usize,
+    account: Arc<str>,
+    saves: Vec<Save>,
 }
 
 /// The last request.
@@ -33,15 +30,18 @@ struct Requested {
     end: Digest,
     /// The index of its last message.
     last: usize,
-    /// Its reply, and what the archive holds for a history with that.
-    reply: Option<(ReplyKey, Bookmark)>,
+    reply: Option<ReplyKey>,
 }
 
 impl NoteTracker {
-    /// Starts with the notes that `import` replays.
-    pub fn new(import: &Import) -> Self {
-        let (notes, bookmark) = (import.notes.clone(), import.bookmark.clone());
-        Self { notes, reached: None, staged: 0, requested: None, bookmark, requests: 0 }
+    /// Starts with the `notes` that an import replays, in a process on `account`.
+    pub fn new(notes: Vec<Note>, account: Arc<str>) -> Self {
+        Self { notes, reached: None, staged: 0, requested: None, account, saves: Vec::new() }
+    }
+
+    /// What has to be stored by now. The tracker itself does no I/O.
+    pub fn take_saves(&mut self) -> Vec<Save> {
+        std::mem::take(&mut self.saves)
     }
 
     /// The process is being brought up to `history`.
@@ -64,12 +64,8 @@ impl NoteTracker {
         Fact::PrefaceOnward.latest(&self.notes, usize::MAX).is_some()
     }
 
-    /// The staged request has this effort. The CLI marks each change in the prefix, if the model
-    /// takes that.
-    pub(crate) fn effort(&mut self, import: &Import, level: &str) {
-        if !Model::of(&import.model).binds_thinking {
-            return;
-        }
+    /// The staged request has this effort, on a model for which the CLI marks each change in the prefix.
+    pub(crate) fn effort(&mut self, level: &str) {
         let staged = self.staged;
         self.notes.retain(|note| note.after < staged || Fact::Effort.of(note).is_none());
         match self.marked_effort() {
@@ -109,12 +105,10 @@ impl NoteTracker {
 
     /// Once a process that replays no notes has made up its first request, those it has are what a
     /// conversation opens with.
-    pub fn keep_opening(&self, import: &Import) {
-        let is_one_place =
-            self.notes.iter().all(|note| note.is_fact() || note.after == self.staged);
-        if import.notes.is_empty() && import.launch.cause != Cause::Probe && is_one_place {
-            let notes = self.notes.iter().filter(|note| !note.is_fact());
-            import.store.save_opening(&import.model, notes.cloned().collect());
+    pub fn keep_opening(&mut self) {
+        let own = self.notes.iter().filter(|note| !note.is_fact());
+        if own.clone().all(|note| note.after == self.staged) {
+            self.saves.push(Save(Change::Opened(own.cloned().collect())));
         }
     }
 
@@ -142,7 +136,8 @@ impl NoteTracker {
         let latest: Vec<_> = self.notes.extract_if(.., |note| note.after >= last).collect();
         let is_same = notes.iter().filter(|note| !note.is_fact()).eq(&self.notes);
         notes.extend(latest);
-        (self.notes, self.bookmark) = (notes, bookmark);
+        self.notes = notes;
+        self.saves.push(Save(Change::Rewound(bookmark)));
         self.feed(last);
         is_same
     }
@@ -153,21 +148,16 @@ impl NoteTracker {
     }
 
     /// The request for `history` is made. Its notes are saved, now and as more of them come.
-    pub fn request(&mut self, import: &Import, history: &History) {
-        let request = Requested { end: history.end().digest, last: self.staged, reply: None };
-        if let Some((_, bookmark)) = self.requested.replace(request).and_then(|last| last.reply) {
-            self.bookmark = bookmark;
-        }
-        self.requests += 1;
-        self.save(import);
-        if (self.requests - 1).is_multiple_of(SWEEP_EVERY) {
-            import.store.sweep();
-        }
+    pub(crate) fn request(&mut self, history: &History) {
+        self.requested =
+            Some(Requested { end: history.end().digest, last: self.staged, reply: None });
+        self.saves.push(Save(Change::Requested));
+        self.save();
     }
 
     /// Follows the `reply` to the last request, which has just taken `event`. Once it is whole, the
     /// notes have to last; and once its thinking is, since a host may keep that of a broken reply.
-    pub(crate) fn follow(&mut self, import: &Import, event: &Event, reply: &Assembler) {
+    pub(crate) fn follow(&mut self, event: &Event, reply: &Assembler) {
         let (Some(request), Event::BlockStop { index: 0 } | Event::MessageStop) =
             (&mut self.requested, event)
         else {
@@ -175,13 +165,13 @@ impl NoteTracker {
         };
         let message = reply.message();
         if *event == Event::MessageStop || message.content.iter().all(Block::is_thinking) {
-            request.reply = Some((ReplyKey::new(request.end, &message), Bookmark::default()));
-            self.save(import);
+            request.reply = Some(ReplyKey::new(request.end, &message));
+            self.save();
         }
     }
 
     /// Takes new entries, and returns whether a reply is among them: its notes come before it.
-    pub fn mirror(&mut self, import: &Import, entries: &[Json]) -> bool {
+    pub fn mirror(&mut self, entries: &[Json]) -> bool {
         let (known, mut replied) = (self.notes.len(), false);
         for entry in entries {
             match (entry.str("type"), self.reached) {
@@ -189,30 +179,23 @@ impl NoteTracker {
                 (Some("assistant"), _) => replied = true,
                 (_, Some(after)) => {
                     let note = Note::from_entry(after, entry);
-                    self.notes.extend(note.map(|note| note.made_on(&import.launch.account.name)));
+                    self.notes.extend(note.map(|note| note.made_on(&self.account)));
                 }
                 (_, None) => {}
             }
         }
         if self.notes.len() > known {
-            self.save(import);
+            self.save();
         }
         replied
     }
 
-    fn save(&mut self, import: &Import) {
-        let request = self.requested.as_mut().filter(|_| import.launch.cause != Cause::Probe);
-        let Some(Requested { end, last, reply }) = request else { return };
-        let notes: Vec<_> = self.notes.iter().filter(|note| note.after <= *last).cloned().collect();
-        match reply {
-            Some((key, bookmark)) => {
-                *bookmark = import.store.keep(&import.model, &self.bookmark, *key, notes);
-            }
-            // An import's request is saved in any case: its words have no preface.
-            None if self.requests == 1 || notes != self.bookmark.notes => {
-                import.store.save(&import.model, *end, notes);
-            }
-            None => {}
-        }
+    fn save(&mut self) {
+        let Some(Requested { end, last, reply }) = self.requested else { return };
+        let notes = self.notes.iter().filter(|note| note.after <= last).cloned().collect();
+        self.saves.push(Save(match reply {
+            Some(key) => Change::Answered(key, notes),
+            None => Change::Unanswered(end, notes),
+        }));
     }
 }
