@@ -71,13 +71,13 @@ impl Backend for PrintBackend {
 
 /// No text of the host's is in the arguments: the prompt and the tools follow on stdin.
 fn command(import: &Import) -> Result<Command> {
-    let mut command = import.command(&import.cli.path, &stream::environment(import))?;
+    let mut command = import.command(&import.cli.path, &stream::ENVIRONMENT)?;
     command
         .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
         .args(["--verbose", "--include-partial-messages", "--session-mirror", "--debug-to-stderr"])
         .args([
             "--tools",
-            import.own_tool().unwrap_or_default(),
+            import.fit.own_tool().unwrap_or_default(),
             "--strict-mcp-config",
             "--no-chrome",
         ])
@@ -85,15 +85,15 @@ fn command(import: &Import) -> Result<Command> {
         // In `auto`, which some versions start in, requests would describe the user's folders.
         .args(["--permission-mode", "default"])
         .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
-        .args(["--resume-session-at", &import.last_entry.to_string(), "--resume"])
-        .arg(&import.transcript);
-    for (flag, value) in import.model_flags() {
+        .args(["--resume-session-at", &import.files.last_entry().to_string(), "--resume"])
+        .arg(&import.files.transcript);
+    for (flag, value) in import.fit.model_flags() {
         command.arg(format!("--{flag}")).arg(value);
     }
     if let Some(settings) = &import.settings {
         command
             .arg("--settings")
-            .arg(import.add_file("settings.json", settings.to_string().as_bytes())?);
+            .arg(import.files.add("settings.json", settings.to_string().as_bytes())?);
     }
     Ok(command)
 }

@@ -114,7 +114,7 @@ class Session {
   fromCli(line) {
     // The SDK gives these only to a `sessionStore`, which makes it copy the user's credentials.
     const isMirror =
-      line.includes('"type":"transcript_mirror"') && JSON.parse(line).type === "transcript_mirror";
+      line.includes("transcript_mirror") && JSON.parse(line).type === "transcript_mirror";
     if (isMirror) this.write("h", line);
     else this.cli.stdout.write(`${line}\n`);
   }

@@ -51,7 +51,7 @@ impl Transport for ThroughSdk {
         let (_, answer) = session.next().await?;
         let Planned { command, args, env } =
             serde_json::from_slice(&answer).map_err(|error| failure(&error.to_string()))?;
-        let mut command = import.command(command, &stream::environment(import))?;
+        let mut command = import.command(command, &stream::ENVIRONMENT)?;
         command.args(args).envs(env);
         REMOVED.into_iter().for_each(|name| _ = command.env_remove(name));
         Ok(command)
@@ -111,9 +111,7 @@ impl Tunnel {
     /// milliseconds for that. So that the way through Node costs none of them, the CLI is stopped until
     /// the announcement has come out at the other end.
     fn pass_on(&mut self, line: &[u8]) -> Result<()> {
-        let announces =
-            str::from_utf8(line).is_ok_and(|line| line.contains(r#""status":"requesting""#));
-        let is_held = announces && !std::mem::take(&mut self.is_prompted);
+        let is_held = stream::announces_request(line) && !std::mem::take(&mut self.is_prompted);
         if is_held {
             self.pipes.hold(true);
             self.holds += 1;
@@ -125,9 +123,8 @@ impl Tunnel {
 
 #[async_trait(?Send)]
 impl Link for Tunnel {
-    fn send(&mut self, line: Vec<u8>) -> Result<()> {
-        self.is_prompted |=
-            line.starts_with(br#"{"type":"user""#) && !line.ends_with(br#""shouldQuery":false}"#);
+    fn send(&mut self, line: Vec<u8>, starts_turn: bool) -> Result<()> {
+        self.is_prompted |= starts_turn;
         self.session.send(Kind::Host, &line)
     }
 
@@ -160,14 +157,15 @@ impl Link for Tunnel {
 fn options(import: &Import) -> Result<Value> {
     let switches = ["session-mirror", "debug-to-stderr", "no-chrome", "disable-slash-commands"];
     let switches = switches.into_iter().map(|flag| (flag.to_owned(), Value::Null));
-    let model = import.model_flags().into_iter().map(|(flag, value)| (flag.into(), value.into()));
+    let model =
+        import.fit.model_flags().into_iter().map(|(flag, value)| (flag.into(), value.into()));
     let mut options = json!({
         "pathToClaudeCodeExecutable": text(&import.cli.path)?,
-        "resume": text(&import.transcript)?,
-        "resumeSessionAt": import.last_entry.to_string(),
+        "resume": text(&import.files.transcript)?,
+        "resumeSessionAt": import.files.last_entry().to_string(),
         "includePartialMessages": true,
         "maxTurns": 1,
-        "tools": Vec::from_iter(import.own_tool()),
+        "tools": Vec::from_iter(import.fit.own_tool()),
         "allowedTools": [format!("mcp__{}", tools::SERVER)],
         "permissionMode": "default",
         "strictMcpConfig": true,
@@ -175,7 +173,7 @@ fn options(import: &Import) -> Result<Value> {
         "extraArgs": switches.chain(model).collect::<Map<_, _>>(),
     });
     if let Some(settings) = &import.settings {
-        let file = import.add_file("settings.json", settings.to_string().as_bytes())?;
+        let file = import.files.add("settings.json", settings.to_string().as_bytes())?;
         options["settings"] = text(&file)?.into();
     }
     Ok(options)

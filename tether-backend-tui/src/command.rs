@@ -5,7 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tether_claude::import::Import;
 use tether_claude::request::tools::SERVER;
-use tether_core::{Cause, Error, ErrorKind, Result};
+use tether_core::backend::Purpose;
+use tether_core::{Error, ErrorKind, Result};
 
 use crate::endpoint::{Address, SECRET_HEADER};
 use crate::hold::{self, Hold};
@@ -56,7 +57,7 @@ pub(crate) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(crate) fn new(import: &'a Import) -> Result<Self> {
         let mut command = import.command(&import.cli.path, &ENVIRONMENT)?;
-        if import.adds_tools() {
+        if import.fit.adds_tools() {
             // Such a UI is given no words; see `can_take`.
             command.env_remove(NO_ATTACHMENTS);
         }
@@ -64,7 +65,7 @@ impl<'a> Draft<'a> {
         command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "1000000000");
         let mut settings = import.settings.as_ref().map_or(json!({}), |settings| json!(settings));
         if let Some(settings) = settings.as_object_mut()
-            && import.launch.cause == Cause::Probe
+            && import.launch.purpose == Purpose::Probe
         {
             // Our own hooks are needed, so whatever would run the user's has to go instead.
             for key in ["disableAllHooks", "enabledPlugins", "hooks", "statusLine"] {
@@ -132,7 +133,7 @@ impl<'a> Draft<'a> {
         command
             .args([
                 "--tools",
-                import.own_tool().unwrap_or_default(),
+                import.fit.own_tool().unwrap_or_default(),
                 "--strict-mcp-config",
                 "--no-chrome",
                 "--setting-sources",
@@ -140,15 +141,15 @@ impl<'a> Draft<'a> {
             ])
             .args(["--allowedTools", &format!("mcp__{SERVER}"), "--permission-mode", "dontAsk"])
             .args(["--system-prompt-snapshot", "off", "--resume"])
-            .arg(&import.transcript);
+            .arg(&import.files.transcript);
         for (flag, name, content) in [
-            ("--system-prompt-file", "prompt.txt", &*import.launch.setup.system),
+            ("--system-prompt-file", "prompt.txt", &*import.fit.setup.system),
             ("--mcp-config", "mcp.json", &servers.to_string()),
             ("--settings", "settings.json", &settings.to_string()),
         ] {
-            command.arg(flag).arg(import.add_file(name, content.as_bytes())?);
+            command.arg(flag).arg(import.files.add(name, content.as_bytes())?);
         }
-        for (flag, value) in import.model_flags() {
+        for (flag, value) in import.fit.model_flags() {
             command.arg(format!("--{flag}")).arg(value);
         }
         if !import.launch.history.unanswered().is_empty() {
@@ -170,8 +171,8 @@ impl<'a> Draft<'a> {
 
 /// The UI can be told the call's options only in its settings file, and hands them on to its hooks.
 fn body(import: &Import) -> Result<String> {
-    let servers = import.launch.setup.options["mcp_servers"].as_array().unwrap_or_default();
-    let body = import.body();
+    let servers = import.fit.setup.options["mcp_servers"].as_array().unwrap_or_default();
+    let body = import.fit.body();
     let fault = if servers.iter().any(|server| server.get("authorization_token").is_some()) {
         "would have to write the token of an MCP server to a file".into()
     } else if body.len() > MAX_BODY_BYTES {

@@ -21,7 +21,7 @@ pub(crate) struct Hold(PathBuf);
 
 impl Hold {
     pub(crate) fn place(import: &Import, command: &mut Command, address: &Address) -> Result<Self> {
-        let file = import.add_file("hold", b"")?;
+        let file = import.files.add("hold", b"")?;
         command.env("TETHER_HOLD", &file).env("TETHER_RELAY", address.relay());
         Ok(Self(file))
     }

@@ -1,5 +1,6 @@
 //! Whether a request of the UI is the one that the host has asked for.
 
+use tether_claude::import::Import;
 use tether_claude::process::bookkeeper::Bookkeeper;
 use tether_claude::process::lines;
 use tether_claude::request::fidelity::is_same_when_rounded;
@@ -141,7 +142,7 @@ fn is_same_output(hosts: &[Block], got: &[Block], notes: &mut Vec<String>) -> bo
 }
 
 /// Whether a live UI can be expected to make the request that an import would make.
-pub(crate) fn can_take(books: &Bookkeeper, history: &History, held: Mark) -> bool {
+pub(crate) fn can_take(import: &Import, books: &Bookkeeper, history: &History, held: Mark) -> bool {
     let Some(new) = history.since(held) else { return false };
     let (results, words) = split_results(new);
     // The UI would copy the text of a failed call into a log in the user's cache folder.
@@ -152,10 +153,10 @@ pub(crate) fn can_take(books: &Bookkeeper, history: &History, held: Mark) -> boo
     let opens_the_words = before.all(|block| matches!(block, Block::ToolResult(_)));
 
     // Words that have gone out in an import are cached without the preface that they would get now.
-    let (import, last) = (&books.import, history.messages().len().saturating_sub(1));
+    let last = history.messages().len().saturating_sub(1);
     let inside_words = history.marks().take(words.len());
     let mut requested =
-        inside_words.filter_map(|mark| import.store.at(&import.model, history, mark));
+        inside_words.filter_map(|mark| import.keeper.store.at(&import.fit.model, history, mark));
     let keeps_the_cache = books.tracker.has_preface()
         || requested.next().is_none_or(|notes| {
             notes.iter().any(|note| note.after == last && note.as_preface().is_some())
@@ -163,7 +164,7 @@ pub(crate) fn can_take(books: &Bookkeeper, history: &History, held: Mark) -> boo
     results.iter().all(|block| survives_live(block) && !has_failed(block))
         && words.iter().all(is_plain)
         // With its attachments on, the UI would read any `@file` in them.
-        && (words.is_empty() || !import.adds_tools())
+        && (words.is_empty() || !import.fit.adds_tools())
         && opens_the_words
         && keeps_the_cache
 }

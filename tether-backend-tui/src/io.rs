@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tether_claude::cli::{Failure, Policy};
+use tether_claude::import::Import;
 use tether_claude::process::bookkeeper::Bookkeeper;
-use tether_claude::process::owner::{Alarm, Answer, Demand, Responder, protocol};
+use tether_claude::process::owner::{Alarm, Answer, Order, Responder, protocol};
 use tether_claude::process::renewal;
-use tether_core::backend::{Figures, History, Mark, Staged};
+use tether_core::backend::{Call, Figures, History, Output, Staged};
 use tether_core::{Error, ErrorKind, Event, Result};
 
 use self::exchange::Exchange;
@@ -23,7 +24,7 @@ use crate::endpoint::{Endpoint, Heard, Held};
 use crate::fetch::Fetch;
 use crate::hold::Hold;
 use crate::inspect::{Sent, can_take};
-use crate::machine::{Action, Input, Machine, Order, View};
+use crate::machine::{Action, Input, Machine, Step, View};
 use crate::mcp::Mcp;
 use crate::terminal::Terminal;
 use crate::transcript::Tail;
@@ -50,8 +51,9 @@ struct Io<'a> {
     history: Arc<History>,
     asked: Option<Asked>,
     exchange: Exchange,
-    /// Last, so that its folder outlives the child.
     books: Bookkeeper,
+    /// Last, so that its folder outlives the child.
+    import: Import,
 }
 
 /// A turn's request that the relay holds. Dropping it refuses it.
@@ -77,7 +79,7 @@ impl Io<'_> {
             let takes_orders = !self.machine.is_ending();
             let input = tokio::select! {
                 biased;
-                () = retired.cancelled(), if takes_orders => Some(Input::Order(Order::Retire)),
+                () = retired.cancelled(), if takes_orders => Some(Input::Step(Step::Retire)),
                 Some(piece) = Fetch::next(&mut self.exchange.fetch) => Some(Input::Response(self.receive(piece))),
                 () = self.terminal.closed() => Some(Input::Lost(self.terminal.child.explain_exit().await)),
                 () = alarm.at(self.machine.deadline()) => Some(Input::Deadline),
@@ -86,10 +88,10 @@ impl Io<'_> {
                     polled_at = Instant::now();
                     Some(self.poll())
                 }
-                demand = self.core.next(), if takes_orders => Some(Input::Order(match demand {
-                    Demand::Stage { history, held } => self.stage(history, held).await,
-                    Demand::Request => Order::Request,
-                    _ => Order::Retire,
+                order = self.core.next(), if takes_orders => Some(Input::Step(match order {
+                    Order::Take(call) => self.stage(call).await,
+                    Order::Request => Step::Request,
+                    _ => Step::Retire,
                 })),
             };
             self.handle(input);
@@ -108,11 +110,11 @@ impl Io<'_> {
                 let text = report.str("last_assistant_message").unwrap_or_default();
                 let failure = Failure::new(None, report.str("error"), text);
                 return Some(Input::TurnFailed(
-                    failure.into_error(&self.books.import.launch.account.name),
+                    failure.into_error(&self.import.launch.account.name),
                 ));
             }
             Heard::Request(held) => match Sent::parse(held.request.body()) {
-                Some(sent) if sent.is_turn(&self.books.import.launch.setup) => {
+                Some(sent) if sent.is_turn(&self.import.fit.setup) => {
                     return Some(Input::Asked(self.inspect(held, sent)));
                 }
                 Some(_) => tracing::debug!("refused a request that is no turn of the host's"),
@@ -131,7 +133,7 @@ impl Io<'_> {
             // The setup of the first request is checked once the UI has booted.
             Ok(additions) if !self.is_booted => (Ok(Staged::Exact), additions.notes),
             Err(index) if !self.is_booted => (Err(altered(index)), Vec::new()),
-            Ok(additions) if has_tools && self.books.import.confirm(sent.model()) => {
+            Ok(additions) if has_tools && self.import.confirm(sent.model()) => {
                 additions.preface.inspect(|preface| self.books.tracker.preface(preface));
                 (Ok(Staged::Exact), additions.notes)
             }
@@ -142,10 +144,10 @@ impl Io<'_> {
     }
 
     fn check_tools(&self, sent: &Sent) -> Result<()> {
-        match self.books.tools().exact_list() {
+        match self.import.fit.tools.exact_list() {
             // The request then says nothing of the tools that the UI has taken.
             Some(_) => Ok(()),
-            None => self.books.tools().check_taken(&sent.tools()),
+            None => self.import.fit.tools.check_taken(&sent.tools()),
         }
     }
 
@@ -168,24 +170,32 @@ impl Io<'_> {
         })
     }
 
+    fn save_notes(&mut self) {
+        self.import.keep(self.books.tracker.take_saves());
+    }
+
     fn has_notes(&mut self) -> bool {
-        self.books.tracker.mirror(&self.books.import, &self.transcript.read());
+        self.books.tracker.mirror(&self.transcript.read());
+        self.save_notes();
         let notes = self.books.tracker.notes().iter();
         let rendered = notes.filter_map(|note| note.entry.get("rendered")?.as_array());
         let rendered = rendered.flatten().filter_map(|it| it.str("content"));
-        let known: String = rendered.chain(self.books.import.directive_texts()).collect();
+        let known: String = rendered.chain(self.import.fit.directive_texts()).collect();
         let awaited = self.asked.iter().flat_map(|asked| &asked.notes);
         awaited.flat_map(|text| text.lines()).all(|line| known.contains(line))
     }
 
-    async fn stage(&mut self, history: Arc<History>, held: Mark) -> Order {
-        let input = history
-            .since(held)
-            .filter(|input| input.is_empty() || can_take(&self.books, &history, held));
+    async fn stage(&mut self, Call { history, held, .. }: Call) -> Step {
+        let input = held.and_then(|held| {
+            let is_taken = |input: &&[_]| {
+                input.is_empty() || can_take(&self.import, &self.books, &history, held)
+            };
+            history.since(held).filter(is_taken)
+        });
         if let Some(input) = input.map(<[_]>::to_vec) {
             self.books.tracker.stage(&history);
             self.history = history;
-            return Order::Stage(input);
+            return Step::Stage(input);
         }
         if self.books.has_requested() {
             self.core.answer(Answer::Staged(Ok(Staged::Inexact))).await;
@@ -199,7 +209,7 @@ impl Io<'_> {
                 is_staging: true,
             });
         }
-        Order::Retire
+        Step::Retire
     }
 
     /// Returns what the machine has to hear of it.
@@ -207,7 +217,7 @@ impl Io<'_> {
         match action {
             Action::Press(keys) => self.terminal.press(keys).await,
             Action::Release => return self.hold.take()?.release().err().map(Input::Lost),
-            Action::Booted => return self.booted().await.map(Input::Order),
+            Action::Booted => return self.booted().await.map(Input::Step),
             Action::HandOver(results) => self.mcp.hand_over(&results),
             Action::Offer(words) => self.mcp.words = words,
             Action::Refuse => self.asked = None,
@@ -215,10 +225,11 @@ impl Io<'_> {
                 self.exchange = Exchange::start(self.upstream.clone(), self.asked.take()?.held);
             }
             Action::Event(event, json) => {
-                let events = self.books.relay(event, &json, self.machine.reply());
-                return self.core.emit(events).is_err().then_some(Input::Order(Order::Retire));
+                let events = self.books.relay(&self.import.fit, event, &json, self.machine.reply());
+                self.save_notes();
+                self.core.emit(events);
             }
-            Action::Progress => self.core.progress(),
+            Action::Progress => self.core.output(Output::Progress),
             Action::PassRejection => _ = self.exchange.respond(None),
             Action::Deliver(reply) => {
                 return Some(Input::Delivered(self.exchange.respond(Some(reply.into()))));
@@ -228,23 +239,23 @@ impl Io<'_> {
             }
             Action::Answer(answer @ Answer::Requested(Ok(()))) => {
                 let level = self.asked.as_ref().and_then(|asked| asked.sent.effort());
-                let notices = self.books.request(
-                    &self.history,
-                    &self.books.import.launch.setup.clone(),
-                    level,
-                );
-                let _ = self.core.emit(notices.into_iter().map(Event::Notice));
+                let mut notices = self.import.first_notices();
+                let fit = &self.import.fit;
+                notices.extend(self.books.request(fit, &self.history, &fit.setup, level));
+                self.save_notes();
                 self.core.answer(answer).await;
+                self.core.emit(notices.into_iter().map(Event::Notice));
             }
             Action::Answer(Answer::Staged(Ok(Staged::Exact))) => {
-                return self.staged().await.map(Input::Order);
+                return self.staged().await.map(Input::Step);
             }
             Action::Answer(Answer::Launched(Err(error))) => {
                 self.core.answer(self.attempt.failed(self.with_screen(error))).await;
             }
             Action::Answer(answer) => {
                 if matches!(answer, Answer::Ended(_)) {
-                    self.core.figures(Figures::new(Some(self.books.import.context_window()), None));
+                    let figures = Figures::new(Some(self.import.fit.context_window()), None);
+                    self.core.output(Output::Figures(figures));
                 }
                 self.core.answer(answer).await;
             }
@@ -262,21 +273,22 @@ impl Io<'_> {
 
     /// Only a request says what an alias means and which notes a conversation opens with. While the
     /// store knows neither, an import takes a second start.
-    async fn booted(&mut self) -> Option<Order> {
+    async fn booted(&mut self) -> Option<Step> {
         self.is_booted = true;
         if let Some(Asked { sent, .. }) = &self.asked {
-            let (import, attempt, tools) = (&mut self.books.import, &self.attempt, sent.tools());
+            let (import, attempt, tools) = (&mut self.import, &self.attempt, sent.tools());
             let must_repeat = !import.confirm(sent.model()) || import.lacks_opening();
-            self.books.tracker.keep_opening(&self.books.import);
-            let taken = self.books.import.check().and(self.check_tools(sent));
+            self.books.tracker.keep_opening();
+            self.import.keep(self.books.tracker.take_saves());
+            let taken = self.import.fit.check().and(self.check_tools(sent));
             if must_repeat && attempt.model.is_none() {
                 self.next_attempt =
                     Some(Attempt { model: Some(sent.model().into()), ..attempt.clone() });
-                return Some(Order::Retire);
+                return Some(Step::Retire);
             }
             if let Err(error) = taken {
                 if tools.is_empty()
-                    && !self.books.import.launch.setup.tools.is_empty()
+                    && !self.import.fit.setup.tools.is_empty()
                     && attempt.margin < LAST_MARGIN
                 {
                     tracing::info!(margin = ?attempt.margin, "a request came without the tools; starting again");
@@ -285,11 +297,11 @@ impl Io<'_> {
                 } else {
                     self.core.answer(attempt.failed(error)).await;
                 }
-                return Some(Order::Retire);
+                return Some(Step::Retire);
             }
         }
         if self.attempt.is_staging {
-            return Some(Order::Stage(Vec::new()));
+            return Some(Step::Stage(Vec::new()));
         }
         self.core.answer(Answer::Launched(Ok(()))).await;
         None
@@ -300,9 +312,7 @@ impl Io<'_> {
         let screen = self.terminal.screen();
         match (screen.dialog(), screen.excerpt()) {
             _ if !matches!(error.kind(), ErrorKind::Exited | ErrorKind::Timeout) => error,
-            (Some(dialog), _) => {
-                screen.explain(dialog, &crate::screen::by_hand(&self.books.import))
-            }
+            (Some(dialog), _) => screen.explain(dialog, &crate::screen::by_hand(&self.import)),
             (None, shown) if shown.is_empty() => error,
             (None, shown) => Error::new(error.kind(), format!("{error}. It showed: {shown:?}")),
         }

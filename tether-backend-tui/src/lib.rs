@@ -41,7 +41,7 @@ pub use tether_claude::Config;
 use tether_claude::cli::supported;
 use tether_claude::process::owner;
 use tether_claude::{Claude, Cli, Version};
-use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
+use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, async_trait};
 use tether_core::{Account, Backend, Result};
 
 /// The oldest CLI that this backend runs.
@@ -79,7 +79,10 @@ impl TuiBackend {
     }
 
     async fn locate(&self) -> Result<Cli> {
-        let cli = self.claude.locate().await?;
+        self.supported(self.claude.locate().await?).await
+    }
+
+    async fn supported(&self, cli: Cli) -> Result<Cli> {
         if let Err(error) = cli.require(&FLOOR) {
             self.claude.forget_version().await;
             return Err(error);
@@ -97,7 +100,7 @@ impl Default for TuiBackend {
 #[async_trait]
 impl Backend for TuiBackend {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::WARM.with_fields().with_directives()
+        Capabilities::new(Reuse::Append)
     }
 
     fn state_dir(&self) -> Option<&Path> {
@@ -105,12 +108,13 @@ impl Backend for TuiBackend {
     }
 
     async fn identity(&self, _: &Account) -> Result<Identity> {
-        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
+        self.claude.identity(NAME, &self.supported(self.claude.locate_or_recall().await?).await?)
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         self.locate().await?;
+        let reporter = launch.reporter.clone();
         let launching = io::Launching { backend: self.clone(), launch };
-        owner::launch(|channels| launching.run(channels)).await
+        owner::launch(reporter, |core| launching.run(core)).await
     }
 }

@@ -58,7 +58,7 @@ pub(crate) struct Machine {
     notes_time: Duration,
     boot: Boot,
     tools: Toolset,
-    call: Call,
+    call: Progress,
     actions: Vec<Action>,
 }
 
@@ -96,7 +96,7 @@ enum State {
 
 /// What is known of the call in progress.
 #[derive(Default)]
-struct Call {
+struct Progress {
     /// Whether the request that is held is the one for the history.
     fit: Option<Result<Staged>>,
     /// What to fail with if the login is not renewed.
@@ -118,7 +118,7 @@ pub(crate) enum Input {
     Delivered(bool),
     /// The process has ended, or cannot be served any more.
     Lost(Error),
-    Order(Order),
+    Step(Step),
     Deadline,
 }
 
@@ -147,7 +147,7 @@ pub(crate) enum Piece {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Order {
+pub(crate) enum Step {
     /// Gives the UI these blocks of a user message.
     Stage(Vec<Block>),
     Request,
@@ -201,7 +201,7 @@ impl Machine {
     pub(crate) fn handle(&mut self, input: Input, now: Instant) -> Vec<Action> {
         let (before, is_progress) = (self.state, matches!(input, Input::Response(_)));
         let is_lost = matches!(input, Input::Lost(_));
-        if let Err(error) = self.step(input, now) {
+        if let Err(error) = self.react(input, now) {
             self.fail(error);
         }
         if is_lost {
@@ -250,7 +250,7 @@ impl Machine {
         &self.call.reply
     }
 
-    fn step(&mut self, input: Input, now: Instant) -> Result<()> {
+    fn react(&mut self, input: Input, now: Instant) -> Result<()> {
         use State::*;
         match (self.state, input) {
             (_, Input::Lost(error)) => return Err(error),
@@ -271,12 +271,12 @@ impl Machine {
             }
             (_, Input::Deadline) => return Err(protocol("did not take its input")),
 
-            (Idle | Holding, Input::Order(Order::Stage(input))) => self.stage(&input)?,
-            (Holding, Input::Order(Order::Request)) if self.call.fit.is_none() => {
+            (Idle | Holding, Input::Step(Step::Stage(input))) => self.stage(&input)?,
+            (Holding, Input::Step(Step::Request)) if self.call.fit.is_none() => {
                 self.actions.extend([Action::Answer(Answer::Requested(Ok(()))), Action::Forward]);
                 self.state = Forwarding { may_renew: true };
             }
-            (_, Input::Order(_)) => return Err(gone()),
+            (_, Input::Step(_)) => return Err(gone()),
 
             (Booting, Input::Polled(view)) => {
                 self.actions.extend(self.boot.look(&view, now)?);
@@ -347,7 +347,7 @@ impl Machine {
             self.state = State::Collecting(Owed::Stage);
             return self.hold(Owed::Stage);
         }
-        self.call = Call::default();
+        self.call = Progress::default();
         self.actions.extend([Action::HandOver(results.to_vec()), Action::Offer(words.to_vec())]);
         match (results.is_empty(), words.is_empty()) {
             (_, true) => self.state = State::Awaiting,
@@ -373,7 +373,7 @@ impl Machine {
     }
 
     fn on_line(&mut self, line: &[u8]) -> Result<()> {
-        let Call { reply, bytes, .. } = &mut self.call;
+        let Progress { reply, bytes, .. } = &mut self.call;
         if bytes.len() <= MAX_LINE_BYTES {
             bytes.extend(line.iter().chain(b"\n"));
         }

@@ -1,7 +1,8 @@
 //! A process that speaks Claude Code's stream-json, be it the CLI itself or a bridge to it.
 //!
-//! `wire` has the frames, `machine` the protocol, and `io` the loop that connects the two to a process.
-//! `anchors` and `feed` plan a rewind, and `launching` starts the process, at once or as a `standby`.
+//! `wire` has the frames and `machine` the protocol. A `session` decides how to reach each call, and `io`
+//! is the loop that connects it to a process. `launching` starts that process, at once or as a
+//! `standby`, and `check` vets it.
 //!
 //! # One call, one request
 //!
@@ -17,11 +18,11 @@
 //! is left out where it could show nothing new: the import replays notes, and the same CLI has
 //! already held its brake and taken the same tools.
 
-mod anchors;
-mod feed;
+mod check;
 mod io;
 mod launching;
 mod machine;
+mod session;
 #[cfg(target_os = "linux")]
 mod standby;
 mod transport;
@@ -29,34 +30,39 @@ pub(crate) mod wire;
 
 use std::process::Command;
 
-use tether_core::backend::{Capabilities, Launch, Process};
-use tether_core::{Cause, Result};
+use tether_core::Result;
+use tether_core::backend::{Capabilities, Launch, Process, Reuse};
 
-use self::machine::{BRAKE_OFF, BRAKE_ON};
+use self::machine::BRAKE_ON;
 pub use self::transport::{Link, Pipes, Transport};
+use self::wire::{Frame, Status, System};
 use crate::Claude;
 use crate::import::Import;
-use crate::process::owner;
+use crate::process::{lines, owner};
 
 /// What such a process can do. Only Linux ends a standby that has yet to start when its host dies.
-pub const CAPABILITIES: Capabilities = {
-    let everywhere = Capabilities::WARM.with_options().with_directives().with_rewind();
-    if cfg!(target_os = "linux") { everywhere.with_standby() } else { everywhere }
-};
+pub const CAPABILITIES: Capabilities =
+    Capabilities::new(if cfg!(target_os = "linux") { Reuse::Standby } else { Reuse::Rewind });
+
+const BRAKE_VARIABLE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 
 /// Variables that the command of a stream-json process needs; see [`Import::command`].
-pub fn environment(import: &Import) -> [(&'static str, &'static str); 3] {
-    let brake = if starts_braked(import) { BRAKE_ON } else { BRAKE_OFF };
-    [
-        ("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", brake),
-        ("CLAUDE_CODE_EAGER_FLUSH", "1"),
-        // With `--debug-to-stderr`, this shows each request that the service rejects.
-        ("CLAUDE_CODE_DEBUG_LOG_LEVEL", "error"),
-    ]
-}
+pub const ENVIRONMENT: [(&str, &str); 3] = [
+    // A launch that needs no rehearsal takes the brake off again.
+    (BRAKE_VARIABLE, BRAKE_ON),
+    ("CLAUDE_CODE_EAGER_FLUSH", "1"),
+    // With `--debug-to-stderr`, this shows each request that the service rejects.
+    ("CLAUDE_CODE_DEBUG_LOG_LEVEL", "error"),
+];
 
-fn starts_braked(import: &Import) -> bool {
-    import.needs_rehearsal || import.launch.cause == Cause::Standby
+/// Whether the CLI says in this line that it is about to make a request.
+pub fn announces_request(line: &[u8]) -> bool {
+    // Parsing every line of a reply a second time would slow it down.
+    str::from_utf8(line).is_ok_and(|line| line.contains("requesting"))
+        && matches!(
+            lines::parse_as(line),
+            Ok(Frame::System(System::Status { status: Status::Requesting }))
+        )
 }
 
 /// Launches the process that `command` describes. That closure runs on the process's own thread,
@@ -79,6 +85,8 @@ pub async fn launch_through(
 ) -> Result<Box<dyn Process>> {
     let (claude, cli, transport) = (claude.clone(), claude.locate().await?, Box::new(transport));
     claude.pending_notes().wait().await;
-    let launching = launching::Launching { claude, backend, cli, launch, transport };
-    owner::launch(move |channels| launching.run(channels)).await
+    let reporter = launch.reporter.clone();
+    let launching =
+        launching::Launching { claude, backend, cli, launch, transport, first_call: None };
+    owner::launch(reporter, move |core| launching.run(core)).await
 }

@@ -7,6 +7,7 @@ use hyper::StatusCode;
 use hyper::http::response::Parts;
 use tether_claude::cli::Failure;
 use tether_claude::process::lines;
+use tether_core::backend::Output;
 use tether_core::{Allowance, Error, Json};
 use tokio::sync::oneshot;
 
@@ -52,12 +53,12 @@ impl Io<'_> {
         };
         self.exchange.allowance =
             allowance::read(&head.headers, head.status.is_success()).map(|mut allowance| {
-                allowance.model = Some(self.books.import.model.clone());
+                allowance.model = Some(self.import.fit.model.clone());
                 allowance
             });
         self.exchange.allowance.iter().for_each(|allowance| self.core.report(allowance.clone()));
         let header = |name| head.headers.get(name)?.to_str().ok();
-        header("request-id").inspect(|id| self.core.request_id(id));
+        header("request-id").inspect(|id| self.core.output(Output::RequestId((*id).into())));
         self.exchange.should_retry = header("x-should-retry").and_then(|it| it.parse().ok());
         let seconds = header("retry-after").and_then(|it| it.parse().ok());
         let failure = || {
@@ -84,6 +85,6 @@ impl Io<'_> {
         failure.should_retry = self.exchange.should_retry;
         failure
             .allowance(self.exchange.allowance.as_ref())
-            .into_error(&self.books.import.launch.account.name)
+            .into_error(&self.import.launch.account.name)
     }
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use tether_claude::cli::{Mode, Policy};
 use tether_claude::import::Import;
+use tether_claude::import::notes::NoteTracker;
 use tether_claude::process::bookkeeper::Bookkeeper;
-use tether_claude::process::owner::{self, Answer, Channels, Responder};
+use tether_claude::process::owner::{self, Answer, Responder};
 use tether_claude::process::renewal;
 use tether_core::backend::{History, Launch};
 use tether_core::{Error, Result};
@@ -48,8 +49,7 @@ pub(super) struct Attempt {
 
 impl Launching {
     /// The life of the thread that owns the process.
-    pub(crate) async fn run(self, channels: Channels) {
-        let mut core = Responder::new(channels, self.launch.reporter.clone());
+    pub(crate) async fn run(self, mut core: Responder) {
         // This is not cut short by a cancel, so that shutdown waits for any renewal of the login.
         let policy =
             match self.backend.inquiries.policy(&self.backend.claude, &self.launch.account).await {
@@ -77,7 +77,8 @@ impl Launching {
             entries.truncate(
                 entries.iter().take_while(|it| it.str("type") != Some("assistant")).count(),
             );
-            io.books.tracker.mirror(&io.books.import, &entries);
+            io.books.tracker.mirror(&entries);
+            io.save_notes();
             let next = io.next_attempt.take();
             // Shutdown waits for the last reporter, and so for the files to be gone.
             drop(io);
@@ -98,16 +99,18 @@ impl Launching {
         let cli = self.backend.locate().await?;
         let (claude, mut launch) = (&self.backend.claude, self.launch.clone());
         launch.history = attempt.history.clone();
-        let import =
+        let mut import =
             Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
-        let mut books = Bookkeeper::new(import);
-        books.disclose_policy(policy);
-        let draft = Draft::new(&books.import)?;
+        import.disclose_policy(policy);
+        let tracker =
+            NoteTracker::new(import.found.notes.clone(), self.launch.account.name.clone());
+        let mut books = Bookkeeper::new(tracker);
+        let draft = Draft::new(&import)?;
         let upstream = Upstream::new(&draft.base_url(), |name| draft.variable(name))?;
         let endpoint = Endpoint::open(upstream.clone()).await?;
         let (command, hold) =
             draft.finish(&endpoint.address, claude.unwanted_token(&self.launch.account))?;
-        let transcript = Tail::open(&books.import.transcript)
+        let transcript = Tail::open(&import.files.transcript)
             .map_err(|error| Error::io("follow the transcript", error))?;
 
         let will_ask = !attempt.history.unanswered().is_empty();
@@ -115,7 +118,7 @@ impl Launching {
             books.tracker.stage(&attempt.history);
         }
         let boot = Boot::new(
-            crate::screen::by_hand(&books.import),
+            crate::screen::by_hand(&import),
             self.backend.grants_trust,
             will_ask,
             attempt.margin,
@@ -123,7 +126,7 @@ impl Launching {
         Ok(Io {
             machine: Machine::new(
                 boot,
-                books.tools().clone(),
+                import.fit.tools.clone(),
                 owner::patience(&self.launch),
                 Instant::now(),
             ),
@@ -134,7 +137,7 @@ impl Launching {
             terminal: Terminal::spawn(command)?,
             endpoint,
             upstream,
-            mcp: Mcp::new(books.tools().clone()),
+            mcp: Mcp::new(import.fit.tools.clone()),
             renewal: renewal::Lock::of(claude, &self.launch.account),
             hold: Some(hold),
             transcript,
@@ -145,6 +148,7 @@ impl Launching {
             asked: None,
             exchange: Exchange::default(),
             books,
+            import,
         })
     }
 }

@@ -9,11 +9,11 @@ use tether_core::backend::Staged;
 
 use super::Io;
 use super::launching::Attempt;
-use crate::machine::Order;
+use crate::machine::Step;
 
 impl Io<'_> {
     /// The request is the host's. This tells core whether it may be sent.
-    pub(super) async fn staged(&mut self) -> Option<Order> {
+    pub(super) async fn staged(&mut self) -> Option<Step> {
         let verdict = match self.vet().await {
             Ok(true) => {
                 self.core.answer(Answer::Staged(Ok(Staged::Exact))).await;
@@ -29,18 +29,18 @@ impl Io<'_> {
                     is_staging: true,
                     ..attempt
                 });
-                return Some(Order::Retire);
+                return Some(Step::Retire);
             }
             Err(error) => error,
         };
         self.core.answer(Answer::Staged(Err(verdict))).await;
-        Some(Order::Retire)
+        Some(Step::Retire)
     }
 
     /// Returns whether the UI has the version that its import was written for.
     async fn vet(&self) -> Result<bool> {
         let headers = self.asked.as_ref().ok_or_else(gone)?.held.request.headers();
-        let (claude, import) = (&self.backend.claude, &self.books.import);
+        let (claude, import) = (&self.backend.claude, &self.import);
         let account = &import.launch.account;
         if !self.books.has_requested() {
             if let Some(version) = version(headers)
@@ -52,8 +52,9 @@ impl Io<'_> {
                 claude.check_payer(account, &claude.greeting(account).await?, self.policy)?;
             }
         }
-        let needs_credits = self.backend.inquiries.needs_credits(claude, account, &import.model);
-        self.core.set_needs_credits(needs_credits.await?);
+        let needs_credits =
+            self.backend.inquiries.needs_credits(claude, account, &import.fit.model);
+        import.launch.reporter.set_needs_credits(needs_credits.await?);
         Ok(true)
     }
 }

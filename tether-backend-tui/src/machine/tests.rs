@@ -9,7 +9,7 @@ use super::*;
 
 /// What the UI or the service does.
 #[derive(Debug, Clone)]
-enum Step {
+enum Happening {
     /// The UI has its lists and its notes, and shows this in its input box.
     Poll(&'static str),
     Ask,
@@ -22,32 +22,33 @@ enum Step {
     Exit,
 }
 
-fn reply(block: Block, stop: Stop) -> impl Iterator<Item = Step> {
+fn reply(block: Block, stop: Stop) -> impl Iterator<Item = Happening> {
     let events = Assembler::events("sonnet", &[block], stop, Usage::default());
-    [Step::Accept]
+    [Happening::Accept]
         .into_iter()
-        .chain(events.into_iter().map(|event| Step::Line(format!("data: {}", json!(event)))))
+        .chain(events.into_iter().map(|event| Happening::Line(format!("data: {}", json!(event)))))
 }
 
 /// An import that renews its login and gets a call; then results with words, and a cut reply.
-fn scene() -> Vec<Step> {
+fn scene() -> Vec<Happening> {
     let call = ToolCall::new("toolu_a", "mcp__host__read", json!({}));
-    ([Step::Poll(""), Step::Ask, Step::Poll(""), Step::Reject, Step::Ask].into_iter())
-        .chain(reply(call.into(), Stop::ToolUse))
-        .chain([
-            Step::Ask,
-            Step::FailTurn,
-            Step::Poll(""),
-            Step::Poll(COMMAND),
-            Step::Ask,
-            Step::Poll(""),
-        ])
-        .chain(reply("Half".into(), Stop::MaxTokens))
-        .collect()
+    ([Happening::Poll(""), Happening::Ask, Happening::Poll(""), Happening::Reject, Happening::Ask]
+        .into_iter())
+    .chain(reply(call.into(), Stop::ToolUse))
+    .chain([
+        Happening::Ask,
+        Happening::FailTurn,
+        Happening::Poll(""),
+        Happening::Poll(COMMAND),
+        Happening::Ask,
+        Happening::Poll(""),
+    ])
+    .chain(reply("Half".into(), Stop::MaxTokens))
+    .collect()
 }
 
 /// Plays core to a machine, checks its promises, and returns what it has done.
-fn play(steps: Vec<Step>) -> Vec<String> {
+fn play(steps: Vec<Happening>) -> Vec<String> {
     let tools =
         Toolset::new(&[Tool::new("read", "", json!({ "type": "object" }))], Mode::Interactive)
             .unwrap();
@@ -56,16 +57,18 @@ fn play(steps: Vec<Step>) -> Vec<String> {
     let mut machine = Machine::new(boot, tools, Duration::from_secs(300), now);
     let steering = vec![ToolResult::new("toolu_a", ["alpha"]).into(), "Stop.".into()];
     let mut orders =
-        [Order::Stage(Vec::new()), Order::Request, Order::Stage(steering), Order::Request]
-            .into_iter();
+        [Step::Stage(Vec::new()), Step::Request, Step::Stage(steering), Step::Request].into_iter();
     let (mut owed, mut may_forward, mut log) = (Some(Owed::Launch), false, Vec::new());
 
-    for step in
-        steps.into_iter().chain([Step::Deadline, Step::Retire, Step::Deadline, Step::Deadline])
-    {
+    for step in steps.into_iter().chain([
+        Happening::Deadline,
+        Happening::Retire,
+        Happening::Deadline,
+        Happening::Deadline,
+    ]) {
         let rule = "─".repeat(20);
         let mut next = Some(match step {
-            Step::Poll(typed) => {
+            Happening::Poll(typed) => {
                 let screen = Screen(vec![rule.clone(), format!("❯ {typed}"), rule]);
                 Input::Polled(View {
                     screen,
@@ -75,17 +78,17 @@ fn play(steps: Vec<Step>) -> Vec<String> {
                     is_renewing: false,
                 })
             }
-            Step::Ask => Input::Asked(Ok(Staged::Exact)),
-            Step::FailTurn => Input::TurnFailed(gone()),
-            Step::Accept => Input::Response(Piece::Accepted),
-            Step::Reject => Input::Response(Piece::Unauthorized(gone())),
-            Step::Line(line) => Input::Response(Piece::Line(line.into())),
-            Step::Deadline => {
+            Happening::Ask => Input::Asked(Ok(Staged::Exact)),
+            Happening::FailTurn => Input::TurnFailed(gone()),
+            Happening::Accept => Input::Response(Piece::Accepted),
+            Happening::Reject => Input::Response(Piece::Unauthorized(gone())),
+            Happening::Line(line) => Input::Response(Piece::Line(line.into())),
+            Happening::Deadline => {
                 now = machine.deadline().unwrap_or(now);
                 Input::Deadline
             }
-            Step::Retire => Input::Order(Order::Retire),
-            Step::Exit => Input::Lost(gone()),
+            Happening::Retire => Input::Step(Step::Retire),
+            Happening::Exit => Input::Lost(gone()),
         });
         while let Some(input) = next.take() {
             for action in machine.handle(input, now) {
@@ -128,8 +131,8 @@ fn play(steps: Vec<Step>) -> Vec<String> {
                 && let Some(order) = orders.next()
             {
                 owed =
-                    Some(if matches!(order, Order::Request) { Owed::Request } else { Owed::Stage });
-                next = Some(Input::Order(order));
+                    Some(if matches!(order, Step::Request) { Owed::Request } else { Owed::Stage });
+                next = Some(Input::Step(order));
             }
         }
     }
@@ -157,9 +160,9 @@ proptest! {
         for (kind, a, b) in mishaps {
             let (a, b) = (a.index(steps.len()), b.index(steps.len()));
             match kind {
-                0 => steps.insert(a, Step::Deadline),
-                1 => steps.insert(a, Step::Retire),
-                2 => steps.insert(a, Step::Exit),
+                0 => steps.insert(a, Happening::Deadline),
+                1 => steps.insert(a, Happening::Retire),
+                2 => steps.insert(a, Happening::Exit),
                 3..6 => steps.swap(a, b),
                 6..8 => drop(steps.remove(a)),
                 _ => steps.insert(a, steps[b].clone()),

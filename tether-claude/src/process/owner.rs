@@ -3,167 +3,154 @@
 mod responder;
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tether_core::backend::{History, Launch, Mark, Output, Process, Staged, async_trait};
+use tether_core::backend::{Call, Launch, Output, Process, Reporter, Staged, async_trait};
 use tether_core::limits::MAX_LINE_BYTES;
-use tether_core::{Error, ErrorKind, Result, Setup};
-use tokio::sync::{mpsc, oneshot, watch};
+use tether_core::{Error, ErrorKind, Result};
+use tokio::sync::mpsc;
 use tokio::time::Sleep;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::responder::{Answer, Demand, Owed, Responder};
+pub use self::responder::Responder;
 use crate::process::child;
+use crate::process::pending::Attention;
 
 /// Room for the largest reply. The CLI is never kept waiting: it would go on unwatched.
-const BUFFERED_OUTPUTS: usize = MAX_LINE_BYTES / 32;
+const BUFFERED_ANSWERS: usize = MAX_LINE_BYTES / 32;
+/// An interrupt, and the call that follows it.
+const BUFFERED_ORDERS: usize = 2;
 
-/// The owner's ends of its channels to core.
+/// What core asks of the thread that owns a process.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Order {
+    /// Get ready for this call, and give [`Answer::Staged`].
+    Take(Call),
+    /// Make the request. Give [`Answer::Requested`] and, unless that fails, [`Answer::Ended`].
+    Request,
+    /// Stop the reply, if there is one, and wait to be rewound. This takes no answer.
+    Interrupt,
+    /// End the process.
+    Retire,
+}
+
+/// What that thread tells core.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Channels {
-    /// Takes the outcome of the launch.
-    pub ready: oneshot::Sender<Result<()>>,
-    /// Dropping it tells core that the process is gone.
-    pub orders: mpsc::Receiver<Order>,
-    /// Takes the pieces of each reply.
-    pub outputs: mpsc::Sender<Result<Output>>,
-    /// Changes before an [`Order::Stage`] to the setup of that call.
-    pub setup: watch::Receiver<Option<Arc<Setup>>>,
-    /// Set before `ready` if the model runs only on usage credits.
-    pub needs_credits: Arc<AtomicBool>,
-    /// Cancelled once core has dropped the process, or its launch.
-    pub retired: CancellationToken,
-    pub(crate) reuses: mpsc::Receiver<Reuse>,
-    /// Set from an interrupt until the owner takes the rewind that follows.
-    pub(crate) is_interrupted: Arc<AtomicBool>,
+pub enum Answer {
+    /// The outcome of the launch.
+    Launched(Result<()>),
+    /// How the process has taken a call.
+    Staged(Result<Staged>),
+    /// Whether the request is made. An error promises that none was.
+    Requested(Result<()>),
+    /// A piece of the reply.
+    Output(Output),
+    /// The reply is over, and the process can be used again or not.
+    Ended(Result<bool>),
 }
 
-/// What core asks of the owner.
-#[derive(Debug)]
-#[expect(clippy::exhaustive_enums, reason = "these are the required methods of `Process`")]
-pub enum Order {
-    /// [`Process::stage`].
-    Stage {
-        /// What the request is for.
-        history: Arc<History>,
-        /// How much of it the process holds.
-        held: Mark,
-        /// Takes the outcome.
-        done: oneshot::Sender<Result<Staged>>,
-    },
-    /// [`Process::request`].
-    Request {
-        /// Takes the outcome.
-        made: oneshot::Sender<Result<()>>,
-    },
+/// The [`Answer`] that core is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Owed {
+    /// [`Answer::Launched`].
+    Launch,
+    /// [`Answer::Staged`].
+    Stage,
+    /// [`Answer::Requested`].
+    Request,
+    /// [`Answer::Ended`].
+    Reply,
 }
 
-/// The optional methods of [`Process`], which only a [`Responder`] passes on.
-#[derive(Debug)]
-pub(crate) enum Reuse {
-    Interrupt,
-    Rewind { history: Arc<History>, done: oneshot::Sender<Result<Staged>> },
-    Import { history: Arc<History>, done: oneshot::Sender<Result<()>> },
+impl Owed {
+    /// That answer, as a failure.
+    pub fn fail(self, error: Error) -> Answer {
+        match self {
+            Self::Launch => Answer::Launched(Err(error)),
+            Self::Stage => Answer::Staged(Err(error)),
+            Self::Request => Answer::Requested(Err(error)),
+            Self::Reply => Answer::Ended(Err(error)),
+        }
+    }
 }
 
-/// Runs `owner` [on a thread of its own](child::on_own_thread), and waits until it is ready.
+/// Runs `owner` [on a thread of its own](child::on_own_thread), and waits until it has launched.
 pub async fn launch<F: Future<Output = ()>>(
-    owner: impl FnOnce(Channels) -> F + Send + 'static,
+    reporter: Reporter,
+    owner: impl FnOnce(Responder) -> F + Send + 'static,
 ) -> Result<Box<dyn Process>> {
-    let retired = CancellationToken::new();
-    let (orders, order_queue) = mpsc::channel(1);
-    let (outputs, output_queue) = mpsc::channel(BUFFERED_OUTPUTS);
-    let (ready, readiness) = oneshot::channel();
-    let (setup, staged_setup) = watch::channel(None);
-    // An interrupt, and the rewind that follows it.
-    let (reuses, reuse_queue) = mpsc::channel(2);
-    let (needs_credits, is_interrupted): (Arc<AtomicBool>, Arc<AtomicBool>) = Default::default();
-    let _retire = retired.clone().drop_guard();
-    let handle = Handle {
-        orders,
-        outputs: output_queue,
-        setup,
-        reuses,
-        needs_credits: needs_credits.clone(),
-        is_interrupted: is_interrupted.clone(),
-        _retire,
-    };
-    let channels = Channels {
-        ready,
-        orders: order_queue,
-        outputs,
-        setup: staged_setup,
-        needs_credits,
-        retired,
-        reuses: reuse_queue,
-        is_interrupted,
-    };
-    child::on_own_thread(move || owner(channels))?;
-    readiness.await.unwrap_or_else(|_| Err(gone()))?;
-    Ok(Box::new(handle))
+    let (orders, order_queue) = mpsc::channel(BUFFERED_ORDERS);
+    let (answer_queue, answers) = mpsc::channel(BUFFERED_ANSWERS);
+    let mut handle = Handle { orders, answers, attention: Attention::default() };
+    let responder = Responder::new(order_queue, answer_queue, handle.attention.clone(), reporter);
+    child::on_own_thread(move || owner(responder))?;
+    match handle.answer().await? {
+        Answer::Launched(Ok(())) => Ok(Box::new(handle)),
+        Answer::Launched(Err(error)) | Answer::Staged(Err(error)) => Err(error),
+        _ => Err(gone()),
+    }
 }
 
 struct Handle {
     orders: mpsc::Sender<Order>,
-    outputs: mpsc::Receiver<Result<Output>>,
-    setup: watch::Sender<Option<Arc<Setup>>>,
-    reuses: mpsc::Sender<Reuse>,
-    needs_credits: Arc<AtomicBool>,
-    is_interrupted: Arc<AtomicBool>,
-    _retire: DropGuard,
+    answers: mpsc::Receiver<Answer>,
+    attention: Attention,
 }
 
-async fn ask<O, T>(
-    owner: &mpsc::Sender<O>,
-    order: impl FnOnce(oneshot::Sender<Result<T>>) -> O,
-) -> Result<T> {
-    let (answer, answered) = oneshot::channel();
-    owner.send(order(answer)).await.map_err(|_| gone())?;
-    answered.await.unwrap_or_else(|_| Err(gone()))
+impl Handle {
+    async fn order(&self, order: Order) -> Result<()> {
+        self.orders.send(order).await.map_err(|_| gone())
+    }
+
+    async fn answer(&mut self) -> Result<Answer> {
+        self.answers.recv().await.ok_or_else(gone)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.attention.retired.cancel();
+    }
 }
 
 #[async_trait]
 impl Process for Handle {
-    fn set_setup(&mut self, setup: &Arc<Setup>) -> bool {
-        self.setup.send_replace(Some(setup.clone()));
-        true
-    }
-
-    async fn stage(&mut self, history: &Arc<History>, held: Mark) -> Result<Staged> {
-        ask(&self.orders, |done| Order::Stage { history: history.clone(), held, done }).await
-    }
-
-    async fn rewind(&mut self, history: &Arc<History>) -> Result<Staged> {
-        self.interrupt();
-        let staged =
-            ask(&self.reuses, |done| Reuse::Rewind { history: history.clone(), done }).await;
-        // What is left of the reply that was interrupted.
-        while self.outputs.try_recv().is_ok() {}
-        staged
-    }
-
-    fn interrupt(&mut self) -> bool {
-        let is_known = self.is_interrupted.swap(true, Ordering::SeqCst);
-        self.is_alive() && (is_known || self.reuses.try_send(Reuse::Interrupt).is_ok())
-    }
-
-    async fn import(&mut self, history: &Arc<History>) -> Result<()> {
-        ask(&self.reuses, |done| Reuse::Import { history: history.clone(), done }).await
+    async fn take(&mut self, call: &Call) -> Result<Staged> {
+        self.order(Order::Take(call.clone())).await?;
+        loop {
+            match self.answer().await? {
+                Answer::Staged(outcome) => return outcome,
+                // A standby finishes its launch only now.
+                Answer::Launched(Err(error)) => return Err(error),
+                // What is left of a reply that was interrupted.
+                _ => {}
+            }
+        }
     }
 
     async fn request(&mut self) -> Result<()> {
-        ask(&self.orders, |made| Order::Request { made }).await
+        self.order(Order::Request).await?;
+        loop {
+            if let Answer::Requested(outcome) = self.answer().await? {
+                return outcome;
+            }
+        }
     }
 
     async fn next(&mut self) -> Result<Output> {
-        self.outputs.recv().await.unwrap_or_else(|| Err(gone()))
+        match self.answer().await? {
+            Answer::Output(output) => Ok(output),
+            Answer::Ended(outcome) => outcome.map(|reusable| Output::End { reusable }),
+            _ => Err(gone()),
+        }
     }
 
-    fn needs_credits(&self) -> bool {
-        self.needs_credits.load(Ordering::Relaxed)
+    fn interrupt(&mut self) -> bool {
+        self.attention.is_interrupted.store(true, Ordering::SeqCst);
+        self.orders.try_send(Order::Interrupt).is_ok()
     }
 
     fn is_alive(&self) -> bool {

@@ -12,9 +12,11 @@ use tokio_util::sync::CancellationToken;
 const LAG: Duration = Duration::from_secs(3);
 
 /// Whether a call still waits for what a process has to say.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Attention {
+    /// Cancelled once core has dropped the process.
     pub(crate) retired: CancellationToken,
+    /// Set from an interrupt until the process takes its next call.
     pub(crate) is_interrupted: Arc<AtomicBool>,
 }
 

@@ -3,15 +3,16 @@
 use std::process::Command;
 
 use tether_core::Result;
-use tether_core::backend::Launch;
+use tether_core::backend::{Call, Launch, Purpose};
 
-use super::io::{Io, Start};
-use super::machine::CallOptions;
-use super::{Pipes, Transport, starts_braked};
+use super::io::Io;
+use super::machine::{BRAKE_OFF, BRAKE_ON, CallOptions, Outset};
+use super::session::{Restart, Start};
+use super::{BRAKE_VARIABLE, Pipes, Transport};
 use crate::cli::Mode;
 use crate::import::Import;
 use crate::process::child::Child;
-use crate::process::owner::{Answer, Channels, Responder, gone, protocol};
+use crate::process::owner::{self, Answer, Responder, gone, protocol};
 use crate::{Claude, Cli};
 
 /// What a process is launched from.
@@ -21,6 +22,8 @@ pub(super) struct Launching {
     pub(super) cli: Cli,
     pub(super) launch: Launch,
     pub(super) transport: Box<dyn Transport>,
+    /// The call that has turned a standby into a launch.
+    pub(super) first_call: Option<Call>,
 }
 
 /// A CLI that has been told nothing yet.
@@ -35,45 +38,71 @@ pub(super) struct Spawned {
 }
 
 impl Launching {
-    /// Only a running CLI can say what an alias means and which notes it opens with. While the store
-    /// knows neither, an import can take a second start.
-    pub(super) async fn run(mut self, channels: Channels) {
-        let mut core = Responder::new(channels, self.launch.reporter.clone());
-        let (mut waiting, mut model) = (None, None);
+    /// Starts the CLI as often as its session asks for, and serves core until it has ended.
+    pub(super) async fn run(mut self, mut core: Responder) {
+        let (mut waiting, mut model, mut has_switched) = (None, None, false);
         #[cfg(target_os = "linux")]
-        if self.launch.cause == tether_core::Cause::Standby {
+        if self.launch.purpose == Purpose::Standby {
             match self.stand_by(&mut core).await {
                 std::ops::ControlFlow::Continue(spawned) => waiting = spawned,
                 std::ops::ControlFlow::Break(status) => return core.exited(status).await,
             }
         }
-        let mut has_switched = false;
-        loop {
-            let start = if model.is_none() { Start::First } else { Start::Last };
+        let error = loop {
+            let is_repeated = model.is_some();
             let spawned = match waiting.take() {
                 Some(spawned) => Ok(spawned),
                 None => self.spawn(model.take(), &core, |_, _| Ok(())).await,
             };
-            let io = spawned.and_then(|it| Io::new(it, &mut *self.transport, start, &mut core));
             // Shutdown waits for the last reporter, and so for the files to be gone.
-            let (status, start, ran) = match io {
-                Ok(io) => io.run().await,
-                Err(error) => return core.answer(Answer::Launched(Err(error))).await,
-            };
-            match start {
-                _ if core.retired().is_cancelled() => return core.exited(status).await,
-                Start::First | Start::Last => return core.exited(status).await,
-                Start::ToRepeat => model = Some(ran),
-                Start::OtherVersion => match self.claude.locate().await {
-                    Ok(cli) if !has_switched => (self.cli, has_switched) = (cli, true),
-                    outcome => {
-                        let error =
-                            outcome.err().unwrap_or_else(|| protocol("keeps changing its version"));
-                        return core.answer(Answer::Launched(Err(error))).await;
-                    }
+            let (status, restart) =
+                match spawned.and_then(|it| self.connect(it, is_repeated, &mut core)) {
+                    Ok(io) => io.run().await,
+                    Err(error) => break error,
+                };
+            match restart.filter(|_| !core.retired().is_cancelled()) {
+                None => return core.exited(status).await,
+                Some(Restart::Rewrite(ran)) => model = Some(ran),
+                Some(Restart::OtherVersion) if has_switched => {
+                    break protocol("keeps changing its version");
+                }
+                Some(Restart::OtherVersion) => match self.claude.locate().await {
+                    Ok(cli) => (self.cli, has_switched) = (cli, true),
+                    Err(error) => break error,
                 },
             }
-        }
+        };
+        core.answer(Answer::Launched(Err(error))).await;
+    }
+
+    fn connect<'a>(
+        &mut self,
+        spawned: Spawned,
+        is_repeated: bool,
+        core: &'a mut Responder,
+    ) -> Result<Io<'a>> {
+        let Spawned { child, pipes, options, is_braked, import } = spawned;
+        let outset = Outset {
+            tools: import.fit.tools.clone(),
+            system: import.fit.setup.system.clone(),
+            options,
+            is_braked,
+            needs_rehearsal: is_braked && needs_rehearsal(&import),
+            last_entry: import.files.last_entry(),
+            patience: owner::patience(&import.launch),
+        };
+        let start = Start {
+            outset,
+            fit: import.fit.clone(),
+            history: import.launch.history.clone(),
+            user_entries: import.files.user_entries.clone(),
+            notes: import.found.notes.clone(),
+            account: import.launch.account.name.clone(),
+            settings: import.settings.clone().unwrap_or_default(),
+            is_repeated,
+            first_call: self.first_call.clone(),
+        };
+        Ok(Io::new(import, start, child, self.transport.connect(pipes)?, core))
     }
 
     /// Writes the import for `model`, lets `prepare` change its files and its command, and starts the CLI on it.
@@ -88,9 +117,17 @@ impl Launching {
         let command =
             core.retired().run_until_cancelled_owned(self.transport.command(&import)).await;
         let mut command = command.ok_or_else(gone)??;
+        let is_braked = needs_rehearsal(&import) || import.launch.purpose == Purpose::Standby;
+        command.env(BRAKE_VARIABLE, if is_braked { BRAKE_ON } else { BRAKE_OFF });
         prepare(&import, &mut command)?;
         let (child, pipes) = Pipes::spawn(command)?;
-        let options = CallOptions { effort: import.tuning.effort, body: import.launch_body() };
-        Ok(Spawned { child, pipes, options, is_braked: starts_braked(&import), import })
+        let options =
+            CallOptions { effort: import.fit.tuning.effort, body: import.fit.launch_body() };
+        Ok(Spawned { child, pipes, options, is_braked, import })
     }
+}
+
+/// Whether a rehearsal of the first request could show anything new.
+fn needs_rehearsal(import: &Import) -> bool {
+    import.found.notes.is_empty() || !import.claude.rehearsals().has_passed(import)
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tether_core::backend::{Assembler, Staged};
-use tether_core::{Block, Effort, Error, Event, Json, Message, Result, Role};
+use tether_core::{Block, Effort, Error, Event, Json, Message, Role};
 use uuid::Uuid;
 
 pub(super) use self::step::Step;
@@ -22,9 +22,9 @@ use crate::Version;
 use crate::cli::Greeting;
 use crate::import::transcript;
 use crate::process::mcp::Server;
-use crate::process::owner::{Answer, Owed, gone};
+use crate::process::owner::{Answer, Owed};
 use crate::process::renewal;
-use crate::request::tools::{SERVER, Toolset, split_results};
+use crate::request::tools::{SERVER, Toolset};
 
 /// The context size from which the CLI refuses to make a request.
 pub(super) const BRAKE_ON: &str = "1";
@@ -47,11 +47,11 @@ const GET_VERSION: u64 = 2;
 const GET_CONTEXT: u64 = 3;
 const GET_SETTINGS: u64 = 4;
 
-/// One process. It takes a frame, an order or a deadline, and returns what to do.
+/// One process. It takes a frame, a [`Step`] or a deadline, and returns what to do.
 ///
 /// ```text
-///  Starting --> Idle <--Survey--> Surveying
-///               ^ |  <---Step---> Stepping
+///  Starting --> Idle <--a step of a rewind, or Rehearse--> Stepping
+///               ^ |
 ///               | | Stage: each of these three steps runs only if it is needed
 ///               | v
 ///               | HandingOver --> Tuning --> Rehearsing ---------.
@@ -113,15 +113,13 @@ pub(super) struct Machine {
     settings: Option<Settings>,
     /// What the CLI last said that all its requests have cost.
     spent_usd: f64,
-    call: Call,
+    call: Progress,
     actions: Vec<Action>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Starting,
-    /// Rehearses a request only so that the CLI adds its notes.
-    Surveying,
     Idle,
     /// Waits for the answer with this id, or else for the result of a turn.
     Stepping {
@@ -196,9 +194,9 @@ pub(super) struct Introduction {
     answered: BTreeSet<u64>,
 }
 
-/// What is known of the call in progress.
+/// How far the current call has come.
 #[derive(Default)]
-struct Call {
+struct Progress {
     results: Vec<Block>,
     words: Vec<Block>,
     options: CallOptions,
@@ -228,11 +226,11 @@ pub(super) struct CallOptions {
 }
 
 /// How a process was started.
-pub(super) struct Start {
+pub(super) struct Outset {
     pub(super) tools: Toolset,
     pub(super) system: Arc<str>,
     pub(super) options: CallOptions,
-    /// It has to be, for a rehearsal.
+    /// A rehearsal needs the brake on, or the CLI would send its request.
     pub(super) is_braked: bool,
     pub(super) needs_rehearsal: bool,
     /// The id of the transcript's last entry.
@@ -246,25 +244,10 @@ pub(super) enum Input {
     Frame(Frame),
     /// No more frames will come, for this reason.
     Lost(Error),
-    Order(Order),
+    Step(Step),
     /// The answer to [`Action::CheckRenewal`].
     Renewing(bool),
     Deadline,
-}
-
-#[derive(Debug, Clone)]
-pub(super) enum Order {
-    Survey,
-    /// Gives the CLI these blocks of a user message, and makes no request.
-    Stage {
-        input: Vec<Block>,
-        options: CallOptions,
-    },
-    Request,
-    /// Ends the turn, if one is open, but not the process.
-    Interrupt,
-    Step(Step),
-    Retire,
 }
 
 #[derive(Debug)]
@@ -272,7 +255,6 @@ pub(super) enum Action {
     Send(Outgoing),
     /// The CLI has taken the history, and has said what its [settings](Machine::settings) are.
     Started,
-    Surveyed,
     /// A step is over, and the CLI has taken it or not.
     Stepped(bool),
     /// The CLI has held its brake and taken every tool.
@@ -305,9 +287,9 @@ impl From<Error> for Fault {
 
 impl Machine {
     /// The machine of a process that has just been spawned, and what to send it.
-    pub(super) fn start(start: Start, now: Instant) -> (Self, Vec<Action>) {
-        let Start { tools, system, options, is_braked, needs_rehearsal, last_entry, patience } =
-            start;
+    pub(super) fn start(outset: Outset, now: Instant) -> (Self, Vec<Action>) {
+        let Outset { tools, system, options, is_braked, needs_rehearsal, last_entry, patience } =
+            outset;
         let mut this = Self {
             state: State::Starting,
             since: now,
@@ -328,7 +310,7 @@ impl Machine {
             options,
             settings: None,
             spent_usd: 0.0,
-            call: Call::default(),
+            call: Progress::default(),
             actions: Vec::new(),
         };
         let host = Host {
@@ -350,7 +332,7 @@ impl Machine {
         let outcome = match input {
             _ if self.is_closed() => Ok(()),
             Input::Frame(frame) => self.on_frame(frame),
-            Input::Order(order) => self.on_order(order),
+            Input::Step(step) => self.take_step(step),
             Input::Deadline if self.deadline().is_none_or(|deadline| now < deadline) => {
                 return Vec::new();
             }
@@ -381,7 +363,8 @@ impl Machine {
         self.since.checked_add(match self.state {
             State::Idle | State::Staged | State::Overrun | State::Closed => return None,
             State::Settling { .. } | State::Draining | State::Stopping => SETTLE_TIME,
-            State::HandingOver { .. } | State::Stepping { .. } => HAND_OVER_TIME,
+            State::HandingOver { .. } => HAND_OVER_TIME,
+            State::Stepping { .. } if self.turn == Turn::Over => HAND_OVER_TIME,
             State::Querying { .. } => QUERY_TIME,
             State::Renewing { .. } => renewal::POLL,
             State::Closing => CLOSE_TIME,
@@ -398,7 +381,7 @@ impl Machine {
         self.is_leaving
     }
 
-    /// Whether it is ending a turn or the process. The only order that it takes then is `Retire`.
+    /// Whether it is ending a turn or the process. The only step that it takes then is `Retire`.
     pub(super) fn is_winding_down(&self) -> bool {
         self.is_leaving
             || matches!(self.state, State::Draining | State::Querying { .. } | State::Stopping)
@@ -450,42 +433,6 @@ impl Machine {
     /// What the last reply has cost at list prices.
     pub(super) fn cost_usd(&self) -> Option<f64> {
         self.call.cost_usd
-    }
-
-    fn on_order(&mut self, order: Order) -> Result<(), Fault> {
-        match (self.state, order) {
-            (State::Idle, Order::Survey) if self.brake == Brake::On => {
-                self.begin_turn(Vec::new(), State::Surveying);
-            }
-            (State::Idle, Order::Stage { input, options }) => {
-                let (results, words) = split_results(&input);
-                self.call = Call {
-                    results: results.to_vec(),
-                    words: words.to_vec(),
-                    options,
-                    ..Call::default()
-                };
-                self.hand_over();
-            }
-            (State::Staged, Order::Request) => {
-                let words = take(&mut self.call.words);
-                self.begin_turn(words, State::Opening);
-            }
-            (State::Overrun, Order::Request) => {
-                self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: false });
-                let event = self.call.early_event.take().unwrap_or_default();
-                self.on_event(event)?;
-            }
-            (
-                State::Idle | State::Reopening | State::Streaming { .. } | State::Settling { .. },
-                Order::Interrupt,
-            ) => {
-                self.recover();
-            }
-            (State::Idle, Order::Step(step)) => self.take_step(step)?,
-            _ => return Err(gone().into()),
-        }
-        Ok(())
     }
 
     fn hand_over(&mut self) {
@@ -593,4 +540,4 @@ impl Machine {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

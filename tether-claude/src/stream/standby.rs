@@ -13,12 +13,13 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd, ioctl_fionread};
-use tether_core::{Cause, Error};
+use tether_core::Error;
+use tether_core::backend::Purpose;
 
 use super::Link;
 use super::launching::{Launching, Spawned};
 use crate::import::Import;
-use crate::process::owner::{Answer, Demand, Responder};
+use crate::process::owner::{Answer, Order, Responder};
 use crate::process::renewal;
 
 /// How often to look whether the CLI has begun to read.
@@ -27,7 +28,7 @@ const POLL: Duration = Duration::from_millis(5);
 const LOWEST_DESCRIPTOR: i32 = 200;
 
 impl Launching {
-    /// Waits for a history, which then is the launch's. Goes on with the CLI, unless that history
+    /// Waits for a call, which then is the launch's. Goes on with the CLI, unless that call
     /// needs another command.
     pub(super) async fn stand_by(
         &mut self,
@@ -53,9 +54,9 @@ impl Launching {
                 tokio::time::sleep(POLL).await;
             }
             core.answer(Answer::Launched(Ok(()))).await;
-            let Demand::Import(history) = core.next().await else { return None };
+            let Order::Take(call) = core.next().await else { return None };
             self.claude.pending_notes().wait().await;
-            Some((pipe, history))
+            Some((pipe, call))
         };
         let ended = async { while let Ok(Some(_)) = spawned.pipes.next().await {} };
         let called = tokio::select! {
@@ -63,12 +64,14 @@ impl Launching {
             () = ended => None,
             () = retired.cancelled() => None,
         };
-        let Some((pipe, history)) = called else {
+        let Some((pipe, mut call)) = called else {
             core.hang_up();
             return ControlFlow::Break(self.end(spawned).await);
         };
-        self.launch.setup = core.setup().unwrap_or_else(|| self.launch.setup.clone());
-        (self.launch.history, self.launch.cause) = (history, Cause::NoProcess);
+        (self.launch.setup, self.launch.history) = (call.setup.clone(), call.history.clone());
+        self.launch.purpose = Purpose::Call;
+        call.held = Some(call.history.end());
+        self.first_call = Some(call);
         match self.hand_over(&spawned.import, pipe) {
             Some(import) => ControlFlow::Continue(Some(Spawned { import, ..spawned })),
             // The next start names the fault, if it is one.
@@ -81,9 +84,11 @@ impl Launching {
 
     fn hand_over(&self, blank: &Import, mut pipe: PipeWriter) -> Option<Import> {
         // The CLI adds to the file of that name.
-        fs::remove_file(&blank.transcript).ok()?;
+        fs::remove_file(&blank.files.transcript).ok()?;
         let import = blank.overwrite(self.backend, self.launch.clone()).ok()?;
-        let transcript = fs::read(&import.transcript).ok().filter(|_| import.starts_as(blank))?;
+        let is_same =
+            import.files.transcript == blank.files.transcript && import.fit.starts_as(&blank.fit);
+        let transcript = fs::read(&import.files.transcript).ok().filter(|_| is_same)?;
         tokio::task::spawn_blocking(move || pipe.write_all(&transcript));
         Some(import)
     }
@@ -99,10 +104,10 @@ fn replace_by_pipe(import: &Import, command: &mut Command) -> io::Result<PipeWri
     let (reader, mut writer) = io::pipe()?;
     let reader: OwnedFd = fcntl_dupfd_cloexec(reader, LOWEST_DESCRIPTOR)?;
     writer.write_all(b"\n")?;
-    fs::remove_file(&import.transcript)?;
+    fs::remove_file(&import.files.transcript)?;
     std::os::unix::fs::symlink(
         format!("/proc/self/fd/{}", reader.as_raw_fd()),
-        &import.transcript,
+        &import.files.transcript,
     )?;
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
     #[allow(unsafe_code)]

@@ -28,8 +28,8 @@ pub trait Transport: Send + 'static {
 /// The lines of stream-json, in both directions.
 #[async_trait(?Send)]
 pub trait Link {
-    /// Queues a line, which has no LF.
-    fn send(&mut self, line: Vec<u8>) -> Result<()>;
+    /// Queues a line, which has no LF. One that `starts_turn` leads the CLI to announce a request.
+    fn send(&mut self, line: Vec<u8>, starts_turn: bool) -> Result<()>;
 
     /// The next line, or `None` once the CLI has ended. It has to be safe to use in `select!`.
     async fn next(&mut self) -> Result<Option<Line>>;
@@ -76,7 +76,7 @@ impl Pipes {
 #[async_trait(?Send)]
 impl Link for Pipes {
     /// A closed pipe is no error here: reading will find out why it closed.
-    fn send(&mut self, line: Vec<u8>) -> Result<()> {
+    fn send(&mut self, line: Vec<u8>, _: bool) -> Result<()> {
         match self.input.try_send(line) {
             Err(mpsc::error::TrySendError::Full(_)) => {
                 Err(protocol("has stopped reading its input"))

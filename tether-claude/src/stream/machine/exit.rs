@@ -61,7 +61,7 @@ impl Machine {
     /// What core is told of a `fault` now, if it waits for anything.
     fn verdict(&self, fault: Fault) -> Option<Action> {
         let owed = match self.state {
-            State::Starting | State::Surveying => Owed::Launch,
+            State::Starting => Owed::Launch,
             State::HandingOver { .. }
             | State::Stepping { .. }
             | State::Tuning { .. }

@@ -188,10 +188,6 @@ impl Machine {
             State::Starting => {
                 return Err(protocol(&format!("refused the history ({:?})", result.text())).into());
             }
-            State::Surveying => {
-                self.state = State::Idle;
-                self.actions.push(Action::Surveyed);
-            }
             State::HandingOver { echoed }
                 if echoed == self.call.results.len()
                     && result.subtype.as_deref() == Some("error_max_turns") =>

@@ -1,16 +1,27 @@
-//! Changing what an idle CLI holds, with no request.
+//! What the machine can be told to do.
 
 use tether_core::Block;
 use uuid::Uuid;
 
-use super::{Action, Brake, Fault, Machine, State};
+use super::{Action, Brake, CallOptions, Fault, Machine, Progress, State};
 use crate::import::transcript::Reply;
-use crate::process::owner::protocol;
+use crate::process::owner::{Answer, gone, protocol};
+use crate::request::tools::split_results;
 use crate::stream::wire::{Control, FlagSettings, Outgoing, Variable};
 
-/// Each ends in [`Action::Stepped`].
+/// The steps from `Rewind` on change what an idle CLI holds, make no request, and end in
+/// [`Action::Stepped`].
 #[derive(Debug, Clone)]
 pub(in crate::stream) enum Step {
+    /// Gives the CLI these blocks of a user message, and makes no request.
+    Stage {
+        input: Vec<Block>,
+        options: CallOptions,
+    },
+    Request,
+    /// Ends the turn, if one is open, but not the process.
+    Interrupt,
+    Retire,
     /// Removes the user line `target` and all after it.
     Rewind {
         target: Uuid,
@@ -22,12 +33,40 @@ pub(in crate::stream) enum Step {
     Reply(Reply<'static>),
     /// Adds results, or words.
     User(Vec<Block>),
-    /// Rehearses a request, so that the CLI adds its notes.
-    Notes,
+    /// Starts a request that the brake stops, so that the CLI adds its notes.
+    Rehearse,
 }
 
 impl Machine {
     pub(super) fn take_step(&mut self, step: Step) -> Result<(), Fault> {
+        match (self.state, step) {
+            (State::Idle, Step::Stage { input, options }) => {
+                let (results, words) = split_results(&input);
+                let (results, words) = (results.to_vec(), words.to_vec());
+                self.call = Progress { results, words, options, ..Progress::default() };
+                self.hand_over();
+            }
+            (State::Staged, Step::Request) => {
+                let words = std::mem::take(&mut self.call.words);
+                self.begin_turn(words, State::Opening);
+            }
+            (State::Overrun, Step::Request) => {
+                self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: false });
+                let event = self.call.early_event.take().unwrap_or_default();
+                self.on_event(event)?;
+            }
+            (
+                State::Idle | State::Reopening | State::Streaming { .. } | State::Settling { .. },
+                Step::Interrupt,
+            ) => self.recover(),
+            (_, Step::Request | Step::Retire) => return Err(gone().into()),
+            (State::Idle, step) => self.change_history(step)?,
+            _ => return Err(gone().into()),
+        }
+        Ok(())
+    }
+
+    fn change_history(&mut self, step: Step) -> Result<(), Fault> {
         let awaiting = |id| State::Stepping { id: Some(id) };
         match (step, self.brake) {
             (Step::Rewind { target, last_seen }, _) => {
@@ -53,7 +92,7 @@ impl Machine {
                 self.state = State::Stepping { id: None };
                 self.say(blocks, Some(false));
             }
-            (Step::Notes, Brake::On) => {
+            (Step::Rehearse, Brake::On) => {
                 self.begin_turn(Vec::new(), State::Stepping { id: None });
             }
             _ => return Err(protocol("has no brake to hold it").into()),

@@ -13,6 +13,7 @@ use tether_core::{Tool, ToolResult};
 use super::*;
 use crate::cli::Mode;
 use crate::process::lines::parse_as;
+use crate::process::owner::gone;
 use crate::stream::wire::{Status, System};
 
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -27,7 +28,7 @@ const RECORDINGS: [&str; 8] = [
     "ceiling-overloaded",
 ];
 
-fn recording(name: &str) -> Vec<Frame> {
+pub(in crate::stream) fn recording(name: &str) -> Vec<Frame> {
     let path = format!("{}/tests/fixtures/stream/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
     let text = std::fs::read_to_string(path).unwrap();
     text.lines().map(|line| parse_as(line.as_bytes()).unwrap_or(Frame::Unknown)).collect()
@@ -37,7 +38,7 @@ fn recording(name: &str) -> Vec<Frame> {
 struct Harness {
     machine: Machine,
     now: Instant,
-    orders: VecDeque<Order>,
+    orders: VecDeque<Step>,
     owed: Option<Owed>,
     /// The id of the last control request, if that has set the brake; and whether the brake holds.
     brake: (Option<String>, bool),
@@ -54,22 +55,22 @@ struct Harness {
 impl Harness {
     fn new(name: &str) -> Self {
         let at = |effort| CallOptions { effort: Some(effort), body: String::new() };
-        let stage = |block: Block, effort| Order::Stage { input: vec![block], options: at(effort) };
+        let stage = |block: Block, effort| Step::Stage { input: vec![block], options: at(effort) };
         let mut orders = VecDeque::from([
-            Order::Stage { input: Vec::new(), options: at(Effort::Low) },
-            Order::Request,
+            Step::Stage { input: Vec::new(), options: at(Effort::Low) },
+            Step::Request,
         ]);
         if name.ends_with("tool_loop") {
             orders.extend([
                 stage(ToolResult::new("toolu_a", ["alpha"]).into(), Effort::Low),
-                Order::Request,
+                Step::Request,
             ]);
-            orders.extend([stage("Thanks.".into(), Effort::High), Order::Request]);
+            orders.extend([stage("Thanks.".into(), Effort::High), Step::Request]);
         }
         let tools =
             Toolset::new(&[Tool::new("read", "", json!({ "type": "object" }))], Mode::Print)
                 .unwrap();
-        let start = Start {
+        let start = Outset {
             tools,
             system: "".into(),
             options: at(Effort::Low),
@@ -154,11 +155,11 @@ impl Harness {
             && !self.machine.is_winding_down()
             && let Some(order) = self.orders.pop_front()
         {
-            let is_request = matches!(order, Order::Request);
+            let is_request = matches!(order, Step::Request);
             self.owed = Some(if is_request { Owed::Request } else { Owed::Stage });
             (self.turns_left, self.has_reply) = (usize::from(is_request), false);
             self.log.push(format!("> {:?}", self.owed.unwrap()));
-            self.give(Input::Order(order));
+            self.give(Input::Step(order));
         }
     }
 
@@ -167,7 +168,7 @@ impl Harness {
         if self.owed == Some(Owed::Reply) {
             self.owed = None;
             self.orders.clear();
-            self.give(Input::Order(Order::Interrupt));
+            self.give(Input::Step(Step::Interrupt));
         }
     }
 
@@ -334,7 +335,7 @@ fn results_that_the_cli_does_not_take_are_soon_imported() {
 fn a_cancel_stops_the_reply_and_asks_what_it_has_cost() {
     let mut harness = Harness::new("ceiling-cut");
     harness.play("ceiling-cut", |machine| machine.reply().head().is_some());
-    harness.give(Input::Order(Order::Retire));
+    harness.give(Input::Step(Step::Retire));
     let asked = |subtype: &str| harness.log.contains(&format!("ask {subtype:?}"));
     assert!(asked("interrupt") && asked("get_usage") && harness.machine.is_unreported());
     harness.time_out();
@@ -366,7 +367,7 @@ fn an_interrupted_cli_rests_once_its_turn_has_ended_and_else_is_ended() {
 fn nothing_is_fed_while_the_brake_is_off() {
     let mut harness = Harness::new("ceiling-tool_loop");
     harness.play("ceiling-tool_loop", |_| false);
-    harness.give(Input::Order(Order::Step(super::Step::User(vec!["Fed.".into()]))));
+    harness.give(Input::Step(Step::User(vec!["Fed.".into()])));
     assert!(harness.is_signalled && !harness.log.contains(&r#"say "Fed.""#.into()));
 }
 
@@ -376,7 +377,7 @@ fn a_renewal_of_the_login_is_waited_for_but_not_for_good() {
     harness.play("ceiling-cut", |machine| machine.state == State::Opening);
     harness.is_renewing = true;
     let retired_at = harness.now;
-    harness.give(Input::Order(Order::Retire));
+    harness.give(Input::Step(Step::Retire));
     assert!(harness.log.contains(&r#"ask "interrupt""#.into()), "{:#?}", harness.log);
     while !harness.is_signalled {
         harness.time_out();
@@ -409,7 +410,7 @@ fn mishap() -> impl Strategy<Value = Mishap> {
 }
 
 #[derive(Clone)]
-enum Step {
+enum Happening {
     Frame(Frame),
     Deadline,
     Retire,
@@ -428,34 +429,34 @@ fn no_disorder_breaks_a_promise() {
     };
     proptest!(config, |(which in any::<Index>(), mishaps in prop::collection::vec(mishap(), 1..5))| {
         let (name, frames) = which.get(&recordings);
-        let mut steps: Vec<_> = frames.iter().cloned().map(Step::Frame).collect();
+        let mut steps: Vec<_> = frames.iter().cloned().map(Happening::Frame).collect();
         for mishap in mishaps {
             let count = steps.len();
             match mishap {
                 Mishap::Swap(a, b) => steps.swap(a.index(count), b.index(count)),
                 Mishap::Drop(at) => drop(steps.remove(at.index(count))),
                 Mishap::Repeat(from, to) => steps.insert(to.index(count), from.get(&steps).clone()),
-                Mishap::Deadline(at) => steps.insert(at.index(count), Step::Deadline),
-                Mishap::Retire(at) => steps.insert(at.index(count), Step::Retire),
-                Mishap::Interrupt(at) => steps.insert(at.index(count), Step::Interrupt),
-                Mishap::Exit(at) => steps.insert(at.index(count), Step::Exit),
+                Mishap::Deadline(at) => steps.insert(at.index(count), Happening::Deadline),
+                Mishap::Retire(at) => steps.insert(at.index(count), Happening::Retire),
+                Mishap::Interrupt(at) => steps.insert(at.index(count), Happening::Interrupt),
+                Mishap::Exit(at) => steps.insert(at.index(count), Happening::Exit),
             }
         }
         let mut harness = Harness::new(name);
         for step in steps {
             match step {
-                Step::Frame(frame) => harness.frame(frame),
-                Step::Deadline => harness.time_out(),
-                Step::Retire => harness.give(Input::Order(Order::Retire)),
-                Step::Interrupt => harness.interrupt(),
-                Step::Exit => harness.give(Input::Lost(gone())),
+                Happening::Frame(frame) => harness.frame(frame),
+                Happening::Deadline => harness.time_out(),
+                Happening::Retire => harness.give(Input::Step(Step::Retire)),
+                Happening::Interrupt => harness.interrupt(),
+                Happening::Exit => harness.give(Input::Lost(gone())),
             }
             harness.order();
         }
         // From here on the CLI says nothing, and deadlines alone have to end every wait.
         harness.time_out();
         prop_assert_eq!(harness.owed, None, "no verdict: {:#?}", harness.log);
-        harness.give(Input::Order(Order::Retire));
+        harness.give(Input::Step(Step::Retire));
         (0..3).for_each(|_| harness.time_out());
         prop_assert!(harness.machine.is_closed() && harness.is_signalled);
     });

@@ -3,22 +3,21 @@
 //! Lines that are fed pass as a transcript's entries do, also results that MCP would alter.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use tether_core::backend::History;
+use tether_core::backend::Call;
 use tether_core::{Block, Json, Message, Role};
 use uuid::Uuid;
 
-use super::machine::Step;
-use super::wire::{Outgoing, Variable};
-use crate::import::Import;
 use crate::import::notes::{Fact, Found, Note};
 use crate::import::transcript::{Reply, with_alias};
+use crate::request::Fit;
 use crate::request::tools::{split_results, survives_live};
+use crate::stream::machine::Step;
+use crate::stream::wire::{Outgoing, Variable};
 
 /// A rewind in progress.
 pub(super) struct Feed {
-    pub(super) history: Arc<History>,
+    pub(super) call: Call,
     /// The notes that an import would replay.
     pub(super) found: Found,
     /// What is left to do, each with the index of its message.
@@ -31,14 +30,15 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    /// For a CLI that holds `kept` notes, and `history` up to so many blocks of the message `first`.
+    /// For a CLI that holds `kept` notes, and the call's history up to so many blocks of the message `first`.
     pub(super) fn new(
-        import: &Import,
-        history: Arc<History>,
+        fit: &Fit,
+        call: Call,
         found: Found,
         (first, held): (usize, usize),
         kept: &[Note],
     ) -> Self {
+        let history = &call.history;
         let (mut steps, mut last_words) = (VecDeque::new(), Vec::new());
         let last = history.messages().len().saturating_sub(1);
         let notes_after = |notes: &[Note], index| {
@@ -57,14 +57,14 @@ impl Feed {
             if message.role == Role::Assistant {
                 if !lacking.is_empty() {
                     add(Step::Reply(
-                        Reply::new(index, message, &import.model, &import.tools).into_owned(),
+                        Reply::new(index, message, &fit.model, &fit.tools).into_owned(),
                     ));
                 }
                 continue;
             }
             if !results.is_empty() {
                 add(Step::User(
-                    results.iter().map(|it| with_alias(it, &import.tools).into_owned()).collect(),
+                    results.iter().map(|it| with_alias(it, &fit.tools).into_owned()).collect(),
                 ));
             }
             // A reply shows in the mirror only at the next user line, so that cannot wait for the request.
@@ -81,13 +81,13 @@ impl Feed {
                 add(Step::User(words.to_vec()));
             }
             if index < last && notes_after(&found.notes, index) > notes_after(kept, index) {
-                add(Step::Notes);
+                add(Step::Rehearse);
             }
         }
         if !steps.is_empty() {
             steps.push_front((first, Step::Brake));
         }
-        Self { history, found, steps, words: last_words, unseen: Vec::new(), is_altered: false }
+        Self { call, found, steps, words: last_words, unseen: Vec::new(), is_altered: false }
     }
 
     /// Whether the prefix will mark each effort as an import's would, in a request at `level`. The CLI
@@ -98,7 +98,7 @@ impl Feed {
         level: Option<&str>,
         has_fed_replies: bool,
     ) -> bool {
-        let last = self.history.messages().len().saturating_sub(1);
+        let last = self.call.history.messages().len().saturating_sub(1);
         let mut changes =
             self.found.notes.iter().filter(|it| Fact::Effort.of(it).is_some() && it.after < last);
         let Some(latest) = changes.next_back().filter(|_| has_fed_replies) else { return true };

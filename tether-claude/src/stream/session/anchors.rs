@@ -9,10 +9,10 @@ use tether_core::backend::{History, Mark};
 use tether_core::{Block, Message, Role};
 use uuid::Uuid;
 
-use super::wire::Outgoing;
-use crate::import::Import;
 use crate::import::notes::Note;
+use crate::import::transcript::UserEntry;
 use crate::request::tools::split_results;
+use crate::stream::wire::Outgoing;
 
 /// A history has no marks for places further back, but for its start.
 const MAX_ANCHORS: usize = 128;
@@ -36,22 +36,21 @@ pub(super) struct Anchors {
 }
 
 impl Anchors {
-    pub(super) fn new(import: &Import) -> Self {
-        let history = import.launch.history.clone();
+    pub(super) fn new(history: Arc<History>, user_entries: &[UserEntry], notes: &[Note]) -> Self {
         let mut starts = vec![0];
         for (index, message) in history.messages().iter().enumerate() {
             starts.push(starts[index] + count(&message.content));
         }
-        let anchors = import.user_entries.iter().filter(|it| it.has_words).filter_map(|entry| {
+        let anchors = user_entries.iter().filter(|it| it.has_words).filter_map(|entry| {
             let results = split_results(&history.messages()[entry.message].content).0;
             let mark = match starts[entry.message] + results.len() {
                 0 => Mark::start(),
                 blocks => history.mark_at(blocks)?,
             };
-            let notes = import.notes.iter().filter(|it| !it.is_fact() && it.after < entry.message);
+            let notes = notes.iter().filter(|it| !it.is_fact() && it.after < entry.message);
             Some(Anchor { line: entry.id, mark, notes: notes.count() })
         });
-        let last_line = import.user_entries.last().map(|entry| entry.id);
+        let last_line = user_entries.last().map(|entry| entry.id);
         Self { list: anchors.collect(), blocks: history.end().blocks, history, last_line }
     }
 
