@@ -6,6 +6,7 @@ use tether_claude::login::Method;
 use tether_claude::{Dialog, doctor};
 use tether_core::Result;
 
+use crate::advice::Advice;
 use crate::console::{Console, Format, Sink};
 use crate::options::Access;
 use crate::terminal::interruptible;
@@ -112,9 +113,9 @@ impl MethodFlags {
     }
 }
 
-pub(crate) async fn run(Args { action, mut format, access }: Args) -> Result<()> {
+pub(crate) async fn run(Args { action, format, access }: Args, advice: Advice) -> Result<()> {
     let action = action.unwrap_or(Action::List);
-    interruptible(act(action, &access.roster(), &Console::new(), &mut format)).await
+    interruptible(act(action, &access.roster(), &Console::new(), &mut format.with(advice))).await
 }
 
 pub(crate) async fn act(

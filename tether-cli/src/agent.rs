@@ -98,7 +98,7 @@ impl Agent {
                 self.screen.interrupted()?;
                 self.screen.aside(DIM, "Cancelled. The model will not see that turn.")?;
             }
-            Err(error) => terminal::report(&error),
+            Err(error) => terminal::report(&self.screen.advice.explain(&error)),
         }
         self.screen.aside(DIM, "")
     }

@@ -2,7 +2,8 @@
 
 use tether_core::Result;
 
-use crate::console::Format;
+use crate::advice::Advice;
+use crate::console::{Format, Sink};
 use crate::options::Access;
 
 const EXAMPLES: &str = "\
@@ -28,9 +29,9 @@ enum Command {
     Reset,
 }
 
-pub(crate) async fn run(Args { command, format, access }: Args) -> Result<()> {
+pub(crate) async fn run(Args { command, format, access }: Args, advice: Advice) -> Result<()> {
     let (roster, account) = (access.roster(), access.account.as_deref());
-    format.print(&match command {
+    format.with(advice).print(&match command {
         None => roster.allowances(account).await?,
         Some(Command::Reset) => roster.reset_allowance(account).await?,
     })

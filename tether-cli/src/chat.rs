@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, Result, Tether};
 
+use crate::advice::Advice;
 use crate::agent::{Agent, Screen};
 use crate::options::Options;
 use crate::terminal::{blocking, interruptible};
@@ -31,9 +32,9 @@ pub(crate) struct Args {
     options: Options,
 }
 
-pub(crate) async fn run(Args { prompt, model, options }: Args) -> Result<()> {
+pub(crate) async fn run(Args { prompt, model, options }: Args, advice: Advice) -> Result<()> {
     let tether = options.tether().await?;
-    let mut agent = Agent::new(&model, options.working_dir()?, options, Screen::split());
+    let mut agent = Agent::new(&model, options.working_dir()?, options, Screen::split(advice));
     let outcome = talk(&mut agent, &tether, prompt).await;
     tether.shutdown().await;
     outcome

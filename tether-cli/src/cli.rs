@@ -13,9 +13,10 @@ use tether_claude::{Config, Dialog, Version};
 use tether_core::{Remedy, Result};
 
 pub(crate) use self::qualify::qualify;
+use crate::advice::Advice;
 use crate::console::{Console, Format, Sink};
 use crate::options::Installation;
-use crate::remedy::Report;
+use crate::report::Report;
 use crate::terminal::{self, interruptible};
 
 const EXAMPLES: &str = "\
@@ -53,8 +54,9 @@ pub(crate) enum Action {
     Rollback,
 }
 
-pub(crate) async fn run(Args { action, mut format, installation }: Args) -> Result<()> {
-    interruptible(act(action, &installation.config(), &Console::new(), &mut format)).await
+pub(crate) async fn run(Args { action, format, installation }: Args, advice: Advice) -> Result<()> {
+    interruptible(act(action, &installation.config(), &Console::new(), &mut format.with(advice)))
+        .await
 }
 
 pub(crate) async fn act(

@@ -9,7 +9,8 @@ use tether_core::{Error, ErrorKind, Result};
 use tokio::io::Stdin;
 use tokio::sync::Mutex;
 
-use crate::remedy::{Report, with_remedies};
+use crate::advice::Advice;
+use crate::report::Report;
 use crate::terminal::{Inert, erase_spinner, written};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -23,14 +24,8 @@ pub(crate) struct Format {
 }
 
 impl Format {
-    pub(crate) fn print(self, report: &impl Report) -> Result<()> {
-        let mut out = io::stdout().lock();
-        written(if self.json {
-            let json = serde_json::to_string_pretty(report).map_err(io::Error::from);
-            json.and_then(|json| writeln!(out, "{json}"))
-        } else {
-            writeln!(out, "{}", Inert(&with_remedies(report, &report.remedies())))
-        })
+    pub(crate) fn with(self, advice: Advice) -> impl Sink {
+        Printer { format: self, advice }
     }
 }
 
@@ -39,9 +34,21 @@ pub(crate) trait Sink {
     fn print(&mut self, report: &impl Report) -> Result<()>;
 }
 
-impl Sink for Format {
+/// Standard output.
+struct Printer {
+    format: Format,
+    advice: Advice,
+}
+
+impl Sink for Printer {
     fn print(&mut self, report: &impl Report) -> Result<()> {
-        Format::print(*self, report)
+        let mut out = io::stdout().lock();
+        written(if self.format.json {
+            let json = serde_json::to_string_pretty(report).map_err(io::Error::from);
+            json.and_then(|json| writeln!(out, "{json}"))
+        } else {
+            writeln!(out, "{}", Inert(&self.advice.add_to(report, &report.remedies())))
+        })
     }
 }
 

@@ -14,6 +14,7 @@ use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::upstream::Upstream;
 
 use self::script::Scene;
+use crate::advice::Advice;
 use crate::agent::{Agent, Screen};
 use crate::cli::qualify;
 use crate::console::Console;
@@ -39,9 +40,11 @@ pub(crate) struct Args {
     installation: Installation,
 }
 
-pub(crate) async fn run(Args { installation }: Args) -> Result<()> {
+pub(crate) async fn run(Args { installation }: Args, advice: Advice) -> Result<()> {
     let mut demo = None;
-    let show = async { demo.insert(interruptible(Demo::set_up(installation)).await?).show().await };
+    let show = async {
+        demo.insert(interruptible(Demo::set_up(installation, advice)).await?).show().await
+    };
     let outcome = terminable(show).await;
     if let Some(demo) = demo {
         demo.tether.shutdown().await;
@@ -60,7 +63,7 @@ struct Demo {
 }
 
 impl Demo {
-    async fn set_up(installation: Installation) -> Result<Self> {
+    async fn set_up(installation: Installation, advice: Advice) -> Result<Self> {
         let scratch = Sandbox::new().and_then(script::with_project);
         let sandbox = scratch.map_err(|error| Error::io("make a scratch folder", error))?;
         let upstream = Upstream::start().await;
@@ -68,7 +71,7 @@ impl Demo {
         // The conversation is shorter than the shortest prefix that the service would cache.
         upstream.set_cache_minimum(1);
 
-        let mut screen = Screen::joined();
+        let mut screen = Screen::joined(advice);
         let environment = environment(&sandbox, &upstream);
         let sealed = installation.config().environment(environment).pass_env(PASSED);
         let cli = find_or_install(&installation, &sealed, &mut screen).await?;

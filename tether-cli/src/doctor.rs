@@ -6,10 +6,11 @@ use serde::Serialize;
 use tether_claude::doctor::{self, CacheReport};
 use tether_core::{Error, ErrorKind, Remedy, Result};
 
-use crate::console::{Console, Format};
+use crate::advice::Advice;
+use crate::console::{Console, Format, Sink};
 use crate::options::Options;
 use crate::pi;
-use crate::remedy::Report;
+use crate::report::Report;
 use crate::terminal::{blocking, interruptible};
 
 const EXAMPLES: &str = "\
@@ -58,12 +59,16 @@ impl fmt::Display for Findings {
     }
 }
 
-pub(crate) async fn run(Args { live, yes, model, format, pi, options }: Args) -> Result<()> {
+pub(crate) async fn run(
+    Args { live, yes, model, format, pi, options }: Args,
+    advice: Advice,
+) -> Result<()> {
     let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
     let mut report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
     report.checks.extend(blocking(move || pi::examine(&pi)).await);
+    let mut printer = format.with(advice);
     if !format.json {
-        format.print(&report)?;
+        printer.print(&report)?;
     }
     let mut measured = Ok(None);
     if live && report.is_healthy() {
@@ -71,7 +76,7 @@ pub(crate) async fn run(Args { live, yes, model, format, pi, options }: Args) ->
     }
     let findings = Findings { report, live: measured.as_ref().ok().cloned().flatten() };
     if format.json || findings.live.is_some() {
-        format.print(&findings)?;
+        printer.print(&findings)?;
     }
     passed(findings.report.is_healthy() && measured?.is_none_or(|live| live.cache_kept))
 }

@@ -3,7 +3,8 @@
 use tether_claude::models;
 use tether_core::{Accounts, Result};
 
-use crate::console::Format;
+use crate::advice::Advice;
+use crate::console::{Format, Sink};
 use crate::options::Access;
 use crate::terminal::{interruptible, spinner};
 
@@ -21,11 +22,11 @@ pub(crate) struct Args {
     access: Access,
 }
 
-pub(crate) async fn run(Args { format, access }: Args) -> Result<()> {
+pub(crate) async fn run(Args { format, access }: Args, advice: Advice) -> Result<()> {
     let roster = access.roster();
     let models = interruptible(async {
         let _spinner = spinner("asking Claude Code");
         models::list(roster.claude(), &roster.select(None).await?.account).await
     });
-    format.print(&models.await?)
+    format.with(advice).print(&models.await?)
 }

@@ -6,9 +6,10 @@ use serde::Serialize;
 use tether_claude::import::notes::{self, Size};
 use tether_core::Result;
 
-use crate::console::Format;
+use crate::advice::Advice;
+use crate::console::{Format, Sink};
 use crate::options::Access;
-use crate::remedy::Report;
+use crate::report::Report;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,10 +46,12 @@ impl fmt::Display for Cleared {
     }
 }
 
-pub(crate) fn run(Args { command, format, access }: Args) -> Result<()> {
+pub(crate) fn run(Args { command, format, access }: Args, advice: Advice) -> Result<()> {
     let home = access.roster().claude().config().home_dir()?;
     match command {
-        None => format.print(&notes::size(&home)),
-        Some(Command::Clear) => format.print(&Cleared { removed: notes::clear(&home)? }),
+        None => format.with(advice).print(&notes::size(&home)),
+        Some(Command::Clear) => {
+            format.with(advice).print(&Cleared { removed: notes::clear(&home)? })
+        }
     }
 }

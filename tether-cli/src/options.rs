@@ -186,7 +186,7 @@ impl Processes {
         if self.warm.is_none() && self.warm_interval.is_some() {
             return Err(Error::new(
                 ErrorKind::Config,
-                "--warm-interval has no effect without --warm",
+                "--warm-interval (TETHER_WARM_INTERVAL) has no effect without --warm (TETHER_WARM)",
             ));
         }
         Ok(self.warm.map(|mode| set(Warming::new(mode), self.warm_interval, Warming::interval)))
@@ -203,7 +203,10 @@ impl Options {
     pub(crate) fn working_dir(&self) -> Result<PathBuf> {
         let given = self.behaviour.working_dir.as_deref().unwrap_or(Path::new("."));
         given.canonicalize().ok().filter(|real| real.is_dir()).ok_or_else(|| {
-            let message = format!("{} is not a folder; check --working-dir", given.display());
+            let message = format!(
+                "{} is not a folder; check --working-dir (TETHER_WORKING_DIR)",
+                given.display()
+            );
             Error::new(ErrorKind::Config, message)
         })
     }
@@ -311,7 +314,7 @@ impl TypedValueParser for VariableName {
     ) -> Result<String, clap::Error> {
         let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         text.to_str().map(str::trim).filter(is_name).map(str::to_owned).ok_or_else(|| {
-            let message = "--pass-env takes the names of variables, with commas and no values";
+            let message = "--pass-env (TETHER_PASS_ENV) takes the names of variables, with commas and no values";
             command.clone().error(clap::error::ErrorKind::InvalidValue, message)
         })
     }

@@ -1,19 +1,37 @@
-//! `tether pi`: the extension for the Pi coding agent, and the sidecar that it starts.
+//! `tether pi`: Claude Code as a model provider for the Pi coding agent. It has two halves:
+//!
+//! - The [`Extension`] is a file that Pi loads. It lets Pi's own Anthropic adapter build each request,
+//!   carries that to a child process, and shows what comes back.
+//! - That child is the `sidecar`. Its `provider` decides what each call becomes, and answers with
+//!   `instruction`s. These are private to a release.
 
+mod activity;
+mod cache;
+mod call;
+mod catalog;
+mod extension;
+mod failure;
+mod instruction;
+mod provider;
+mod questions;
+mod schemas;
 mod sidecar;
+mod status;
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use clap::error::{ContextKind, ContextValue};
 use tether_claude::doctor::{Check, Verdict};
 use tether_core::{Error, Result};
-use tether_pi::Extension;
 
+pub use self::extension::Extension;
+pub use self::failure::Failure;
 #[cfg(test)]
 pub(crate) use self::sidecar::Slash;
+use crate::advice::{Advice, variable};
 use crate::options::Access;
-use crate::remedy::{in_variables, with_remedies};
 use crate::terminal::{self, Inert};
 
 const EXAMPLES: &str = "\
@@ -61,14 +79,14 @@ Run `pi --provider tether --model claude-sonnet-5-5`, or choose with /model.
 If Pi has an Anthropic key too, a bare `--model sonnet` now fits both providers: write
 `tether/sonnet` or `anthropic/sonnet`.";
 
-pub(crate) async fn run(Args { action }: Args) -> Result<()> {
+pub(crate) async fn run(Args { action }: Args, advice: Advice) -> Result<()> {
     let text = match action {
         Action::Install { place, access } => {
             let installed = terminal::blocking(move || install(&place)).await?;
             match access.roster().check().await {
                 Ok(()) => installed,
                 Err(error) => {
-                    let fault = with_remedies(&error, error.remedy());
+                    let fault = advice.explain(&error);
                     format!("{installed}\n\nCalls will not work yet: {fault}")
                 }
             }
@@ -81,13 +99,18 @@ pub(crate) async fn run(Args { action }: Args) -> Result<()> {
 }
 
 /// Pi shows why its sidecar would not start, to a user who has set variables and no flags.
-pub(crate) fn reworded(error: clap::Error) -> clap::Error {
+pub(crate) fn reworded(mut error: clap::Error) -> clap::Error {
     if !error.use_stderr() || !std::env::args_os().skip(1).take(2).eq(["pi", "serve"]) {
         return error;
     }
+    // This is an option as the usage shows it, such as `--home <DIR>`.
+    let usage = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    if let Some(flag) = usage.strip_prefix("--").and_then(|usage| usage.split(' ').next()) {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(variable(flag)));
+    }
     let text = error.to_string();
     let fault = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    clap::Error::raw(error.kind(), in_variables(fault) + "\n")
+    clap::Error::raw(error.kind(), format!("{fault}\n"))
 }
 
 /// Whether an installed extension can start its program. This blocks.

@@ -7,17 +7,17 @@ mod http;
 mod inbound;
 mod ops;
 mod outbound;
+mod schema;
 
 use std::io::{self, Write};
 
 use tether_core::Result;
 
 use self::ops::Service;
+use crate::advice::Advice;
 use crate::options::Options;
 use crate::serve::{AtEnd, serve};
 use crate::terminal;
-
-const SCHEMA: &str = include_str!("stdio/frames.schema.json");
 
 const EXAMPLES: &str = r#"Example:
   echo '{"id":1,"op":"turn","request":{"model":"sonnet","messages":[{"role":"user","content":"Hi"}]}}' |
@@ -40,10 +40,10 @@ pub(crate) struct Args {
     options: Options,
 }
 
-pub(crate) async fn run(Args { wait, schema, options }: Args) -> Result<()> {
+pub(crate) async fn run(Args { wait, schema, options }: Args, advice: Advice) -> Result<()> {
     if schema {
-        return terminal::written(io::stdout().write_all(SCHEMA.as_bytes()));
+        return terminal::written(writeln!(io::stdout(), "{:#}", schema::of_frames()));
     }
     let at_end = if wait { AtEnd::Wait } else { AtEnd::Cancel };
-    serve(&options, at_end, |tether| Service::new(tether, options.clone())).await
+    serve(&options, at_end, |tether| Service::new(tether, options.clone(), advice)).await
 }

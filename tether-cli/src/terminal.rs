@@ -9,7 +9,6 @@ use anstyle::{AnsiColor, Style};
 use tether_core::{Error, ErrorKind, Result};
 
 pub(crate) use self::spinner::{erase_spinner, spinner};
-use crate::remedy::with_remedies;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -34,9 +33,8 @@ impl fmt::Display for Inert<'_> {
 }
 
 /// Prints an error on standard error.
-pub(crate) fn report(error: &Error) {
-    let message = with_remedies(error, error.remedy());
-    writeln!(anstream::stderr(), "{FAILURE}error:{FAILURE:#} {}", Inert(&message)).ok();
+pub(crate) fn report(message: &str) {
+    writeln!(anstream::stderr(), "{FAILURE}error:{FAILURE:#} {}", Inert(message)).ok();
 }
 
 /// The outcome of writing to standard output. A reader that has left is no failure.

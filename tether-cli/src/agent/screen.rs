@@ -6,7 +6,7 @@ use anstyle::Style;
 use indicatif::HumanCount;
 use tether_core::{Delta, Error, ErrorKind, Event, Reply, Result, Stop};
 
-use crate::remedy::with_remedies;
+use crate::advice::Advice;
 use crate::terminal::{self, ACCENT, DIM, Inert, WARNING};
 
 /// How much of a call's arguments is shown.
@@ -24,17 +24,18 @@ pub(crate) struct Screen {
     asides: Stream,
     /// The stream and style of a line that has not ended yet.
     open_line: Option<(Stream, Style)>,
+    pub(super) advice: Advice,
 }
 
 impl Screen {
     /// Only the answer goes to standard output, so that it can be piped.
-    pub(crate) fn split() -> Self {
-        Self { asides: Stream::Error, open_line: None }
+    pub(crate) fn split(advice: Advice) -> Self {
+        Self { asides: Stream::Error, open_line: None, advice }
     }
 
     /// Everything goes to standard output.
-    pub(crate) fn joined() -> Self {
-        Self { asides: Stream::Output, open_line: None }
+    pub(crate) fn joined(advice: Advice) -> Self {
+        Self { asides: Stream::Output, open_line: None, advice }
     }
 
     /// Shows a line that is no part of the answer.
@@ -55,7 +56,7 @@ impl Screen {
 
     pub(super) fn event(&mut self, event: &Event) -> Result<()> {
         if let Event::Notice(notice) = event {
-            self.aside(WARNING, &with_remedies(format_args!("note: {notice}"), &notice.remedy))
+            self.aside(WARNING, &self.advice.add_to(format_args!("note: {notice}"), &notice.remedy))
         } else if let Some(thought) = thought(event) {
             self.write(self.asides, DIM.italic(), thought)
         } else {

@@ -12,14 +12,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
 use tether_core::{Error, Json, Remedy, Result, Tether};
-use tether_pi::{Call, Frame, Outlet, PROTOCOL, Provider, Questions, catalog, with_remedies};
 
-use self::settings::Settings;
+use self::settings::PiSettings;
 #[cfg(test)]
 pub(crate) use self::slash::Slash;
 use self::spending::Spending;
+use super::call::PiCall;
+use super::catalog;
+use super::extension::{PROTOCOL, outdated};
+use super::instruction::{Instruction, Recipient};
+use super::provider::Provider;
+use super::questions::Questions;
+use crate::advice::Advice;
 use crate::options::{BackendName, Options, set};
-use crate::remedy::in_variables;
 use crate::serve::{AtEnd, Dialect, Exchange, serve};
 
 #[derive(Debug, clap::Args)]
@@ -33,16 +38,14 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
     if protocol != PROTOCOL {
-        return Err(tether_pi::outdated());
+        return Err(outdated());
     }
     let served = async {
-        let launch = Settings::stored(&options).await?.onto(&options);
+        let launch = PiSettings::stored(&options).await?.onto(&options);
         let backend = launch.access.installation.backend;
         serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options, backend)).await
     };
-    served.await.map_err(|error| {
-        Error::new(error.kind(), in_variables(&with_remedies(&error, error.remedy())))
-    })
+    served.await.map_err(|error| Error::new(error.kind(), Advice::Pi.explain(&error)))
 }
 
 struct Sidecar {
@@ -61,8 +64,8 @@ struct Op {
 }
 
 enum Task {
-    Turn(Box<Call>),
-    Prepare(Box<Call>),
+    Turn(Box<PiCall>),
+    Prepare(Box<PiCall>),
     Status,
     StoredModels,
     RefreshModels,
@@ -87,15 +90,15 @@ impl TryFrom<&Json> for Op {
         let name = format!("/{}", frame.str("name").unwrap_or_default());
         let line = text("line").unwrap_or_default();
         let task = match (frame.str("op"), frame.get("key").and_then(Json::as_u64)) {
-            (Some("turn"), _) => Task::Turn(Box::new(Call::try_from(frame)?)),
+            (Some("turn"), _) => Task::Turn(Box::new(PiCall::try_from(frame)?)),
             (Some("status"), _) => Task::Status,
             (Some("stored_models"), _) => Task::StoredModels,
             (Some("refresh_models"), _) => Task::RefreshModels,
-            (Some("prepare"), _) => Task::Prepare(Box::new(Call::try_from(frame)?)),
+            (Some("prepare"), _) => Task::Prepare(Box::new(PiCall::try_from(frame)?)),
             (Some("command"), _) => Task::Command { name, line },
             (Some("complete"), _) => Task::Complete { name, line },
             (Some("answer"), Some(key)) => Task::Answer { key, text: text("text") },
-            _ => return Err(tether_pi::outdated()),
+            _ => return Err(outdated()),
         };
         let asker = Asker {
             session: text("session").unwrap_or_default(),
@@ -109,17 +112,17 @@ impl TryFrom<&Json> for Op {
 
 impl Dialect for Sidecar {
     type Op = Op;
-    type Body = Frame;
+    type Body = Instruction;
 
-    async fn serve(&self, op: Op, exchange: &Exchange<Frame>) -> Result<Frame> {
+    async fn serve(&self, op: Op, exchange: &Exchange<Instruction>) -> Result<Instruction> {
         match exchange.unless_cancelled(self.perform(op, exchange)).await {
-            Err(_) if exchange.cancel.is_cancelled() => Ok(Frame::Stopped {}),
-            outcome => outcome.map(|()| Frame::Done {}),
+            Err(_) if exchange.cancel.is_cancelled() => Ok(Instruction::Stopped {}),
+            outcome => outcome.map(|()| Instruction::Done {}),
         }
     }
 
-    fn failure(error: Error) -> Frame {
-        Frame::Error(error.into())
+    fn failure(&self, error: Error) -> Instruction {
+        Instruction::Error(error.into())
     }
 }
 
@@ -133,7 +136,7 @@ impl Sidecar {
         Self { backend, tether, spending, provider, roster, questions, is_checked }
     }
 
-    async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Outlet) -> Result<()> {
+    async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Recipient) -> Result<()> {
         match task {
             Task::Turn(call) => self.answer(*call, &asker, outlet).await?,
             Task::Prepare(call) => self.prepare(*call, &asker, outlet).await?,
@@ -145,7 +148,7 @@ impl Sidecar {
                 let accounts = self.roster.list().await?.accounts.into_iter().map(|it| it.name);
                 let found = completion::find(&name, &line, &Vec::from_iter(accounts));
                 if !found.is_empty() {
-                    outlet.send(Frame::Completions(found)).await;
+                    outlet.send(Instruction::Completions(found)).await;
                 }
             }
             Task::Answer { key, text } => self.questions.answer(key, text),
@@ -154,7 +157,7 @@ impl Sidecar {
     }
 
     /// A call that the guard holds back for overage is sent if the user agrees.
-    async fn answer(&self, call: Call, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+    async fn answer(&self, call: PiCall, asker: &Asker, outlet: &dyn Recipient) -> Result<()> {
         self.spending.apply().await?;
         let again = (asker.is_interactive && !call.is_refresh()).then(|| call.clone());
         match (self.provider.answer(call, outlet).await, again) {
@@ -167,7 +170,7 @@ impl Sidecar {
     }
 
     /// The process comes first, since the user may be typing already.
-    async fn prepare(&self, call: Call, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+    async fn prepare(&self, call: PiCall, asker: &Asker, outlet: &dyn Recipient) -> Result<()> {
         let prepared = self.provider.prepare(call, outlet).await;
         if self.is_checked.swap(true, Ordering::Relaxed) {
             return Ok(());
@@ -183,21 +186,21 @@ impl Sidecar {
         set(self.roster.clone(), asker.account.as_deref(), Roster::prefer)
     }
 
-    async fn refresh_models(&self, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+    async fn refresh_models(&self, asker: &Asker, outlet: &dyn Recipient) -> Result<()> {
         catalog::refresh(&self.roster_of(asker)).await?;
         self.send_models(asker, outlet).await
     }
 
-    async fn send_models(&self, asker: &Asker, outlet: &dyn Outlet) -> Result<()> {
+    async fn send_models(&self, asker: &Asker, outlet: &dyn Recipient) -> Result<()> {
         let models = catalog::stored(&self.roster, &asker.known_models).await?;
-        outlet.send(Frame::Models(models)).await;
+        outlet.send(Instruction::Models(models)).await;
         Ok(())
     }
 }
 
 #[async_trait]
-impl Outlet for Exchange<Frame> {
-    async fn send(&self, frame: Frame) {
+impl Recipient for Exchange<Instruction> {
+    async fn send(&self, frame: Instruction) {
         Exchange::send(self, frame).await;
     }
 }

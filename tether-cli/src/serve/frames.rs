@@ -102,7 +102,7 @@ fn salvage_id(line: &[u8]) -> Option<Id> {
 
 /// One line. Without an id it is an error that belongs to no op.
 #[derive(Debug, Serialize)]
-pub(super) struct Frame<Body> {
+pub(super) struct Addressed<Body> {
     pub(super) id: Option<Id>,
     #[serde(flatten)]
     pub(super) body: Body,
@@ -110,7 +110,7 @@ pub(super) struct Frame<Body> {
 
 /// Writes frames until the queue closes, and flushes whenever it runs dry. This blocks.
 pub(super) fn write_all(
-    mut queue: mpsc::Receiver<Frame<impl Serialize>>,
+    mut queue: mpsc::Receiver<Addressed<impl Serialize>>,
     output: impl Write,
 ) -> io::Result<()> {
     let mut output = BufWriter::new(output);

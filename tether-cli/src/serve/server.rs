@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::frames::{Frame, Id, Inbound};
+use super::frames::{Addressed, Id, Inbound};
 
 /// More ops than this are refused.
 const MAX_OPEN: usize = 1024;
@@ -37,7 +37,7 @@ pub(crate) trait Dialect: Send + Sync + 'static {
         exchange: &Exchange<Self::Body>,
     ) -> impl Future<Output = Result<Self::Body>> + Send;
 
-    fn failure(error: Error) -> Self::Body;
+    fn failure(&self, error: Error) -> Self::Body;
 }
 
 /// What the end of input means for the ops that are open.
@@ -52,7 +52,7 @@ pub(crate) enum AtEnd {
 #[derive(Debug)]
 pub(crate) struct Exchange<Body> {
     id: Id,
-    frames: mpsc::Sender<Frame<Body>>,
+    frames: mpsc::Sender<Addressed<Body>>,
     pub(crate) cancel: CancellationToken,
     pub(crate) input_ended: CancellationToken,
 }
@@ -61,7 +61,7 @@ impl<Body> Exchange<Body> {
     /// Waits while the host is behind.
     pub(crate) async fn send(&self, body: Body) {
         // If the host is gone, the op is being cancelled already.
-        self.frames.send(Frame { id: Some(self.id.clone()), body }).await.ok();
+        self.frames.send(Addressed { id: Some(self.id.clone()), body }).await.ok();
     }
 
     pub(crate) async fn unless_cancelled<T>(
@@ -75,19 +75,19 @@ impl<Body> Exchange<Body> {
 
 pub(super) struct Server<D: Dialect> {
     service: Arc<D>,
-    frames: mpsc::Sender<Frame<D::Body>>,
+    frames: mpsc::Sender<Addressed<D::Body>>,
     stop: CancellationToken,
     input_ended: CancellationToken,
     /// The ids whose verdict has not gone out yet.
     open: HashMap<Id, CancellationToken>,
-    running: JoinSet<Frame<D::Body>>,
-    verdicts: VecDeque<Frame<D::Body>>,
+    running: JoinSet<Addressed<D::Body>>,
+    verdicts: VecDeque<Addressed<D::Body>>,
 }
 
 impl<D: Dialect> Server<D> {
     pub(super) fn new(
         service: Arc<D>,
-        frames: mpsc::Sender<Frame<D::Body>>,
+        frames: mpsc::Sender<Addressed<D::Body>>,
         stop: CancellationToken,
     ) -> Self {
         let (input_ended, open, running, verdicts) = Default::default();
@@ -172,18 +172,18 @@ impl<D: Dialect> Server<D> {
             let bug = |_| {
                 Err(Error::new(ErrorKind::Internal, "tether has a bug; see its standard error"))
             };
-            let body = outcome.unwrap_or_else(bug).unwrap_or_else(D::failure);
-            Frame { id: Some(exchange.id), body }
+            let body = outcome.unwrap_or_else(bug).unwrap_or_else(|error| service.failure(error));
+            Addressed { id: Some(exchange.id), body }
         });
     }
 
     fn refuse(&mut self, id: Option<Id>, error: Error) {
         self.open.extend(id.clone().map(|id| (id, CancellationToken::new())));
-        self.verdicts.push_back(Frame { id, body: D::failure(error) });
+        self.verdicts.push_back(Addressed { id, body: self.service.failure(error) });
     }
 
     /// Takes the next verdict and frees its id, which the host may use again as soon as it reads.
-    fn close_oldest(&mut self) -> Option<Frame<D::Body>> {
+    fn close_oldest(&mut self) -> Option<Addressed<D::Body>> {
         let verdict = self.verdicts.pop_front()?;
         if let Some(id) = &verdict.id {
             self.open.remove(id);
@@ -214,7 +214,7 @@ mod tests {
             panic!("on purpose")
         }
 
-        fn failure(error: Error) -> ErrorKind {
+        fn failure(&self, error: Error) -> ErrorKind {
             error.kind()
         }
     }

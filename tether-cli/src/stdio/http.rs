@@ -14,7 +14,6 @@ use self::refusal::Refusal;
 use super::inbound::HttpRequest;
 use super::ops::Service;
 use super::outbound::{Body, Headers, headers};
-use crate::remedy::{in_variables, with_remedies};
 use crate::serve::Exchange;
 
 impl Service {
@@ -43,7 +42,9 @@ impl Service {
             Ok(None) => return Ok(()),
             Ok(Some(refusal)) => refusal,
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            Err(error) => Refusal::of(&error, &http.user_agent),
+            Err(error) => {
+                Refusal::of(&error, http.user_agent.as_deref().unwrap_or_default(), &self.advice)
+            }
         };
         match response.has_head {
             true => response.event(&refusal.body).await,
@@ -63,7 +64,7 @@ struct Response<'a> {
 
 impl Response<'_> {
     async fn message(&mut self, http: &HttpRequest) -> Result<()> {
-        let Service { tether, options, told } = self.service;
+        let Service { tether, options, advice, told } = self.service;
         let betas = http.betas.iter().flat_map(|header| header.split(','));
         let betas = betas.filter(|beta| !beta.trim().starts_with("message-threads-"));
         let request = options.complete(Request::try_from(http.body.clone())?.betas(betas), None);
@@ -76,9 +77,9 @@ impl Response<'_> {
             }
             match event? {
                 Event::Notice(notice) if !recurs(notice.kind) || told.is_news(&notice.message) => {
-                    let mut worded = notice.clone();
-                    worded.message = in_variables(&with_remedies(&notice, &notice.remedy));
-                    self.exchange.send(Body::Notice(worded)).await;
+                    self.exchange
+                        .send(Body::of(Event::Notice(notice), &advice.without_flags()))
+                        .await;
                 }
                 Event::Notice(_) => {}
                 event if is_streamed => self.event(&event).await?,

@@ -1,17 +1,20 @@
 //! The frames that a host writes.
 
+use schemars::JsonSchema;
 use tether_core::{Error, Json, Request, Result};
 
-use crate::options::set;
+use super::schema;
+use crate::options::{Options, set};
 
 pub(super) const OPS: [&str; 9] =
     ["turn", "cancel", "prewarm", "allowance", "warm", "warming", "hello", "models", "http"];
 
 /// Work that ends in one `done` or `error`.
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(tag = "op", rename_all = "snake_case")]
 pub(super) enum Op {
-    Turn(Call),
-    Prewarm(Call),
+    Turn(CallFrame),
+    Prewarm(CallFrame),
     Allowance { account: Option<String> },
     Warm { conversation: String },
     Warming,
@@ -21,20 +24,27 @@ pub(super) enum Op {
 }
 
 /// What an SDK would have sent to the API. Its key is no part of it.
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(inline)]
 pub(super) struct HttpRequest {
     pub(super) method: String,
     pub(super) path: String,
     pub(super) betas: Option<String>,
-    pub(super) user_agent: String,
+    pub(super) user_agent: Option<String>,
+    #[schemars(with = "Option<serde_json::Value>")]
     pub(super) body: Json,
 }
 
-/// A request, and the account that its frame names.
-#[derive(Debug)]
-pub(super) struct Call {
-    pub(super) request: Request,
-    pub(super) account: Option<String>,
+/// A request, and what a body of the Messages API cannot say.
+#[derive(Debug, JsonSchema)]
+#[schemars(inline)]
+pub(super) struct CallFrame {
+    #[schemars(schema_with = "schema::request")]
+    request: Request,
+    conversation: Option<String>,
+    account: Option<String>,
+    one_off: Option<bool>,
+    working_dir: Option<String>,
 }
 
 impl TryFrom<&Json> for Op {
@@ -42,8 +52,8 @@ impl TryFrom<&Json> for Op {
 
     fn try_from(frame: &Json) -> Result<Self> {
         match frame.str("op") {
-            Some("turn") => Call::from_frame(frame).map(Self::Turn),
-            Some("prewarm") => Call::from_frame(frame).map(Self::Prewarm),
+            Some("turn") => CallFrame::from_frame(frame).map(Self::Turn),
+            Some("prewarm") => CallFrame::from_frame(frame).map(Self::Prewarm),
             Some("allowance") => Ok(Self::Allowance { account: text(frame, "account")? }),
             Some("warm") => match text(frame, "conversation")? {
                 Some(conversation) => Ok(Self::Warm { conversation }),
@@ -56,7 +66,7 @@ impl TryFrom<&Json> for Op {
                 method: text(frame, "method")?.unwrap_or_default(),
                 path: text(frame, "path")?.unwrap_or_default(),
                 betas: text(frame, "betas")?,
-                user_agent: text(frame, "user_agent")?.unwrap_or_default(),
+                user_agent: text(frame, "user_agent")?,
                 body: frame["body"].clone(),
             })),
             _ => Err(Error::invalid(format!("`op` must be one of: {}", OPS.join(", ")))),
@@ -64,24 +74,29 @@ impl TryFrom<&Json> for Op {
     }
 }
 
-impl Call {
+impl CallFrame {
     fn from_frame(frame: &Json) -> Result<Self> {
         let body = frame.get("request").filter(|body| body.is_object());
         let body = body.ok_or_else(|| Error::invalid("`request` must be a Messages API body"))?;
-        let request = Request::try_from(body.clone())?;
-        let request = set(request, text(frame, "conversation")?, Request::conversation);
-        let request = set(request, text(frame, "working_dir")?, Request::working_dir);
-        let request = if flag(frame, "one_off")? { request.one_off() } else { request };
-        Ok(Self { request, account: text(frame, "account")? })
+        Ok(Self {
+            request: Request::try_from(body.clone())?,
+            conversation: text(frame, "conversation")?,
+            account: text(frame, "account")?,
+            one_off: field(frame, "one_off", "true or false", Json::as_bool)?,
+            working_dir: text(frame, "working_dir")?,
+        })
+    }
+
+    pub(super) fn into_request(self, options: &Options) -> Request {
+        let request = set(self.request, self.conversation, Request::conversation);
+        let request = set(request, self.working_dir, Request::working_dir);
+        let request = if self.one_off == Some(true) { request.one_off() } else { request };
+        options.complete(request, self.account.as_deref())
     }
 }
 
 fn text(frame: &Json, key: &str) -> Result<Option<String>> {
     Ok(field(frame, key, "a string", Json::as_str)?.map(str::to_owned))
-}
-
-fn flag(frame: &Json, key: &str) -> Result<bool> {
-    Ok(field(frame, key, "true or false", Json::as_bool)?.unwrap_or_default())
 }
 
 fn field<'a, T>(

@@ -4,10 +4,11 @@ use std::pin::pin;
 
 use tether_claude::models::{self, Models};
 use tether_claude::told::Told;
-use tether_core::{Account, Accounts, Error, ErrorKind, Request, Result, Tether};
+use tether_core::{Account, Accounts, Error, ErrorKind, Result, Tether};
 
-use super::inbound::{Call, Op};
-use super::outbound::{Answer, Body, Done, Failure, Hello, headers};
+use super::inbound::{CallFrame, Op};
+use super::outbound::{Body, Done, ErrorFrame, Hello, TurnDone, headers};
+use crate::advice::Advice;
 use crate::options::Options;
 use crate::serve::{Dialect, Exchange};
 
@@ -16,6 +17,7 @@ use crate::serve::{Dialect, Exchange};
 pub(super) struct Service {
     pub(super) tether: Tether,
     pub(super) options: Options,
+    pub(super) advice: Advice,
     pub(super) told: Told,
 }
 
@@ -28,27 +30,29 @@ impl Dialect for Service {
             Err(error)
                 if error.kind() == ErrorKind::Cancelled && exchange.input_ended.is_cancelled() =>
             {
-                Ok(Body::Error(Failure::at_end_of_input(error)))
+                Ok(Body::Error(ErrorFrame::new(&error, &self.advice).at_end_of_input()))
             }
             outcome => outcome.map(Body::Done),
         }
     }
 
-    fn failure(error: Error) -> Body {
-        Body::Error(error.into())
+    fn failure(&self, error: Error) -> Body {
+        Body::Error(ErrorFrame::new(&error, &self.advice))
     }
 }
 
 impl Service {
-    pub(super) fn new(tether: Tether, options: Options) -> Self {
-        Self { tether, options, told: Told::default() }
+    pub(super) fn new(tether: Tether, options: Options, advice: Advice) -> Self {
+        Self { tether, options, advice, told: Told::default() }
     }
 
     async fn perform(&self, op: Op, exchange: &Exchange<Body>) -> Result<Done> {
         match op {
             Op::Turn(call) => self.turn(call, exchange).await,
             Op::Prewarm(call) => {
-                exchange.unless_cancelled(self.tether.prewarm(self.request(call))).await?;
+                exchange
+                    .unless_cancelled(self.tether.prewarm(call.into_request(&self.options)))
+                    .await?;
                 Ok(Done::Prewarm {})
             }
             Op::Warm { conversation } => {
@@ -61,6 +65,7 @@ impl Service {
             Op::Hello => {
                 let backend = self.options.backend(self.options.config()?);
                 let identity = backend.identity(&Account::default()).await;
+                let identity = identity.map_err(|error| ErrorFrame::new(&error, &self.advice));
                 let name = self.options.access.installation.backend;
                 Ok(Done::Hello(Box::new(Hello::new(name, backend.capabilities(), identity))))
             }
@@ -83,12 +88,8 @@ impl Service {
         models::list(roster.claude(), &roster.select(account).await?.account).await
     }
 
-    fn request(&self, call: Call) -> Request {
-        self.options.complete(call.request, call.account.as_deref())
-    }
-
-    async fn turn(&self, call: Call, exchange: &Exchange<Body>) -> Result<Done> {
-        let mut turn = self.tether.stream(self.request(call));
+    async fn turn(&self, call: CallFrame, exchange: &Exchange<Body>) -> Result<Done> {
+        let mut turn = self.tether.stream(call.into_request(&self.options));
         // A cancel takes effect during either wait, and loses none of the events before it.
         loop {
             let event = match exchange.cancel.run_until_cancelled(turn.next()).await {
@@ -99,7 +100,7 @@ impl Service {
                 }
             };
             let Some(event) = event else { break };
-            let mut sent = pin!(exchange.send(event.into()));
+            let mut sent = pin!(exchange.send(Body::of(event, &self.advice)));
             if exchange.cancel.run_until_cancelled(&mut sent).await.is_none() {
                 turn.cancel();
                 sent.await;
@@ -108,6 +109,6 @@ impl Service {
         let reply = turn.finish().await?;
         // The reply is paid for, so it is not lost to a store that cannot be read.
         let allowance = self.tether.allowance(Some(&reply.account)).await.ok().flatten();
-        Ok(Done::Turn(Box::new(Answer::new(reply, allowance.as_ref()))))
+        Ok(Done::Turn(Box::new(TurnDone::new(reply, allowance.as_ref()))))
     }
 }

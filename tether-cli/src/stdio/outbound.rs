@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tether_claude::cli::supported;
 use tether_claude::models::Models;
@@ -10,78 +11,98 @@ use tether_core::backend::{Capabilities, Identity, Reuse};
 use tether_core::warming::{Lease, Stopped};
 use tether_core::{
     Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Options, Phase, Remedy,
-    Reply, Result, Route, Stop, Usage, clock,
+    Reply, Route, Stop, Usage, clock,
 };
 
 use super::inbound::OPS;
+use super::schema;
+use crate::advice::Advice;
 use crate::options::BackendName;
-use crate::remedy::with_remedies;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Body {
+    #[schemars(schema_with = "schema::event")]
     Event(Event),
     Notice(Notice),
     Done(Done),
-    Error(Failure),
-    Head { status: u16, headers: Headers },
+    Error(ErrorFrame),
+    Head {
+        status: u16,
+        headers: Headers,
+    },
     Chunk(String),
 }
 
-impl From<Event> for Body {
-    fn from(event: Event) -> Self {
+impl Body {
+    pub(super) fn of(event: Event, advice: &Advice) -> Self {
         match event {
-            Event::Notice(notice) => Self::Notice(worded(notice)),
+            Event::Notice(mut notice) => {
+                notice.message = advice.add_to(&notice, &notice.remedy);
+                Self::Notice(notice)
+            }
             event => Self::Event(event),
         }
     }
 }
 
-fn worded(mut notice: Notice) -> Notice {
-    notice.message = with_remedies(&notice, &notice.remedy);
-    notice
-}
-
 /// What each op gives when it succeeds.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(super) enum Done {
-    Turn(Box<Answer>),
+    #[schemars(title = "turn_done")]
+    Turn(Box<TurnDone>),
+    #[schemars(title = "prewarm_done")]
     Prewarm {},
-    Warm { hit: bool, usage: Usage },
+    #[schemars(title = "warm_done")]
+    Warm {
+        hit: bool,
+        #[schemars(schema_with = "schema::usage")]
+        usage: Usage,
+    },
+    #[schemars(title = "warming_done")]
     Warming { leases: Vec<LeaseStatus> },
+    #[schemars(title = "allowance_done")]
     Allowance { allowance: Option<Allowance>, headers: Headers },
+    #[schemars(title = "hello_done")]
     Hello(Box<Hello>),
+    #[schemars(title = "models_done")]
     Models(Models),
+    #[schemars(title = "http_done")]
     Http {},
 }
 
 /// It changes only if a host that was written for an earlier one would break.
 const PROTOCOL: u32 = 1;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(super) struct Hello {
     tether: &'static str,
     protocol: u32,
+    #[schemars(with = "String")]
     backend: BackendName,
     claude: Option<Arc<str>>,
     claude_tested: [&'static str; 2],
     /// Why no call can be made, if that is known without one.
-    problem: Option<Failure>,
+    problem: Option<ErrorFrame>,
     ops: &'static [&'static str],
     options: Vec<&'static str>,
     capabilities: BTreeMap<&'static str, bool>,
 }
 
 impl Hello {
-    pub(super) fn new(backend: BackendName, can: Capabilities, identity: Result<Identity>) -> Self {
+    pub(super) fn new(
+        backend: BackendName,
+        can: Capabilities,
+        identity: Result<Identity, ErrorFrame>,
+    ) -> Self {
         Self {
             tether: env!("CARGO_PKG_VERSION"),
             protocol: PROTOCOL,
             backend,
             claude: identity.as_ref().ok().map(|identity| identity.version.clone()),
             claude_tested: [supported::FLOOR, supported::CEILING],
-            problem: identity.err().map(Failure::from),
+            problem: identity.err(),
             ops: &OPS,
             options: Options::names().collect(),
             capabilities: BTreeMap::from([
@@ -103,8 +124,9 @@ pub(super) fn headers(allowance: Option<&Allowance>) -> Headers {
     allowance.into_iter().flat_map(Allowance::headers).collect()
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct Answer {
+#[derive(Debug, Serialize, JsonSchema)]
+pub(super) struct TurnDone {
+    #[schemars(schema_with = "schema::reply")]
     message: FinalMessage,
     route: Route,
     cause: Option<Cause>,
@@ -131,7 +153,7 @@ struct FinalMessage {
     extra: Json,
 }
 
-impl Answer {
+impl TurnDone {
     pub(super) fn new(reply: Reply, allowance: Option<&Allowance>) -> Self {
         Self {
             context_share: reply.context_share(),
@@ -156,7 +178,7 @@ impl Answer {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(super) struct LeaseStatus {
     conversation: Option<Arc<str>>,
     account: Arc<str>,
@@ -176,8 +198,8 @@ impl From<Lease> for LeaseStatus {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct Failure {
+#[derive(Debug, Serialize, JsonSchema)]
+pub(super) struct ErrorFrame {
     kind: ErrorKind,
     message: String,
     retryable: bool,
@@ -194,23 +216,23 @@ pub(super) struct Failure {
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<Phase>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::message")]
+    #[schemars(default)]
     partial: Option<Message>,
 }
 
-impl Failure {
+impl ErrorFrame {
     /// A cancel that the host may not have meant.
-    pub(super) fn at_end_of_input(cancelled: Error) -> Self {
+    pub(super) fn at_end_of_input(self) -> Self {
         let message = "the input has ended, and that cancels what runs; keep it open until the \
                        verdict, or start `tether stdio --wait`";
-        Self { message: message.into(), ..cancelled.into() }
+        Self { message: message.into(), ..self }
     }
-}
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+    pub(super) fn new(error: &Error, advice: &Advice) -> Self {
         Self {
             kind: error.kind(),
-            message: with_remedies(&error, error.remedy()),
+            message: advice.explain(error),
             remedy: error.remedy().cloned(),
             retryable: error.is_retryable(),
             resets_at: error.resets_at().map(clock::to_unix),

@@ -4,11 +4,11 @@ use clap::Subcommand;
 use tether_claude::Dialog;
 use tether_claude::accounts::Roster;
 use tether_core::{Accounts, Error, Result, Tether};
-use tether_pi::{Frame, Outlet};
 
 use super::{Asker, Sidecar};
 use crate::accounts::{self, Action};
 use crate::console::Sink;
+use crate::pi::instruction::{Instruction, Recipient};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -35,7 +35,7 @@ impl Sidecar {
         &self,
         args: Args,
         mut asker: Asker,
-        outlet: &dyn Outlet,
+        outlet: &dyn Recipient,
     ) -> Result<()> {
         let is_removal = matches!(args.command, Some(Command::Shared(Action::Remove { .. })));
         let (roster, dialog) = (self.roster_of(&asker), self.questions.dialog(outlet));
@@ -55,7 +55,7 @@ impl Sidecar {
         }
         if let Some(name) = chosen {
             asker.account = Some(name.clone());
-            outlet.send(Frame::Account(name)).await;
+            outlet.send(Instruction::Account(name)).await;
         }
         self.provider.show_status(asker.account.as_deref(), outlet).await;
         Ok(())

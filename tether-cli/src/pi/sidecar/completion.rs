@@ -1,9 +1,9 @@
 //! What Tab offers after a slash command.
 
 use clap::{Arg, Command, CommandFactory};
-use tether_pi::Completion;
 
 use super::slash::Slash;
+use crate::pi::instruction::Completion;
 
 const TAKE_AN_ACCOUNT: [&str; 4] = ["login", "remove", "status", "switch"];
 

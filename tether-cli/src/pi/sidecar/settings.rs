@@ -20,7 +20,7 @@ const BACKEND: &str = "TETHER_BACKEND";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Settings {
+pub(super) struct PiSettings {
     version: u64,
     overage: bool,
     threshold: Option<f64>,
@@ -51,7 +51,7 @@ pub(crate) enum Change {
     Backend { name: BackendName },
 }
 
-impl SettingsFile for Settings {
+impl SettingsFile for PiSettings {
     const NAME: &str = "pi-settings.json";
     const FORMAT: u64 = 1;
 
@@ -63,7 +63,7 @@ impl SettingsFile for Settings {
     }
 }
 
-impl Settings {
+impl PiSettings {
     pub(super) async fn stored(options: &Options) -> Result<Self> {
         let home = options.access.config().home_dir()?;
         blocking(move || Self::load(&home)).await
@@ -136,10 +136,10 @@ fn threshold(text: &str) -> Result<Option<f64>, &'static str> {
 #[test]
 fn the_first_format_reads_as_people_save_it_and_a_bad_file_is_named() {
     let home = tempfile::tempdir().unwrap();
-    let file = Settings::path(home.path());
+    let file = PiSettings::path(home.path());
     let read = |text: &str| {
         std::fs::write(&file, text).unwrap();
-        Settings::load(home.path())
+        PiSettings::load(home.path())
     };
     let fixture = include_str!("../../../fixtures/pi-settings-v1.json");
     let settings = read(fixture).unwrap();

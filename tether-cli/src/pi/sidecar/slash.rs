@@ -4,13 +4,14 @@ use clap::{Parser, Subcommand};
 use tether_claude::{Dialog, install};
 use tether_core::warming::WarmingMode;
 use tether_core::{Error, Result};
-use tether_pi::{Frame, Outlet, with_remedies};
 
-use super::settings::{Change, Settings};
+use super::settings::{Change, PiSettings};
 use super::{Asker, Sidecar, accounts};
+use crate::advice::Advice;
 use crate::cli;
 use crate::console::Sink;
-use crate::remedy::Report;
+use crate::pi::instruction::{Instruction, Recipient};
+use crate::report::Report;
 
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true)]
@@ -61,7 +62,7 @@ pub(crate) enum WarmAction {
 impl Sink for String {
     fn print(&mut self, report: &impl Report) -> Result<()> {
         let gap = if self.is_empty() { "" } else { "\n\n" };
-        *self += &format!("{gap}{}", with_remedies(report, &report.remedies()));
+        *self += &format!("{gap}{}", Advice::Pi.add_to(report, &report.remedies()));
         Ok(())
     }
 }
@@ -72,7 +73,7 @@ impl Sidecar {
         name: &str,
         line: &str,
         asker: Asker,
-        outlet: &dyn Outlet,
+        outlet: &dyn Recipient,
     ) -> Result<()> {
         let text = match Slash::try_parse_from([name].into_iter().chain(line.split_whitespace())) {
             Ok(Slash::Accounts(args)) => return self.accounts(args, asker, outlet).await,
@@ -96,7 +97,7 @@ impl Sidecar {
                 return Err(Error::invalid(error.to_string().trim_start_matches("error: ").trim()));
             }
         };
-        outlet.send(Frame::Tell(text)).await;
+        outlet.send(Instruction::Tell(text)).await;
         Ok(())
     }
 
@@ -104,7 +105,7 @@ impl Sidecar {
         &self,
         action: Option<cli::Action>,
         asker: &Asker,
-        outlet: &dyn Outlet,
+        outlet: &dyn Recipient,
     ) -> Result<()> {
         let is_status = matches!(action, None | Some(cli::Action::Status));
         let (mut report, dialog) = (String::new(), self.questions.dialog(outlet));
@@ -123,10 +124,10 @@ impl Sidecar {
     }
 
     /// Makes the change, if there is one, and describes the settings.
-    async fn set(&self, change: Option<Change>, outlet: &dyn Outlet) -> Result<[String; 4]> {
+    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 4]> {
         let options = &self.spending.options;
         if let Some(change) = change {
-            Settings::change(options, change).await?;
+            PiSettings::change(options, change).await?;
         }
         if let Some(Change::Overage { .. }) = change {
             self.spending.forget_consent();
@@ -134,7 +135,7 @@ impl Sidecar {
         let settings = self.spending.apply().await?;
         let mut lines = settings.describe(options);
         if settings.onto(options).access.installation.backend != self.backend {
-            outlet.send(Frame::Restart {}).await;
+            outlet.send(Instruction::Restart {}).await;
         } else if self.spending.has_consent() {
             lines[0] += ", but allowed for this session";
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tether_claude::Dialog;
 use tether_core::{Error, Result, Tether};
 
-use super::settings::Settings;
+use super::settings::PiSettings;
 use crate::options::Options;
 
 /// A window that waits makes no call, but may probe, so it looks at the settings this often.
@@ -42,9 +42,9 @@ impl Spending {
     }
 
     /// Reads the settings, which another window may have changed, and puts them in force.
-    pub(super) async fn apply(&self) -> Result<Settings> {
+    pub(super) async fn apply(&self) -> Result<PiSettings> {
         let _alone = self.applying.lock().await;
-        let settings = Settings::stored(&self.options).await?;
+        let settings = PiSettings::stored(&self.options).await?;
         let Options { spending, processes, .. } = settings.onto(&self.options);
         self.tether.set_allow_overage(spending.allow_overage || self.has_consent());
         self.tether.set_stop_at_utilization(spending.stop_at_utilization);

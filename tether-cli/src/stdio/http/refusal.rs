@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tether_core::{Error, ErrorKind};
 
-use crate::remedy::{in_variables, with_remedies};
+use crate::advice::Advice;
 use crate::stdio::outbound::Headers;
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ impl Refusal {
         }
     }
 
-    pub(super) fn of(error: &Error, user_agent: &str) -> Self {
+    pub(super) fn of(error: &Error, user_agent: &str, advice: &Advice) -> Self {
         let mut status = status_of(error);
         let kind = match status {
             401 => "authentication_error",
@@ -42,7 +42,7 @@ impl Refusal {
         if status >= 429 && !error.is_retryable() && user_agent.contains("ai-sdk") {
             status = 424;
         }
-        let message = in_variables(&with_remedies(error, error.remedy()));
+        let message = advice.without_flags().explain(error);
         let mut refusal = Self::new(status, kind, &message, error.is_retryable());
         let until_reset = || error.resets_at()?.duration_since(std::time::SystemTime::now()).ok();
         let wait = error.retry_after().or_else(until_reset);
@@ -98,9 +98,9 @@ fn status_of(error: &Error) -> u16 {
 fn no_client_retries_what_would_fail_again() {
     for kind in ErrorKind::ALL {
         let error = Error::new(*kind, "");
-        let official = Refusal::of(&error, "Anthropic/JS 1.25.0");
+        let official = Refusal::of(&error, "Anthropic/JS 1.25.0", &Advice::Pi);
         assert_eq!(official.headers["x-should-retry"], error.is_retryable().to_string());
-        let status = Refusal::of(&error, "ai/7.1.5 ai-sdk-anthropic/4.0.119").status;
+        let status = Refusal::of(&error, "ai/7.1.5 ai-sdk-anthropic/4.0.119", &Advice::Pi).status;
         assert_eq!(matches!(status, 408 | 409 | 429 | 500..), error.is_retryable(), "{kind}");
     }
 }

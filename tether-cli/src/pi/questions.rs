@@ -1,33 +1,33 @@
 //! Questions that Pi puts to the user, in its own dialogs.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use tether_claude::Dialog;
 use tether_core::Result;
 use tether_core::backend::async_trait;
 use tokio::sync::oneshot;
 
-use crate::{Frame, Outlet, lock};
+use super::instruction::{Instruction, Recipient};
 
 /// The questions that wait for an answer, which comes as an op of its own.
 #[derive(Debug, Default)]
-pub struct Questions {
+pub(crate) struct Questions {
     last_key: AtomicU64,
     open: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
 }
 
 impl Questions {
     /// A dialog that talks through one op's outlet.
-    pub fn dialog<'a>(&'a self, outlet: &'a dyn Outlet) -> impl Dialog + 'a {
+    pub(crate) fn dialog<'a>(&'a self, outlet: &'a dyn Recipient) -> impl Dialog + 'a {
         PiDialog { questions: self, outlet }
     }
 
     /// Passes on the user's answer: any text is a yes, and `None` a no or a cancel. An answer that
     /// is no longer needed is dropped.
-    pub fn answer(&self, key: u64, text: Option<String>) {
-        if let Some(asker) = lock(&self.open).remove(&key) {
+    pub(crate) fn answer(&self, key: u64, text: Option<String>) {
+        if let Some(asker) = self.open.lock().remove(&key) {
             asker.send(text).ok();
         }
     }
@@ -35,7 +35,7 @@ impl Questions {
 
 struct PiDialog<'a> {
     questions: &'a Questions,
-    outlet: &'a dyn Outlet,
+    outlet: &'a dyn Recipient,
 }
 
 impl PiDialog<'_> {
@@ -43,11 +43,11 @@ impl PiDialog<'_> {
         let key = self.questions.last_key.fetch_add(1, Ordering::Relaxed);
         let (asker, answer) = oneshot::channel();
         {
-            let mut open = lock(&self.questions.open);
+            let mut open = self.questions.open.lock();
             open.retain(|_, asker| !asker.is_closed());
             open.insert(key, asker);
         }
-        self.outlet.send(Frame::Ask { key, question: question.to_owned(), yes_or_no }).await;
+        self.outlet.send(Instruction::Ask { key, question: question.to_owned(), yes_or_no }).await;
         answer.await.ok().flatten()
     }
 }
@@ -55,7 +55,7 @@ impl PiDialog<'_> {
 #[async_trait]
 impl Dialog for PiDialog<'_> {
     async fn tell(&self, text: &str) {
-        self.outlet.send(Frame::Tell(text.to_owned())).await;
+        self.outlet.send(Instruction::Tell(text.to_owned())).await;
     }
 
     async fn ask(&self, question: &str) -> Result<Option<String>> {

@@ -23,7 +23,7 @@ const MAX_TOKENS: u64 = 32_000;
 /// A model, as Pi wants it described.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Offer {
+pub(crate) struct Offer {
     id: String,
     name: String,
     context_window: u64,
@@ -44,7 +44,7 @@ struct Stored {
 }
 
 /// The stored models whose ids are not `known`. This runs nothing.
-pub async fn stored(roster: &Roster, known: &[String]) -> Result<Vec<Offer>> {
+pub(crate) async fn stored(roster: &Roster, known: &[String]) -> Result<Vec<Offer>> {
     let mut models = load(roster).await?.map(|stored| stored.models).unwrap_or_default();
     // A suffix such as `[1m]` makes no new model.
     models.retain(|model| {
@@ -55,7 +55,7 @@ pub async fn stored(roster: &Roster, known: &[String]) -> Result<Vec<Offer>> {
 
 /// Asks Claude Code for its models, unless the same version has answered for the selected account
 /// within a day. It makes no model request.
-pub async fn refresh(roster: &Roster) -> Result<()> {
+pub(crate) async fn refresh(roster: &Roster) -> Result<()> {
     let account = roster.select(None).await?.account;
     let cli = roster.claude().locate().await?.version.to_string();
     let now = clock::to_unix(SystemTime::now());
@@ -127,7 +127,7 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let roster = Roster::new(Config::new().home(home.path()));
         let known = ["claude-opus-5-5".to_owned()];
-        let fixture = include_str!("../fixtures/pi-models-v1.json");
+        let fixture = include_str!("../../fixtures/pi-models-v1.json");
 
         fs::write(home.path().join(FILE_NAME), fixture).unwrap();
         let models = stored(&roster, &known).await.unwrap();

@@ -6,7 +6,7 @@ use tether_core::{Cause, Reply, Setup, Usage};
 
 /// A turn that was answered.
 #[derive(Debug)]
-pub(crate) struct Cached {
+pub(crate) struct AnsweredTurn {
     session: Option<String>,
     setup: Setup,
     account: Arc<str>,
@@ -14,7 +14,7 @@ pub(crate) struct Cached {
     has_expired: bool,
 }
 
-impl Cached {
+impl AnsweredTurn {
     pub(crate) fn new(session: Option<String>, setup: Setup, reply: &Reply) -> Self {
         let has_expired = reply.cause == Some(Cause::Expired);
         Self { session, setup, account: reply.account.clone(), usage: reply.usage, has_expired }

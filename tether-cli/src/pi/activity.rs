@@ -5,8 +5,8 @@ use std::fmt;
 
 use tether_core::{Cause, Reply, Route, Usage};
 
-use crate::call::Purpose;
-use crate::status::{percent, words};
+use super::call::Intent;
+use super::status::{percent, words};
 
 const RECENT_IMPORTS: usize = 5;
 
@@ -22,8 +22,8 @@ pub(crate) struct Activity {
 }
 
 impl Activity {
-    pub(crate) fn note(&mut self, reply: &Reply, purpose: Purpose) {
-        if purpose == Purpose::Aside {
+    pub(crate) fn note(&mut self, reply: &Reply, purpose: Intent) {
+        if purpose == Intent::Aside {
             self.asides += 1;
             return;
         }

@@ -8,22 +8,22 @@ use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::model::Model;
 use tether_core::{Error, ErrorKind, Result, private};
 
-use crate::Failure;
+use super::failure::Failure;
 
 /// The version of the frames between extension and sidecar. It rises with each change that an
 /// installed extension could not follow.
-pub const PROTOCOL: u32 = 1;
+pub(crate) const PROTOCOL: u32 = 1;
 
 /// The error for an extension whose frames this release cannot follow.
-pub fn outdated() -> Error {
+pub(crate) fn outdated() -> Error {
     Error::new(
         ErrorKind::Config,
         "Pi's extension is from another release; run `tether pi install` again",
     )
 }
 
-const SOURCE: &str = include_str!("../extension/tether.ts");
-const CLIENT: &str = include_str!("../extension/client.mjs");
+const SOURCE: &str = include_str!("../../extension/tether.ts");
+const CLIENT: &str = include_str!("../../extension/client.mjs");
 const CLIENT_LINE: &str = r#"import { Client } from "./client.mjs";"#;
 const SETUP_LINE: &str = "declare const SETUP: Setup;";
 

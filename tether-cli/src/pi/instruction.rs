@@ -6,14 +6,13 @@ use serde::Serialize;
 use tether_core::Event;
 use tether_core::backend::async_trait;
 
-use crate::Failure;
-use crate::catalog::Offer;
+use super::catalog::Offer;
+use super::failure::Failure;
 
 /// One instruction to the extension. It serialises as an object with a single key.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Frame {
+pub(crate) enum Instruction {
     /// The headers of the response. They come before a turn's events.
     Headers(BTreeMap<String, String>),
     /// A stream event of the Messages API.
@@ -26,7 +25,7 @@ pub enum Frame {
     Status(String),
     /// A question for the user, which lapses with the op's next question or its end.
     Ask {
-        /// What the answer goes by; see [`Questions::answer`](crate::Questions::answer).
+        /// What the answer goes by; the `answer` op repeats it.
         key: u64,
         /// Its text.
         question: String,
@@ -53,7 +52,7 @@ pub enum Frame {
 
 /// One way to complete the arguments of a command.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Completion {
+pub(crate) struct Completion {
     value: String,
     label: String,
     description: String,
@@ -61,14 +60,14 @@ pub struct Completion {
 
 impl Completion {
     /// `word`, after the words that are typed in full.
-    pub fn new(typed: &[&str], word: &str, description: String) -> Self {
+    pub(crate) fn new(typed: &[&str], word: &str, description: String) -> Self {
         Self { value: [typed, &[word]].concat().join(" "), label: word.to_owned(), description }
     }
 }
 
 /// Where the frames of one op go.
 #[async_trait]
-pub trait Outlet: Send + Sync {
+pub(crate) trait Recipient: Send + Sync {
     /// Sends a frame, and waits while the extension is behind.
-    async fn send(&self, frame: Frame);
+    async fn send(&self, frame: Instruction);
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tether_core::{Error, ErrorKind};
 
-use crate::with_remedies;
+use crate::advice::Advice;
 
 /// A failure, and what Pi should do about it.
 ///
@@ -32,7 +32,7 @@ impl From<Error> for Failure {
             _ if error.is_retryable() => Reaction::Retry,
             _ => Reaction::Stop,
         };
-        Self { reaction, headline: headline(&error), detail: with_remedies(&error, error.remedy()) }
+        Self { reaction, headline: headline(&error), detail: Advice::Pi.explain(&error) }
     }
 }
 

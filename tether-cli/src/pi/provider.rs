@@ -1,8 +1,9 @@
 //! What each of Pi's calls becomes.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use tether_claude::accounts::Roster;
 use tether_claude::told::Told;
 use tether_core::observer::Probed;
@@ -11,20 +12,22 @@ use tether_core::{
     Accounts, Allowance, Error, Event, Request, Result, Stop, Tether, ThinkingDisplay,
 };
 
-use crate::activity::Activity;
-use crate::cache::Cached;
-use crate::call::Purpose;
-use crate::{Call, Frame, Outlet, lock, status, with_remedies};
+use super::activity::Activity;
+use super::cache::AnsweredTurn;
+use super::call::{Intent, PiCall};
+use super::instruction::{Instruction, Recipient};
+use super::status;
+use crate::advice::Advice;
 
 /// Serves one Pi session. Dropping the future of a method cancels its work.
 #[derive(Debug)]
-pub struct Provider {
+pub(crate) struct Provider {
     tether: Tether,
     roster: Roster,
     thinking_display: Option<ThinkingDisplay>,
     activity: Mutex<Activity>,
     shown: Told,
-    cached: Mutex<Option<Cached>>,
+    cached: Mutex<Option<AnsweredTurn>>,
     /// The account that the user has last seen this session on.
     account: Mutex<Option<Arc<str>>>,
     /// Held while a process is prepared, so that the first call finds it.
@@ -33,20 +36,20 @@ pub struct Provider {
 
 impl Provider {
     /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
-    pub fn new(tether: Tether, roster: Roster) -> Self {
+    pub(crate) fn new(tether: Tether, roster: Roster) -> Self {
         let (thinking_display, activity, shown, cached, account, has_called) = Default::default();
         Self { tether, roster, thinking_display, activity, shown, cached, account, has_called }
     }
 
     /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
     #[must_use]
-    pub fn thinking_display(mut self, display: ThinkingDisplay) -> Self {
+    pub(crate) fn thinking_display(mut self, display: ThinkingDisplay) -> Self {
         self.thinking_display = Some(display);
         self
     }
 
     /// Starts a process for a session's first call, which will be like `call`. It makes no request.
-    pub async fn prepare(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+    pub(crate) async fn prepare(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
         let has_called = self.has_called.lock().await;
         if *has_called {
             return Ok(());
@@ -56,14 +59,16 @@ impl Provider {
     }
 
     /// Answers a call with headers and then events. It costs one request at most.
-    pub async fn answer(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+    pub(crate) async fn answer(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
         *self.has_called.lock().await = true;
         let account = call.account.clone();
         self.follow_account(account.as_deref(), outlet).await?;
         // The service's report on this request only comes after the reply, too late for a header.
         let allowance = self.tether.allowance(account.as_deref()).await?;
-        outlet.send(Frame::Headers(allowance.iter().flat_map(Allowance::headers).collect())).await;
-        if call.purpose == Purpose::Refresh {
+        outlet
+            .send(Instruction::Headers(allowance.iter().flat_map(Allowance::headers).collect()))
+            .await;
+        if call.purpose == Intent::Refresh {
             return self.refresh(call.session.as_deref(), outlet).await;
         }
         let outcome = self.turn(call, outlet).await;
@@ -75,12 +80,12 @@ impl Provider {
 
     /// Sets the status line to an account's allowance, if that can be read, and warns once of each
     /// window that is nearly used up.
-    pub async fn show_status(&self, account: Option<&str>, outlet: &dyn Outlet) {
+    pub(crate) async fn show_status(&self, account: Option<&str>, outlet: &dyn Recipient) {
         if let Ok(selection) = self.roster.select(account).await
             && let Ok(allowance) = self.tether.allowance(account).await
         {
             let (name, now) = (&selection.account.name, SystemTime::now());
-            outlet.send(Frame::Status(status::line(name, allowance.as_ref(), now))).await;
+            outlet.send(Instruction::Status(status::line(name, allowance.as_ref(), now))).await;
             for [key, text] in allowance.map_or(vec![], |it| status::warnings(name, &it, now)) {
                 self.warn_once(&key, text, outlet).await;
             }
@@ -88,17 +93,17 @@ impl Provider {
     }
 
     /// The text of `/tether`: the last route, the cache share and the causes of recent imports.
-    pub fn report(&self, session: &str) -> String {
-        format!("{}\nWarming   {}", lock(&self.activity), self.warming(session))
+    pub(crate) fn report(&self, session: &str) -> String {
+        format!("{}\nWarming   {}", self.activity.lock(), self.warming(session))
     }
 
     /// When a session is probed next, or why not.
-    pub fn warming(&self, session: &str) -> String {
+    pub(crate) fn warming(&self, session: &str) -> String {
         status::warming(self.lease(session).as_ref())
     }
 
     /// Runs `/warm`, which probes a session's cache now, and gives its text.
-    pub async fn warm(&self, session: &str) -> Result<String> {
+    pub(crate) async fn warm(&self, session: &str) -> Result<String> {
         if self.lease(session).is_none() {
             return Ok("Nothing to warm: this session has no reply that waits for you.".into());
         }
@@ -110,22 +115,22 @@ impl Provider {
     }
 
     /// Says so if another window, or a shell, has changed the default that this session runs on.
-    async fn follow_account(&self, named: Option<&str>, outlet: &dyn Outlet) -> Result<()> {
+    async fn follow_account(&self, named: Option<&str>, outlet: &dyn Recipient) -> Result<()> {
         let now = self.roster.select(named).await?.account.name;
-        let earlier = lock(&self.account).replace(now.clone());
+        let earlier = self.account.lock().replace(now.clone());
         if let Some(earlier) = earlier.filter(|earlier| named.is_none() && *earlier != now) {
             let text = format!(
                 "The default account was switched to {now:?}, so this window moves there too. To go \
                  back, enter `/claude-accounts switch --session {earlier}`."
             );
-            outlet.send(Frame::Warn(text)).await;
+            outlet.send(Instruction::Warn(text)).await;
         }
         Ok(())
     }
 
-    fn request(&self, call: Call) -> Request {
-        let Call { mut request, purpose, session, account } = call;
-        if purpose == Purpose::Aside {
+    fn request(&self, call: PiCall) -> Request {
+        let PiCall { mut request, purpose, session, account } = call;
+        if purpose == Intent::Aside {
             request = request.one_off();
         } else if let Some(session) = session {
             request = request.conversation(session);
@@ -139,7 +144,7 @@ impl Provider {
         request
     }
 
-    async fn turn(&self, call: Call, outlet: &dyn Outlet) -> Result<()> {
+    async fn turn(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
         let (purpose, session, setup) =
             (call.purpose, call.session.clone(), call.request.setup().clone());
         // Pi takes the end of a reply for success, and reads nothing after it.
@@ -148,37 +153,40 @@ impl Provider {
         while let Some(event) = turn.next().await {
             if let Some(reply) = turn.reply().filter(|_| !is_noted) {
                 is_noted = true;
-                lock(&self.activity).note(reply, purpose);
-                if purpose == Purpose::Turn {
-                    self.note_cache(Cached::new(session.clone(), setup.clone(), reply), outlet)
-                        .await;
+                self.activity.lock().note(reply, purpose);
+                if purpose == Intent::Turn {
+                    self.note_cache(
+                        AnsweredTurn::new(session.clone(), setup.clone(), reply),
+                        outlet,
+                    )
+                    .await;
                 }
                 self.show_status(Some(&reply.account), outlet).await;
             }
             match event? {
                 Event::Notice(notice) => {
-                    let text = with_remedies(&notice, &notice.remedy);
+                    let text = Advice::Pi.add_to(&notice, &notice.remedy);
                     self.warn_once(&notice.message, text, outlet).await;
                 }
                 // Pi has no event for it, and no timeout that it would put off.
                 Event::Ping => {}
-                event => outlet.send(Frame::Event(event)).await,
+                event => outlet.send(Instruction::Event(event)).await,
             }
         }
         Ok(())
     }
 
-    async fn note_cache(&self, cached: Cached, outlet: &dyn Outlet) {
-        let lifetime = cached.lifetime().map(Frame::CacheLifetime);
-        let loss = lock(&self.cached).as_ref().and_then(|earlier| cached.loss_since(earlier));
-        *lock(&self.cached) = Some(cached);
-        for frame in lifetime.into_iter().chain(loss.map(Frame::Warn)) {
+    async fn note_cache(&self, cached: AnsweredTurn, outlet: &dyn Recipient) {
+        let lifetime = cached.lifetime().map(Instruction::CacheLifetime);
+        let loss = self.cached.lock().as_ref().and_then(|earlier| cached.loss_since(earlier));
+        *self.cached.lock() = Some(cached);
+        for frame in lifetime.into_iter().chain(loss.map(Instruction::Warn)) {
             outlet.send(frame).await;
         }
     }
 
     /// As a turn, this would cost a whole reply and the live process.
-    async fn refresh(&self, session: Option<&str>, outlet: &dyn Outlet) -> Result<()> {
+    async fn refresh(&self, session: Option<&str>, outlet: &dyn Recipient) -> Result<()> {
         let is_warmed = |key: &&str| self.lease(key).is_some_and(|lease| lease.next_probe.is_ok());
         let session = session.filter(is_warmed).ok_or_else(|| {
             Error::invalid("a one-token request is a cache refresh, and warming is not on")
@@ -189,7 +197,7 @@ impl Provider {
             Event::message_delta(Stop::EndTurn, usage),
             Event::MessageStop,
         ] {
-            outlet.send(Frame::Event(event)).await;
+            outlet.send(Instruction::Event(event)).await;
         }
         Ok(())
     }
@@ -199,9 +207,9 @@ impl Provider {
         leases.find(|lease| lease.conversation.as_deref() == Some(session))
     }
 
-    async fn warn_once(&self, key: &str, text: String, outlet: &dyn Outlet) {
+    async fn warn_once(&self, key: &str, text: String, outlet: &dyn Recipient) {
         if self.shown.is_news(key) {
-            outlet.send(Frame::Warn(text)).await;
+            outlet.send(Instruction::Warn(text)).await;
         }
     }
 }
@@ -220,11 +228,11 @@ mod tests {
     struct Witness<'a>(&'a Provider, Mutex<Vec<(Event, bool)>>);
 
     #[async_trait]
-    impl Outlet for Witness<'_> {
-        async fn send(&self, frame: Frame) {
-            if let Frame::Event(event) = frame {
+    impl Recipient for Witness<'_> {
+        async fn send(&self, frame: Instruction) {
+            if let Instruction::Event(event) = frame {
                 let has_verdict = !self.0.report("session").contains("none yet");
-                lock(&self.1).push((event, has_verdict));
+                self.1.lock().push((event, has_verdict));
             }
         }
     }
@@ -235,7 +243,9 @@ mod tests {
         let roster = Roster::new(Config::new().home(home.path()));
         let provider = Provider::new(Tether::new(MemoryBackend::new()), roster);
         let request = json!({"model": "sonnet", "messages": [{"role": "user", "content": "Hi"}]});
-        let call = Call::try_from(&Json::from(json!({"session": "session", "request": request})));
+        let call = PiCall::try_from(&Json::from(
+            json!({"session": "session", "hooks": true, "request": request}),
+        ));
 
         let witness = Witness(&provider, Mutex::default());
         provider.answer(call.unwrap(), &witness).await.unwrap();

@@ -2,19 +2,19 @@
 
 use tether_core::{Error, Json, Request, Result};
 
-use crate::schemas;
+use super::schemas;
 
 /// A request from Pi's Anthropic adapter, with what the adapter leaves out.
 #[derive(Debug, Clone)]
-pub struct Call {
+pub(crate) struct PiCall {
     pub(crate) request: Request,
-    pub(crate) purpose: Purpose,
+    pub(crate) purpose: Intent,
     pub(crate) session: Option<String>,
     pub(crate) account: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum Intent {
     /// A step of a conversation.
     Turn,
     /// A summary, a title or another extension's question, which nothing follows.
@@ -23,14 +23,14 @@ pub(crate) enum Purpose {
     Refresh,
 }
 
-impl Call {
+impl PiCall {
     /// Whether it only repeats the last request to keep its cache, so that no user waits for it.
-    pub fn is_refresh(&self) -> bool {
-        self.purpose == Purpose::Refresh
+    pub(crate) fn is_refresh(&self) -> bool {
+        self.purpose == Intent::Refresh
     }
 }
 
-impl TryFrom<&Json> for Call {
+impl TryFrom<&Json> for PiCall {
     type Error = Error;
 
     /// Reads the extension's `turn` frame.
@@ -40,13 +40,13 @@ impl TryFrom<&Json> for Call {
         let session = frame.str("session").map(str::to_owned);
         let is_uncached = frame.str("cache_retention") == Some("none") || session.is_none();
         // Only an agent's own loop runs Pi's hooks.
-        let has_hooks = frame["hooks"].as_bool().ok_or_else(crate::extension::outdated)?;
+        let has_hooks = frame["hooks"].as_bool().ok_or_else(super::extension::outdated)?;
         let is_aside = is_uncached || !has_hooks;
         // The body's own cap will not do: the adapter adds the thinking budget to it.
         let purpose = match frame["max_tokens"].as_u64() {
-            Some(1) => Purpose::Refresh,
-            _ if is_aside => Purpose::Aside,
-            _ => Purpose::Turn,
+            Some(1) => Intent::Refresh,
+            _ if is_aside => Intent::Aside,
+            _ => Intent::Turn,
         };
         let account = frame.str("account").map(str::to_owned);
         Ok(Self { request, purpose, session, account })
@@ -59,20 +59,20 @@ mod tests {
 
     use super::*;
 
-    fn call(mut frame: Value, tools: Value) -> Result<Call> {
+    fn call(mut frame: Value, tools: Value) -> Result<PiCall> {
         let messages = json!([{"role": "user", "content": "Hi"}]);
         frame["request"] = json!({"model": "sonnet", "messages": messages, "tools": tools});
-        Call::try_from(&Json::from(frame))
+        PiCall::try_from(&Json::from(frame))
     }
 
     #[test]
     fn the_purpose_follows_from_pis_options() {
         for (frame, purpose) in [
-            (json!({"session": "s", "hooks": true}), Purpose::Turn),
-            (json!({"session": "s", "hooks": true, "cache_retention": "none"}), Purpose::Aside),
-            (json!({"session": "s", "hooks": true, "max_tokens": 1}), Purpose::Refresh),
-            (json!({"session": "s", "hooks": false}), Purpose::Aside),
-            (json!({"hooks": true}), Purpose::Aside),
+            (json!({"session": "s", "hooks": true}), Intent::Turn),
+            (json!({"session": "s", "hooks": true, "cache_retention": "none"}), Intent::Aside),
+            (json!({"session": "s", "hooks": true, "max_tokens": 1}), Intent::Refresh),
+            (json!({"session": "s", "hooks": false}), Intent::Aside),
+            (json!({"hooks": true}), Intent::Aside),
         ] {
             assert_eq!(call(frame.clone(), json!([])).unwrap().purpose, purpose, "{frame}");
         }

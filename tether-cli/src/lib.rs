@@ -1,0 +1,158 @@
+//! The `tether` program. Each subcommand is a module with its `Args` and a `run`.
+//!
+//! This library serves the program and its tests, and its API is unstable.
+
+mod accounts;
+mod advice;
+mod agent;
+mod allowance;
+mod chat;
+mod cli;
+mod completions;
+mod console;
+mod demo;
+mod doctor;
+mod ledger;
+mod models;
+mod notes;
+mod options;
+#[doc(hidden)]
+pub mod pi;
+mod report;
+mod serve;
+mod stdio;
+mod terminal;
+
+use std::iter::successors;
+use std::path::{self, PathBuf};
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tether_core::{Error, ErrorKind, Result};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::advice::{Advice, Shell};
+
+const EXAMPLES: &str = "\
+Examples:
+  tether demo                        See it work, with no login and no cost
+  tether chat \"What is in src/?\"     Ask on your own Claude Code login
+  tether stdio --max-parked 4        Serve a host in any language
+
+Set TETHER_LOG=debug for a trace on standard error.";
+
+/// The shell's code for a program that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+/// Use the official Claude Code CLI as the model of your own agent.
+#[derive(Debug, Parser)]
+#[command(name = "tether", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch an agent run on the real Claude Code, with no login and no cost
+    Demo(demo::Args),
+    /// Talk to a small agent that can read the working directory
+    Chat(chat::Args),
+    /// Serve one host over JSON lines on standard input and output
+    Stdio(stdio::Args),
+    /// Show requests, cache share and what imports have cost
+    Ledger(ledger::Args),
+    /// Manage your logins
+    Accounts(accounts::Args),
+    /// Show how much of each account's plan is used
+    Allowance(allowance::Args),
+    /// List the models, with their effort levels and limits
+    Models(models::Args),
+    /// Show the size of the notes store, or clear it
+    Notes(notes::Args),
+    /// Install Claude Code for tether, or roll that back
+    Cli(cli::Args),
+    /// Check the installation, the login and who pays
+    Doctor(doctor::Args),
+    /// Make Claude Code a provider of the Pi coding agent
+    Pi(pi::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self, advice: Advice) -> Result<()> {
+        match self {
+            Self::Demo(args) => demo::run(args, advice).await,
+            Self::Chat(args) => chat::run(args, advice).await,
+            Self::Stdio(args) => stdio::run(args, advice).await,
+            Self::Ledger(args) => ledger::run(args).await,
+            Self::Accounts(args) => accounts::run(args, advice).await,
+            Self::Allowance(args) => allowance::run(args, advice).await,
+            Self::Models(args) => models::run(args, advice).await,
+            Self::Notes(args) => notes::run(args, advice),
+            Self::Cli(args) => cli::run(args, advice).await,
+            Self::Doctor(args) => doctor::run(args, advice).await,
+            Self::Pi(args) => pi::run(args, advice).await,
+            Self::Completions(args) => completions::run(args, Program::command()),
+        }
+    }
+}
+
+/// Runs the command that the arguments name.
+pub fn run() -> ExitCode {
+    let matches = options::without_empty_variables(Program::command()).try_get_matches();
+    let matches = matches.unwrap_or_else(|error| pi::reworded(error).exit());
+    let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let advice = Advice::Flags(shell(&matches));
+    match start_tracing().and_then(|()| block_on(program.command.run(advice.clone()))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.kind() == ErrorKind::Cancelled => INTERRUPTED.into(),
+        Err(error) => {
+            terminal::report(&advice.explain(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn shell(matches: &ArgMatches) -> Shell {
+    let mut levels = successors(Some(matches), |level| Some(level.subcommand()?.1));
+    let home = levels.find_map(|level| level.try_get_one::<PathBuf>("home").ok()?);
+    let program = std::env::current_exe().unwrap_or_default();
+    Shell {
+        needs_npx: program.iter().any(|part| part == "node_modules"),
+        home: home.and_then(|home| path::absolute(home).ok()),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    // The work is light, and waking another thread for each event would cost more than all of it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::io("start the runtime", error))?;
+    let outcome = runtime.block_on(work);
+    // A blocked read of standard input cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_tracing() -> Result<()> {
+    let Some(filter) = std::env::var_os("TETHER_LOG").filter(|filter| !filter.is_empty()) else {
+        return Ok(());
+    };
+    let filter = filter.to_string_lossy();
+    // Any bare word would parse as a target, and so hide a misspelt level.
+    let is_whole = |part: &str| part.contains('=') || part.parse::<tracing::Level>().is_ok();
+    let targets = filter.parse::<Targets>().ok();
+    let targets = targets.filter(|_| filter == "off" || filter.split(',').all(is_whole));
+    let targets = targets.ok_or_else(|| {
+        let message = format!("TETHER_LOG is {filter:?}; use `debug`, or `warn,tether_core=trace`");
+        Error::new(ErrorKind::Config, message)
+    })?;
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;
