@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tether_claude::process::child::{self, Child};
 use tether_claude::process::lines::{Line, Lines};
 use tether_core::limits::MAX_LINE_BYTES;
@@ -57,13 +58,13 @@ pub(crate) enum Kind {
 pub(crate) type Inbox = mpsc::Receiver<(Kind, Vec<u8>)>;
 
 #[derive(Debug)]
-struct Session {
+struct Mailbox {
     inbox: mpsc::Sender<(Kind, Vec<u8>)>,
     cli: Option<mpsc::Sender<Vec<u8>>>,
 }
 
 /// The open sessions, or how the bridge has ended.
-type Sessions = Mutex<Result<HashMap<u64, Session>, String>>;
+type Sessions = Mutex<Result<HashMap<u64, Mailbox>, String>>;
 
 /// Dropping it ends the process.
 #[derive(Debug)]
@@ -92,28 +93,28 @@ impl Bridge {
         let routed = sessions.clone();
         child::on_own_thread(async move || {
             let end = serve(node, queue, &routed, patience).await;
-            *lock(&routed) = Err(end);
+            *routed.lock() = Err(end);
         })?;
         Ok(Self { input, sessions, last_session: AtomicU64::default() })
     }
 
     pub(crate) fn is_running(&self) -> bool {
-        lock(&self.sessions).is_ok()
+        self.sessions.lock().is_ok()
     }
 
     /// Begins a session. The lines for its CLI go straight to `cli`.
     pub(crate) fn join(&self, cli: Option<mpsc::Sender<Vec<u8>>>) -> (u64, Inbox) {
         let number = self.last_session.fetch_add(1, Ordering::Relaxed);
         let (inbox, received) = mpsc::channel(MAX_QUEUED_LINES);
-        if let Ok(sessions) = &mut *lock(&self.sessions) {
-            sessions.insert(number, Session { inbox, cli });
+        if let Ok(sessions) = &mut *self.sessions.lock() {
+            sessions.insert(number, Mailbox { inbox, cli });
         }
         (number, received)
     }
 
     pub(crate) fn leave(&self, session: u64) {
         let _ = self.send(session, Kind::End, b"");
-        if let Ok(sessions) = &mut *lock(&self.sessions) {
+        if let Ok(sessions) = &mut *self.sessions.lock() {
             sessions.remove(&session);
         }
     }
@@ -130,7 +131,7 @@ impl Bridge {
 
     /// Why a session's inbox has closed.
     pub(crate) fn failure(&self) -> Error {
-        failure(lock(&self.sessions).as_ref().err().map_or("it could not keep up", String::as_str))
+        failure(self.sessions.lock().as_ref().err().map_or("it could not keep up", String::as_str))
     }
 }
 
@@ -199,17 +200,13 @@ fn route(line: &[u8], sessions: &Sessions) -> Option<()> {
     let kind = kinds.into_iter().find(|kind| rest.get(1) == Some(&(*kind as u8)))?;
     let payload = rest.get(3..)?.to_vec();
 
-    let mut sessions = lock(sessions);
+    let mut sessions = sessions.lock();
     let sessions = sessions.as_mut().ok()?;
     let is_stuck = match sessions.get(&number)? {
-        Session { cli: Some(cli), .. } if kind == Kind::Cli => {
+        Mailbox { cli: Some(cli), .. } if kind == Kind::Cli => {
             matches!(cli.try_send(payload), Err(mpsc::error::TrySendError::Full(_)))
         }
-        Session { inbox, .. } => inbox.try_send((kind, payload)).is_err(),
+        Mailbox { inbox, .. } => inbox.try_send((kind, payload)).is_err(),
     };
     is_stuck.then(|| drop(sessions.remove(&number)))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

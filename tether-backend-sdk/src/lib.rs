@@ -21,9 +21,10 @@ mod sdk;
 mod session;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 pub use sdk::SDK_VERSION;
 #[cfg(feature = "install")]
 pub use sdk::install;
@@ -82,7 +83,7 @@ impl SdkBackend {
     }
 
     fn running_bridge(&self) -> Option<Arc<Bridge>> {
-        let shared = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = self.bridge.lock();
         shared.upgrade().filter(|bridge| bridge.is_running())
     }
 
@@ -91,7 +92,7 @@ impl SdkBackend {
             return Ok(bridge);
         }
         let (node, sdk) = self.locate().await?;
-        let mut shared = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = self.bridge.lock();
         let bridge = match shared.upgrade().filter(|bridge| bridge.is_running()) {
             Some(bridge) => bridge,
             None => {

@@ -46,7 +46,7 @@ impl ThroughSdk {
 impl Transport for ThroughSdk {
     async fn command(&mut self, import: &Import) -> Result<Command> {
         self.options = options(import)?.to_string();
-        let mut session = Session::join(&self.bridge, None);
+        let mut session = BridgeLink::join(&self.bridge, None);
         session.send(Kind::Plan, self.options.as_bytes())?;
         let (_, answer) = session.next().await?;
         let Planned { command, args, env } =
@@ -58,19 +58,19 @@ impl Transport for ThroughSdk {
     }
 
     fn connect(&mut self, pipes: Pipes) -> Result<Box<dyn Link>> {
-        let session = Session::join(&self.bridge, Some(&pipes));
+        let session = BridgeLink::join(&self.bridge, Some(&pipes));
         session.send(Kind::Open, self.options.as_bytes())?;
         Ok(Box::new(Tunnel { session, pipes, has_ended: false, is_prompted: false, holds: 0 }))
     }
 }
 
-struct Session {
+struct BridgeLink {
     bridge: Arc<Bridge>,
     number: u64,
     inbox: Inbox,
 }
 
-impl Session {
+impl BridgeLink {
     fn join(bridge: &Arc<Bridge>, cli: Option<&Pipes>) -> Self {
         let (number, inbox) = bridge.join(cli.map(Pipes::input));
         Self { bridge: bridge.clone(), number, inbox }
@@ -90,14 +90,14 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for BridgeLink {
     fn drop(&mut self) {
         self.bridge.leave(self.number);
     }
 }
 
 struct Tunnel {
-    session: Session,
+    session: BridgeLink,
     pipes: Pipes,
     has_ended: bool,
     /// Whether a prompt has gone in whose request the CLI has yet to announce.

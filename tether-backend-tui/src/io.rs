@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tether_claude::cli::{Failure, Policy};
+use tether_claude::cli::{FailedRequest, Policy};
 use tether_claude::import::Import;
 use tether_claude::process::bookkeeper::Bookkeeper;
 use tether_claude::process::owner::{Alarm, Answer, Order, Responder, protocol};
@@ -106,9 +106,9 @@ impl Io<'_> {
     fn hear(&mut self, heard: Heard) -> Option<Input> {
         match heard {
             Heard::Mcp(message, ticket) => self.mcp.serve(&message, ticket),
-            Heard::Failure(report) => {
+            Heard::FailedRequest(report) => {
                 let text = report.str("last_assistant_message").unwrap_or_default();
-                let failure = Failure::new(None, report.str("error"), text);
+                let failure = FailedRequest::new(None, report.str("error"), text);
                 return Some(Input::TurnFailed(
                     failure.into_error(&self.import.launch.account.name),
                 ));

@@ -12,7 +12,7 @@ pub(crate) mod policy;
 pub mod supported;
 pub(crate) mod version;
 
-pub use self::failure::Failure;
+pub use self::failure::FailedRequest;
 pub use self::greeting::Greeting;
 pub use self::mode::Mode;
 pub use self::policy::Policy;

@@ -1,7 +1,8 @@
 //! Saying a thing only once.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 const REMEMBERED: usize = 256;
 
@@ -12,7 +13,7 @@ pub struct Told(Mutex<VecDeque<String>>);
 impl Told {
     /// Whether `text` has not been told before. It now has.
     pub fn is_news(&self, text: &str) -> bool {
-        let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut told = self.0.lock();
         let is_news = told.iter().all(|it| it != text);
         if is_news {
             told.truncate(REMEMBERED - 1);

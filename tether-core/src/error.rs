@@ -13,45 +13,45 @@ named! {
     /// What went wrong, for a host to act on.
     pub enum ErrorKind {
         /// The request is malformed, or asks for something that cannot be honoured.
-        InvalidRequest = "invalid_request",
+        InvalidRequest,
         /// A setting or a stored file is wrong.
-        Config = "config",
+        Config,
         /// Claude Code, or something else that the backend runs, was not found.
-        NotInstalled = "not_installed",
+        NotInstalled,
         /// It was found, in a version that is not supported.
-        UnsupportedVersion = "unsupported_version",
+        UnsupportedVersion,
         /// The account is not logged in.
-        SignedOut = "signed_out",
+        SignedOut,
         /// The account is logged in, but lacks a permission or is in a blocked region.
-        Forbidden = "forbidden",
+        Forbidden,
         /// Claude Code waits for the user to trust the working directory.
-        NeedsTrust = "needs_trust",
+        NeedsTrust,
         /// The service is overloaded.
-        Overloaded = "overloaded",
+        Overloaded,
         /// Requests came too fast.
-        RateLimited = "rate_limited",
+        RateLimited,
         /// The service failed, or the connection to it did.
-        Upstream = "upstream",
+        Upstream,
         /// The plan's allowance is used up, or has passed the host's threshold.
-        UsageLimit = "usage_limit",
+        UsageLimit,
         /// The call would be billed beyond the plan, and that is not allowed.
-        Overage = "overage",
+        Overage,
         /// The history does not fit the model's context window.
-        ContextOverflow = "context_overflow",
+        ContextOverflow,
         /// The model's output or arguments are not of the type that the host has asked for.
-        InvalidOutput = "invalid_output",
+        InvalidOutput,
         /// Nothing happened for too long; see [`Error::phase`].
-        Timeout = "timeout",
+        Timeout,
         /// The host cancelled the call, or shut down.
-        Cancelled = "cancelled",
+        Cancelled,
         /// The process ended during the call.
-        Exited = "exited",
+        Exited,
         /// The process said something that makes no sense.
-        Protocol = "protocol",
+        Protocol,
         /// A file or a pipe failed.
-        Io = "io",
+        Io,
         /// tether has a bug.
-        Internal = "internal",
+        Internal,
     }
 }
 
@@ -59,13 +59,13 @@ named! {
     /// What a call was waiting for when it timed out.
     pub enum Phase {
         /// A process to start.
-        Launch = "launch",
+        Launch,
         /// A process to take the new input.
-        Handoff = "handoff",
+        Handoff,
         /// The start of the reply.
-        Response = "response",
+        Response,
         /// More of the reply.
-        Stream = "stream",
+        Stream,
     }
 }
 

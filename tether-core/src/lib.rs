@@ -132,7 +132,6 @@ pub use remedy::Remedy;
 pub use spend::account::{Account, Accounts, Selection};
 pub use spend::allowance::{Allowance, AllowanceStatus, Window};
 pub use spend::guard;
-use support::lock;
 #[doc(hidden)]
 pub use support::{clock, limits, private};
 pub use tether::Tether;

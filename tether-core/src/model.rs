@@ -24,13 +24,13 @@ named! {
     /// A line of models. Some windows of a plan cover only one.
     pub enum Family {
         /// Fable, and Mythos.
-        Fable = "fable",
+        Fable,
         /// Opus.
-        Opus = "opus",
+        Opus,
         /// Sonnet.
-        Sonnet = "sonnet",
+        Sonnet,
         /// Haiku.
-        Haiku = "haiku",
+        Haiku,
     }
 }
 

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 /// assert_eq!(explain(&error), "log in: run `my-agent login work`");
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Remedy {

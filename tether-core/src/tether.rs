@@ -1,9 +1,10 @@
 //! The handle that a host keeps.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::Stream;
+use parking_lot::Mutex;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -11,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::engine::Engine;
-use crate::engine::call::{Call, Outlet, unless_cancelled};
+use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
 use crate::guard::Standing;
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
-use crate::{Allowance, Backend, Builder, Reply, Request, Result, Turn, lock};
+use crate::{Allowance, Backend, Builder, Reply, Request, Result, Turn};
 
 /// Runs a host's calls on a [`Backend`], and keeps its processes warm.
 ///
@@ -84,7 +85,7 @@ impl Tether {
     /// `request` is that call without the user's new message; its history may be empty. The spare
     /// counts against the pool, and a call that comes before it is ready waits for it.
     pub async fn prewarm(&self, request: Request) -> Result<()> {
-        Call::new(&self.0.engine, request)?.prewarm().await
+        ActiveCall::new(&self.0.engine, request)?.prewarm().await
     }
 
     /// Starts a process for a coming call of which the history, the prompt and the tools are not
@@ -92,17 +93,19 @@ impl Tether {
     ///
     /// A backend that has no standby launches for the prompt and the tools of `request`.
     pub async fn stand_by(&self, request: Request) -> Result<()> {
-        Call::new(&self.0.engine, Request { messages: Vec::new(), ..request })?.stand_by().await
+        ActiveCall::new(&self.0.engine, Request { messages: Vec::new(), ..request })?
+            .stand_by()
+            .await
     }
 
     /// Changes [`Builder::allow_overage`], from the next request on.
     pub fn set_allow_overage(&self, allow: bool) {
-        lock(&self.0.engine.launcher.guard.policy).allow_overage = allow;
+        self.0.engine.launcher.guard.policy.lock().allow_overage = allow;
     }
 
     /// Changes or removes [`Builder::stop_at_utilization`], from the next request on.
     pub fn set_stop_at_utilization(&self, share: Option<f64>) {
-        lock(&self.0.engine.launcher.guard.policy).stop_at = share;
+        self.0.engine.launcher.guard.policy.lock().stop_at = share;
     }
 
     /// Changes [`Builder::warming`], also for the waiting conversations that have a
@@ -183,7 +186,7 @@ impl Tether {
         let span = tracing::info_span!("call", messages = request.messages.len());
         let task = async move {
             let _ended = ended.drop_guard();
-            let mut call = Call::new(&engine, request)?;
+            let mut call = ActiveCall::new(&engine, request)?;
             call.history.check_answerable()?;
             outlet.notify(std::mem::take(&mut call.notices)).await;
 
@@ -216,7 +219,7 @@ impl Inner {
         &self,
         cancelled: &CancellationToken,
     ) -> (CancellationToken, Vec<CancellationToken>) {
-        let mut calls = lock(&self.calls);
+        let mut calls = self.calls.lock();
         calls.retain(|call| !call.ended.is_cancelled());
         let winding_down = calls.iter().filter(|call| call.cancelled.is_cancelled());
         let winding_down = winding_down.map(|call| call.ended.clone()).collect();

@@ -3,17 +3,18 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
+use parking_lot::Mutex;
 use pin_project::pin_project;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::call::{Course, Outlet};
-use crate::{Error, ErrorKind, Event, Reply, Request, Result, Route, Tether, lock};
+use crate::{Error, ErrorKind, Event, Reply, Request, Result, Route, Tether};
 
 /// How far the call may run ahead of a slow reader.
 const BUFFERED_EVENTS: usize = 64;
@@ -61,17 +62,17 @@ impl Turn {
 
     /// How the call has reached its process, from [`Event::MessageStart`] on.
     pub fn route(&self) -> Option<Route> {
-        lock(&self.course).route
+        self.course.lock().route
     }
 
     /// The account that the call runs on, once one is tried. A failover changes it.
     pub fn account(&self) -> Option<Arc<str>> {
-        lock(&self.course).account.clone()
+        self.course.lock().account.clone()
     }
 
     /// The service's id for the request, once the backend has learnt it.
     pub fn request_id(&self) -> Option<Arc<str>> {
-        lock(&self.course).request_id.clone()
+        self.course.lock().request_id.clone()
     }
 
     /// Ends the call. Unless it has finished already, [`Turn::finish`] then gives an error of kind

@@ -1,10 +1,11 @@
 //! The observer: a bounded queue, and a thread that lives while the queue has rows.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem, thread};
 
+use parking_lot::{Mutex, MutexGuard};
 use tether_core::backend::async_trait;
 use tether_core::{Observer, Record};
 use tokio::sync::watch;
@@ -81,7 +82,7 @@ impl Ledger {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.shared.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.queue.lock()
     }
 
     /// Has the queue written, and returns the ticket that says when it is.

@@ -7,8 +7,9 @@ mod strict;
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, Staged, async_trait};
 use tether_core::{Account, Backend, Cause, Error, Message, ProcessId, Result, Setup};
 use tokio::sync::watch;
@@ -224,7 +225,7 @@ impl MemoryBackend {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 }
 

@@ -11,7 +11,7 @@ use tether_claude::import::notes::Store;
 use tether_claude::import::transcript;
 use tether_claude::process::lines;
 use tether_core::backend::{Assembler, History, Identity};
-use tether_core::plan::{Signature, Slot, State, Wanted, plan};
+use tether_core::plan::{Signature, Slot, SlotState, Wanted, plan};
 use tether_core::{Account, Event, Message, ProcessId, Request, Route};
 use uuid::Uuid;
 
@@ -111,7 +111,7 @@ fn pool(warm: &[Message]) -> Result<Vec<Slot>> {
     let signature = signature(&workload::request(&[]));
     let slot = |id| {
         let messages = if id == 0 { warm.to_vec() } else { workload::history(2, MESSAGE_BYTES) };
-        Ok(Slot::new(ProcessId(id), State::Idle, signature.clone(), &History::new(messages)?))
+        Ok(Slot::new(ProcessId(id), SlotState::Idle, signature.clone(), &History::new(messages)?))
     };
     (0..SLOTS as u64).map(slot).collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::http::response::Parts;
-use tether_claude::cli::Failure;
+use tether_claude::cli::FailedRequest;
 use tether_claude::process::lines;
 use tether_core::backend::Output;
 use tether_core::{Allowance, Error, Json};
@@ -80,8 +80,11 @@ impl Io<'_> {
         let reason = reason.filter(|reason| *reason == "credits_required");
         let status_line = status.map(|status| status.to_string()).unwrap_or_default();
         let status = status.map(|status| status.as_u16().into());
-        let mut failure =
-            Failure::new(status, reason.or(said("type")), said("message").unwrap_or(&status_line));
+        let mut failure = FailedRequest::new(
+            status,
+            reason.or(said("type")),
+            said("message").unwrap_or(&status_line),
+        );
         failure.should_retry = self.exchange.should_retry;
         failure
             .allowance(self.exchange.allowance.as_ref())

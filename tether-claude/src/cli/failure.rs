@@ -7,7 +7,7 @@ use tether_core::{Allowance, AllowanceStatus, Error, ErrorKind, Remedy, clock};
 /// What is known about a request that failed.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Failure<'a> {
+pub struct FailedRequest<'a> {
     /// The HTTP status, if the service answered.
     pub status: Option<u64>,
     /// The CLI's word for it, or the `type` of the API's error.
@@ -20,7 +20,7 @@ pub struct Failure<'a> {
     pub should_retry: Option<bool>,
 }
 
-impl<'a> Failure<'a> {
+impl<'a> FailedRequest<'a> {
     /// A failure of which no allowance is known.
     pub fn new(status: Option<u64>, category: Option<&'a str>, text: &'a str) -> Self {
         Self { status, category, text, allowance: None, should_retry: None }

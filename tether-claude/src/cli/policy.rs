@@ -12,7 +12,7 @@ use tether_core::{Account, Json, Result};
 use crate::Claude;
 use crate::cli::environment;
 use crate::cli::greeting::CREDENTIALS;
-use crate::stream::wire::{Control, Settings, SettingsSource};
+use crate::stream::wire::{CliSettings, Control, SettingsSource};
 
 const MODEL_SETTINGS: [&str; 3] = ["availableModels", "fallbackModel", "modelOverrides"];
 const PROXIES: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"];
@@ -33,7 +33,7 @@ impl Policy {
         Ok(Self::read(&answer.decode().unwrap_or_default()))
     }
 
-    pub(crate) fn read(answer: &Settings) -> Self {
+    pub(crate) fn read(answer: &CliSettings) -> Self {
         let managed =
             answer.sources.iter().find(|it| it.source.as_deref() == Some("policySettings"));
         let Some(SettingsSource { settings, .. }) = managed else { return Self::default() };

@@ -1,8 +1,8 @@
 //! The launches whose rehearsal has shown that the CLI holds its brake and takes every tool.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use tether_core::backend::Identity;
 use tether_core::plan::Signature;
 
@@ -33,7 +33,7 @@ impl Rehearsals {
     }
 
     fn passed(&self) -> MutexGuard<'_, VecDeque<(Cli, Signature)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -95,7 +95,7 @@ impl<'a> Transcript<'a> {
         for (index, message) in messages.iter().enumerate() {
             if message.role == Role::Assistant {
                 let effort = Fact::Effort.latest(notes, index);
-                let message = Reply::new(index, message, model, tools);
+                let message = EarlierReply::new(index, message, model, tools);
                 entries.push(Entry::Assistant { message, effort, per_turn_effort: effort });
                 continue;
             }
@@ -122,7 +122,7 @@ impl<'a> Transcript<'a> {
         // The UI invents a reply to a transcript with none, unless it ends in a failure. The model is
         // never shown one of those.
         if mode == Mode::Interactive && messages.is_empty() {
-            let message = Reply {
+            let message = EarlierReply {
                 id: "import_none".into(),
                 role: Role::Assistant,
                 model: "<synthetic>".into(),
@@ -192,7 +192,7 @@ enum Entry<'a> {
         message: Words,
     },
     Assistant {
-        message: Reply<'a>,
+        message: EarlierReply<'a>,
         /// From these two the CLI marks each change of effort.
         #[serde(skip_serializing_if = "Option::is_none")]
         effort: Option<&'a str>,
@@ -214,7 +214,7 @@ struct Words {
 /// An earlier reply, as the CLI takes it in a transcript and on its input.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "message")]
-pub(crate) struct Reply<'a> {
+pub(crate) struct EarlierReply<'a> {
     id: String,
     role: Role,
     model: Cow<'a, str>,
@@ -229,7 +229,7 @@ struct NoUsage {
     output_tokens: u8,
 }
 
-impl<'a> Reply<'a> {
+impl<'a> EarlierReply<'a> {
     pub(crate) fn new(index: usize, message: &'a Message, model: &'a str, tools: &Toolset) -> Self {
         Self {
             // The CLI would give an id that starts with `msg_` to the service, as that of a real reply.
@@ -242,9 +242,9 @@ impl<'a> Reply<'a> {
         }
     }
 
-    pub(crate) fn into_owned(self) -> Reply<'static> {
+    pub(crate) fn into_owned(self) -> EarlierReply<'static> {
         let Self { id, role, model, content, stop_reason, usage } = self;
         let content = content.into_iter().map(|block| Cow::Owned(block.into_owned())).collect();
-        Reply { id, role, model: model.into_owned().into(), content, stop_reason, usage }
+        EarlierReply { id, role, model: model.into_owned().into(), content, stop_reason, usage }
     }
 }

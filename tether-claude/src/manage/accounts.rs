@@ -35,7 +35,7 @@ use tether_core::{Account, Accounts, Error, ErrorKind, Remedy, Result, Selection
 
 pub use self::allowances::{AccountAllowance, Allowances};
 pub use self::removal::{Removal, Removed};
-pub use self::reports::{Added, Listed, Overview, State, Status, Statuses};
+pub use self::reports::{Added, Listed, LoginState, Overview, Status, Statuses};
 use crate::cli::claude::unblock;
 use crate::login::{self, Method};
 use crate::manage::settings::{self, Entry, Settings};

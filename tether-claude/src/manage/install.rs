@@ -59,11 +59,11 @@ impl Package {
 
     /// Downloads the package beside `folder`, with the `npm` on `PATH` and the user's registry
     /// settings. It waits for any other install into `folder`. Dropping the future stops npm.
-    pub async fn stage(&self, folder: impl Into<PathBuf>) -> Result<Staged> {
+    pub async fn stage(&self, folder: impl Into<PathBuf>) -> Result<Candidate> {
         let mut npm = npm(&format!("installing {self}"))?;
         let folder = folder.into();
         let staged =
-            unblock(move || Staged::prepare(&folder).map_err(cannot_install(&folder))).await?;
+            unblock(move || Candidate::prepare(&folder).map_err(cannot_install(&folder))).await?;
         let output = npm
             .args(["install", "--loglevel=error", "--no-audit", "--no-fund", "--global=false"])
             // Claude Code's program is an optional dependency, which a script puts in place.
@@ -115,14 +115,14 @@ impl fmt::Display for Package {
 /// A package that is downloaded and not yet in place. Dropping it discards the download.
 #[derive(Debug)]
 #[must_use = "nothing is installed until it is committed"]
-pub struct Staged {
+pub struct Candidate {
     folder: PathBuf,
     scratch: PathBuf,
     download: PathBuf,
     _lock: File,
 }
 
-impl Staged {
+impl Candidate {
     fn prepare(folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         let lock = private::lock_within(&folder, OTHER_INSTALL_TIME)?;
@@ -189,7 +189,7 @@ fn rename_all(moves: &[(&Path, &Path)]) -> io::Result<()> {
     }
 }
 
-impl Drop for Staged {
+impl Drop for Candidate {
     fn drop(&mut self) {
         // The next install removes whatever stays.
         fs::remove_dir_all(&self.scratch).ok();
@@ -209,7 +209,7 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let folder = home.path().join("cli/current");
         let stage = |version: &str| {
-            let staged = Staged::prepare(&folder).unwrap();
+            let staged = Candidate::prepare(&folder).unwrap();
             assert_eq!(fs::read_dir(staged.path()).unwrap().count(), 0);
             fs::write(staged.path().join("version"), version).unwrap();
             staged
@@ -233,7 +233,7 @@ mod tests {
     fn the_folder_is_in_place_throughout_a_swap() {
         let home = tempfile::tempdir().unwrap();
         let (folder, previous) = (home.path().join("current"), home.path().join("previous"));
-        let install = || Staged::prepare(&folder).unwrap().swap(&previous).unwrap();
+        let install = || Candidate::prepare(&folder).unwrap().swap(&previous).unwrap();
         install();
         std::thread::scope(|scope| {
             let installs = scope.spawn(|| (0..300).for_each(|_| install()));

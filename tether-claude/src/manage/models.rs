@@ -19,6 +19,7 @@ use crate::stream::wire::Control;
 
 /// The models of one account: first those that the CLI offers, then the rest of its catalog.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Models {
     /// One for each name. Several names can mean the same model.
@@ -27,6 +28,7 @@ pub struct Models {
 
 /// One model. What Claude Code has not reported is `None`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Model {
     /// What a request calls it: an alias such as `sonnet`, or an id.

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -106,7 +107,7 @@ impl Child {
     /// The last request that the CLI has logged as rejected, up to the line that was last read of
     /// its output.
     pub(crate) fn rejection(&self) -> Option<Rejection> {
-        let mut stderr = lock(&self.stderr);
+        let mut stderr = self.stderr.lock();
         // The task that reads may not have had its turn yet. The pipe does not block.
         #[cfg(unix)]
         if let Some(pipe) = &self.stderr_pipe {
@@ -174,7 +175,7 @@ impl Child {
         if let Some(reading) = self.reading_stderr.take() {
             let _ = tokio::time::timeout(Duration::from_secs(1), reading).await;
         }
-        let last_words = lock(&self.stderr).last_words();
+        let last_words = self.stderr.lock().last_words();
         if !last_words.is_empty() {
             exit += &format!("; it said: {last_words:?}");
         }
@@ -203,10 +204,6 @@ pub(crate) fn signal_group(leader: Option<u32>, signal: rustix::process::Signal)
 async fn read_all(mut pipe: ChildStderr, stderr: Arc<Mutex<Stderr>>) {
     let mut chunk = [0; CHUNK_BYTES];
     while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
-        lock(&stderr).take(&chunk[..read]);
+        stderr.lock().take(&chunk[..read]);
     }
-}
-
-fn lock(stderr: &Mutex<Stderr>) -> MutexGuard<'_, Stderr> {
-    stderr.lock().unwrap_or_else(PoisonError::into_inner)
 }

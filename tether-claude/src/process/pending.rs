@@ -1,9 +1,10 @@
 //! Waiting for what other processes have yet to report.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -69,7 +70,7 @@ impl Debt {
 impl Pending {
     pub(crate) fn register(&self, attention: Attention) -> Debt {
         let (sender, owing) = watch::channel(Owing::Nothing);
-        let mut processes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut processes = self.0.lock();
         processes.retain(|(_, owing)| owing.has_changed().is_ok());
         processes.push((attention, owing));
         Debt(sender)
@@ -78,7 +79,7 @@ impl Pending {
     /// Waits until every process that no call waits for has reported. The deadlines of one that is
     /// retired or interrupted bound the wait for it.
     pub(crate) async fn wait(&self) {
-        let processes = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let processes = self.0.lock().clone();
         for (attention, mut owing) in processes {
             let first = *owing.borrow();
             if let Owing::By(deadline) = first {

@@ -15,8 +15,8 @@ use uuid::Uuid;
 
 pub(super) use self::step::Step;
 use super::wire::{
-    ContextUsage, Control, FlagSettings, Frame, Host, McpResponse, Outgoing, PlanUsage, Response,
-    Settings, TurnResult, Variable,
+    CliSettings, ContextUsage, Control, FlagSettings, Frame, Host, McpResponse, Outgoing,
+    PlanUsage, Response, TurnResult, Variable,
 };
 use crate::Version;
 use crate::cli::Greeting;
@@ -110,7 +110,7 @@ pub(super) struct Machine {
     introduction: Introduction,
     /// What the CLI was last told, and what it has made of its settings.
     options: CallOptions,
-    settings: Option<Settings>,
+    settings: Option<CliSettings>,
     /// What the CLI last said that all its requests have cost.
     spent_usd: f64,
     call: Progress,
@@ -416,7 +416,7 @@ impl Machine {
         self.doubts_silence = doubts;
     }
 
-    pub(super) fn settings(&self) -> Option<&Settings> {
+    pub(super) fn settings(&self) -> Option<&CliSettings> {
         self.settings.as_ref()
     }
 

@@ -12,7 +12,7 @@ use tether_core::model::Family;
 use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Window, clock};
 use uuid::Uuid;
 
-use crate::import::transcript::Reply;
+use crate::import::transcript::EarlierReply;
 
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -31,7 +31,7 @@ pub(crate) enum Outgoing {
     },
     /// Adds an earlier reply. Nothing answers it.
     Assistant {
-        message: Reply<'static>,
+        message: EarlierReply<'static>,
         parent_tool_use_id: (),
         uuid: Uuid,
     },
@@ -375,7 +375,7 @@ impl ContextUsage {
 /// The answer to [`Control::GetSettings`].
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Settings {
+pub(crate) struct CliSettings {
     pub(crate) applied: Applied,
     /// All settings that the CLI has taken.
     pub(crate) effective: Json,

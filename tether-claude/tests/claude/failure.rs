@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use tether_claude::cli::Failure;
+use tether_claude::cli::FailedRequest;
 use tether_core::{Allowance, AllowanceStatus, ErrorKind};
 
 #[test]
@@ -42,7 +42,7 @@ fn each_refusal_has_its_kind() {
         (Some(404), Some("unknown"), "model: nonesuch", InvalidRequest),
     ];
     for (status, category, text, kind) in cases {
-        let error = Failure::new(status, category, text).into_error("default");
+        let error = FailedRequest::new(status, category, text).into_error("default");
         assert_eq!(error.kind(), kind, "{text}");
         assert!(error.to_string().contains(text), "{error}");
     }
@@ -52,7 +52,7 @@ fn each_refusal_has_its_kind() {
 fn a_used_up_plan_is_final_and_says_when_it_resets() {
     let mut allowance = Allowance::new(AllowanceStatus::Rejected);
     allowance.resets_at = Some(SystemTime::now() + Duration::from_secs(3600));
-    let failure = Failure::new(Some(429), None, "").allowance(Some(&allowance));
+    let failure = FailedRequest::new(Some(429), None, "").allowance(Some(&allowance));
     let error = failure.into_error("work");
     assert_eq!((error.kind(), error.resets_at()), (ErrorKind::UsageLimit, allowance.resets_at));
     assert!(!error.is_retryable());
@@ -60,6 +60,6 @@ fn a_used_up_plan_is_final_and_says_when_it_resets() {
 
 #[test]
 fn the_text_of_the_service_cannot_steer_a_terminal() {
-    let error = Failure::new(None, None, "\x1b[2Jboom").into_error("default");
+    let error = FailedRequest::new(None, None, "\x1b[2Jboom").into_error("default");
     assert!(error.to_string().ends_with("([2Jboom)"), "{error}");
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tether_claude::accounts::{Roster, State};
+use tether_claude::accounts::{LoginState, Roster};
 use tether_claude::login::{Method, Payer};
 use tether_core::{Accounts, ErrorKind};
 
@@ -11,7 +11,7 @@ async fn with_work(roster: Roster) -> Roster {
     roster
 }
 
-async fn state(roster: &Roster) -> State {
+async fn state(roster: &Roster) -> LoginState {
     roster.list().await.unwrap().accounts[1].state
 }
 
@@ -58,7 +58,7 @@ async fn a_cancelled_login_asks_the_cli_to_end() {
     let error = roster.login(Some("work"), None, &User::types(&["cancel"])).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Cancelled);
     assert!(fixture.path("ended").exists());
-    assert_eq!(state(&roster).await, State::Pending);
+    assert_eq!(state(&roster).await, LoginState::Pending);
 }
 
 #[tokio::test]
@@ -86,7 +86,7 @@ async fn a_login_times_out() {
     let error = roster.login(Some("work"), None, &User::types(&[])).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert_eq!(error.remedy(), Some(&tether_core::Remedy::log_in("work")));
-    assert_eq!(state(&roster).await, State::Pending);
+    assert_eq!(state(&roster).await, LoginState::Pending);
 }
 
 #[tokio::test]
@@ -103,15 +103,15 @@ async fn only_auth_status_makes_an_account_ready() {
     let fixture = Fixture::new();
     let roster = with_work(fixture.roster_with(&[("FAKE_LOGIN", "hollow")])).await;
     let error = roster.login(Some("work"), None, &User::types(&[RIGHT_CODE])).await.unwrap_err();
-    assert_eq!((error.kind(), state(&roster).await), (ErrorKind::SignedOut, State::Pending));
+    assert_eq!((error.kind(), state(&roster).await), (ErrorKind::SignedOut, LoginState::Pending));
     assert_eq!(roster.switch("work").await.unwrap_err().kind(), ErrorKind::SignedOut);
 
     fixture.write("tether/accounts/work/login", "claude.ai");
     roster.status(Some("work")).await.unwrap();
-    assert_eq!(state(&roster).await, State::Ready);
+    assert_eq!(state(&roster).await, LoginState::Ready);
     std::fs::remove_file(fixture.path("tether/accounts/work/login")).unwrap();
     roster.status(Some("work")).await.unwrap();
-    assert_eq!(state(&roster).await, State::Pending);
+    assert_eq!(state(&roster).await, LoginState::Pending);
 }
 
 #[tokio::test]

@@ -249,7 +249,7 @@ mod tests {
 
         let witness = Witness(&provider, Mutex::default());
         provider.answer(call.unwrap(), &witness).await.unwrap();
-        let events = witness.1.into_inner().unwrap();
+        let events = witness.1.into_inner();
         assert_eq!(events.last(), Some(&(Event::MessageStop, true)));
         for (event, has_verdict) in events {
             let is_end = matches!(event, Event::MessageDelta { .. } | Event::MessageStop);

@@ -6,9 +6,10 @@ mod parking;
 mod probe;
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::Instant;
@@ -22,14 +23,14 @@ use crate::engine::{Engine, within};
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
-    Route, Setup, clock, lock,
+    Route, Setup, clock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
 const READER_TIME: Duration = Duration::from_secs(1);
 
 /// A request that has been checked.
-pub(crate) struct Call<'a> {
+pub(crate) struct ActiveCall<'a> {
     engine: &'a Engine,
     setup: Arc<Setup>,
     pub(crate) history: Arc<History>,
@@ -121,7 +122,7 @@ pub(crate) async fn unless_cancelled<T>(
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> ActiveCall<'a> {
     pub(crate) fn new(engine: &'a Engine, request: Request) -> Result<Self> {
         let started = Instant::now();
         let Request { mut setup, messages, conversation, account, one_off, mut notices } = request;
@@ -168,7 +169,7 @@ impl<'a> Call<'a> {
                 self.engine.launcher.tasks.spawn(async move { guard.flush().await });
                 outlet.notify([notice]).await;
             }
-            lock(&outlet.course).account = Some(name.clone());
+            outlet.course.lock().account = Some(name.clone());
             let outcome = async {
                 let recipe =
                     unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;

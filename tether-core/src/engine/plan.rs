@@ -21,7 +21,7 @@ pub struct Slot {
     /// The process.
     pub id: ProcessId,
     /// What it is doing.
-    pub state: State,
+    pub state: SlotState,
     /// What it was launched with.
     pub signature: Signature,
     /// The end of the history that it holds.
@@ -41,7 +41,7 @@ pub struct Slot {
 
 impl Slot {
     /// A process that holds `history` and never expires.
-    pub fn new(id: ProcessId, state: State, signature: Signature, history: &History) -> Self {
+    pub fn new(id: ProcessId, state: SlotState, signature: Signature, history: &History) -> Self {
         let (end, opening) = (history.end(), history.opening());
         Self {
             id,
@@ -59,12 +59,12 @@ impl Slot {
     }
 
     /// The state, with the expiry applied.
-    pub fn state_at(&self, now: Instant) -> State {
+    pub fn state_at(&self, now: Instant) -> SlotState {
         match self.state {
             state if self.expires_at.is_none_or(|expiry| now < expiry) => state,
-            State::AwaitingResults => State::Gone(Cause::HandoffExpired),
-            gone @ State::Gone(_) => gone,
-            _ => State::Gone(Cause::Expired),
+            SlotState::AwaitingResults => SlotState::Gone(Cause::HandoffExpired),
+            gone @ SlotState::Gone(_) => gone,
+            _ => SlotState::Gone(Cause::Expired),
         }
     }
 }
@@ -72,7 +72,7 @@ impl Slot {
 /// What a process in the pool is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum State {
+pub enum SlotState {
     /// It waits for a user message.
     Idle,
     /// It waits for tool results.
@@ -95,7 +95,7 @@ pub enum Reach {
     AnySetup,
 }
 
-impl State {
+impl SlotState {
     /// A full pool retires the lowest first.
     pub(crate) fn rank(self) -> u8 {
         match self {
@@ -169,7 +169,7 @@ impl<'a> Wanted<'a> {
 
     fn continues(&self, slot: &Slot) -> bool {
         let is_open = match slot.state {
-            State::Spare(_, reach) => reach == Reach::Conversation,
+            SlotState::Spare(_, reach) => reach == Reach::Conversation,
             _ => !self.one_off,
         };
         is_open
@@ -227,7 +227,7 @@ impl Plan {
 
 /// Decides how to serve a call. `slots` are ordered from the least recently used.
 pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
-    let is_live = |slot: &&Slot| !matches!(slot.state_at(now), State::Gone(_));
+    let is_live = |slot: &&Slot| !matches!(slot.state_at(now), SlotState::Gone(_));
     let latest_first = || slots.iter().rev();
     let continued = || latest_first().filter(|slot| wanted.continues(slot));
     // Every conversation continues an empty history, so the loss of such a spare explains none.
@@ -266,8 +266,8 @@ fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
     let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
     let warm = |route| Plan { route, cause: None, process, superseded: Vec::new(), cache: None };
     match slot.state_at(now) {
-        State::Gone(cause) => Plan::import(cause),
-        State::Spare(cause, _) => Plan { process, ..Plan::import(cause) },
+        SlotState::Gone(cause) => Plan::import(cause),
+        SlotState::Spare(cause, _) => Plan { process, ..Plan::import(cause) },
         _ if has_results => warm(Route::Handoff),
         _ => warm(Route::Append),
     }

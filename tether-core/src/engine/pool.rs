@@ -3,14 +3,15 @@
 //! A process that serves a call is not in the pool, so a full pool never makes a call wait.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::engine::worker::Worker;
-use crate::plan::{CacheState, Plan, Reach, Signature, Slot, State, Wanted, plan};
+use crate::plan::{CacheState, Plan, Reach, Signature, Slot, SlotState, Wanted, plan};
 use crate::support::timer::Timer;
-use crate::{Cause, ProcessId, Route, lock};
+use crate::{Cause, ProcessId, Route};
 
 /// How many retired processes are remembered, to name the cause of a later import.
 const REMEMBERED: usize = 64;
@@ -55,7 +56,7 @@ impl Pool {
                 // No process has this id, so the slot only explains its conversation's next import.
                 entries.slots.push(Slot {
                     id: ProcessId(0),
-                    state: State::Gone(Cause::Evicted),
+                    state: SlotState::Gone(Cause::Evicted),
                     ..slot
                 });
             }
@@ -120,7 +121,7 @@ impl Pool {
         self.change(|entries| {
             for slot in entries.slots.iter_mut().filter(relies) {
                 slot.cache = Some(cache);
-                let is_extended = extends_life && slot.state != State::AwaitingResults;
+                let is_extended = extends_life && slot.state != SlotState::AwaitingResults;
                 if let Some(parked) = entries.parked.get_mut(&slot.id).filter(|_| is_extended) {
                     slot.expires_at = Some(cache.expires_at());
                     parked.expiry = Some(self.tidy_at(cache.expires_at()));
@@ -139,7 +140,7 @@ impl Pool {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
-        let mut entries = lock(&self.0);
+        let mut entries = self.0.lock();
         entries.tidy();
         let outcome = change(&mut entries);
         entries.tidy();
@@ -154,7 +155,7 @@ impl Entries {
     fn tidy(&mut self) {
         let now = Instant::now();
         let is_over = |slot: &Slot| match (slot.state_at(now), self.parked.get_mut(&slot.id)?) {
-            (State::Gone(cause), _) => Some((slot.id, cause)),
+            (SlotState::Gone(cause), _) => Some((slot.id, cause)),
             _ if self.closed => Some((slot.id, Cause::Shutdown)),
             (_, parked) => Some((slot.id, parked.worker.lost()?)),
         };
@@ -193,7 +194,7 @@ impl Entries {
     fn retire(&mut self, id: ProcessId, cause: Cause) {
         self.leaving.extend(self.parked.remove(&id).map(|parked| (parked.worker, cause)));
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.id == id) {
-            slot.state = State::Gone(cause);
+            slot.state = SlotState::Gone(cause);
         }
     }
 }

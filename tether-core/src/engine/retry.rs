@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::call::{Cached, Call, Outlet};
+use crate::engine::call::{ActiveCall, Cached, Outlet};
 use crate::{Error, Notice, NoticeKind, Reply, Result};
 
 /// When a call that has failed is sent again; see [`Builder::retry`](crate::Builder::retry).
@@ -52,7 +52,7 @@ impl Retry {
     /// Answers `call`. `is_watched` says whether the host reads its events.
     pub(crate) async fn answer(
         self,
-        call: &Call<'_>,
+        call: &ActiveCall<'_>,
         outlet: &mut Outlet,
         is_watched: bool,
     ) -> Result<(Reply, Option<Cached>)> {

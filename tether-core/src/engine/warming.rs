@@ -28,11 +28,11 @@ named! {
     /// Which conversations are probed by themselves.
     pub enum WarmingMode {
         /// Those that wait for the user.
-        Idle = "idle",
+        Idle,
         /// Those that wait for a tool.
-        Tools = "tools",
+        Tools,
         /// All.
-        Both = "both",
+        Both,
     }
 }
 
@@ -71,21 +71,21 @@ named! {
     /// Why a [`Lease`] has no next probe.
     pub enum Stopped {
         /// Warming is off, or its mode leaves this conversation out.
-        Off = "off",
+        Off,
         /// Nothing was cached: the prefix is shorter than the model's minimum.
-        TooShort = "too_short",
+        TooShort,
         /// Two probes in a row missed the cache or failed.
-        Missed = "missed",
+        Missed,
         /// One batch of tools has had its six probes.
-        ToolLimit = "tool_limit",
+        ToolLimit,
         /// There has been no call for 30 minutes, or twice the cache's lifetime if that is longer.
-        Abandoned = "abandoned",
+        Abandoned,
         /// The overage guard would refuse a request, or the service has.
-        NoAllowance = "no_allowance",
+        NoAllowance,
         /// The account or the backend has changed or broken, so no call will read this cache.
-        Changed = "changed",
+        Changed,
         /// The cache is gone before a probe could refresh it.
-        Expired = "expired",
+        Expired,
     }
 }
 

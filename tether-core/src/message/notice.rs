@@ -10,36 +10,37 @@ named! {
     /// What a [`Notice`] is about.
     pub enum NoticeKind {
         /// An option of the request has no effect.
-        OptionIgnored = "option_ignored",
+        OptionIgnored,
         /// The model gets something in another form than the host sent it.
-        InputAdjusted = "input_adjusted",
+        InputAdjusted,
         /// The model wrote arguments that are not a JSON object.
-        MalformedArguments = "malformed_arguments",
+        MalformedArguments,
         /// Inherited environment variables were kept from Claude Code.
-        EnvironmentWithheld = "environment_withheld",
+        EnvironmentWithheld,
         /// Claude Code is newer than any version that tether was tested with.
-        UntestedVersion = "untested_version",
+        UntestedVersion,
         /// A request that should have read the prompt cache did not.
-        CacheMiss = "cache_miss",
+        CacheMiss,
         /// The reply was billed beyond the plan, or will be.
-        Overage = "overage",
+        Overage,
         /// The call moved to another account.
-        Failover = "failover",
+        Failover,
         /// Another model has answered than the one that was named.
-        ModelSubstituted = "model_substituted",
+        ModelSubstituted,
         /// The model did not get some earlier thinking, since what came before it has changed.
-        ThinkingDropped = "thinking_dropped",
+        ThinkingDropped,
         /// An organisation's policy changes the call, or a setting of the user's does not reach it.
-        ClaudeSettings = "claude_settings",
+        ClaudeSettings,
         /// The overage guard could not read a report, or not save a latch.
-        GuardImpaired = "guard_impaired",
+        GuardImpaired,
         /// The call has failed, and is sent again after a wait.
-        Retrying = "retrying",
+        Retrying,
     }
 }
 
 /// A remark for the host's user or log. It never reaches the model.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Notice {
     /// What it is about.

@@ -138,13 +138,13 @@ named! {
     /// How a call reached a process. All routes send the same request.
     pub enum Route {
         /// An idle process took the new user message.
-        Append = "append",
+        Append,
         /// A process that waited for tool results took them.
-        Handoff = "handoff",
+        Handoff,
         /// A process went back to the last place that it shares with the history, and took the rest.
-        Rewind = "rewind",
+        Rewind,
         /// A new process was given the whole history.
-        Import = "import",
+        Import,
     }
 }
 
@@ -154,60 +154,60 @@ named! {
     /// What retires a conversation's process is also the cause of its next import.
     pub enum Cause {
         /// The history holds no reply yet.
-        NewConversation = "new_conversation",
+        NewConversation,
         /// No process is known for this history, as after a restart of the host.
-        NoProcess = "no_process",
+        NoProcess,
         /// The history is not what the process holds plus a user message.
-        HistoryChanged = "history_changed",
+        HistoryChanged,
         /// The history has a new system message, which only an import can place.
-        SystemMessage = "system_message",
+        SystemMessage,
         /// The model differs.
-        ModelChanged = "model_changed",
+        ModelChanged,
         /// The system prompt differs.
-        SystemChanged = "system_changed",
+        SystemChanged,
         /// The tools differ.
-        ToolsChanged = "tools_changed",
+        ToolsChanged,
         /// The thinking mode or display differs.
-        ThinkingChanged = "thinking_changed",
+        ThinkingChanged,
         /// The effort differs.
-        EffortChanged = "effort_changed",
+        EffortChanged,
         /// The output cap differs.
-        MaxTokensChanged = "max_tokens_changed",
+        MaxTokensChanged,
         /// An option differs, such as the temperature.
-        OptionsChanged = "options_changed",
+        OptionsChanged,
         /// The betas differ.
-        BetasChanged = "betas_changed",
+        BetasChanged,
         /// The account differs.
-        AccountChanged = "account_changed",
+        AccountChanged,
         /// The backend's binary, version or configuration differs.
-        BackendChanged = "backend_changed",
+        BackendChanged,
         /// A live process would have altered the new input.
-        InexactInput = "inexact_input",
+        InexactInput,
         /// The process could not go on exactly from its last reply, as after `max_tokens`.
-        InexactReply = "inexact_reply",
+        InexactReply,
         /// The call was a one-off, or the backend or the settings park nothing.
-        OneOff = "one_off",
+        OneOff,
         /// The pool was full.
-        Evicted = "evicted",
+        Evicted,
         /// The process was idle for too long.
-        Expired = "expired",
+        Expired,
         /// The tool results took longer than the handoff wait.
-        HandoffExpired = "handoff_expired",
+        HandoffExpired,
         /// The process has been rewound as often as one may be.
-        Recycled = "recycled",
+        Recycled,
         /// A call was cancelled.
-        Cancelled = "cancelled",
+        Cancelled,
         /// A call failed.
-        Failed = "failed",
+        Failed,
         /// The process ended by itself.
-        Exited = "exited",
+        Exited,
         /// The host asked for a process ahead of its call.
-        Prewarm = "prewarm",
+        Prewarm,
         /// The process waits for a history that nobody has foreseen.
-        Standby = "standby",
+        Standby,
         /// The process only refreshes the prompt cache.
-        Probe = "probe",
+        Probe,
         /// The host shut down.
-        Shutdown = "shutdown",
+        Shutdown,
     }
 }

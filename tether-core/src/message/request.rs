@@ -32,13 +32,13 @@ named! {
     /// How much of its reasoning a reply shows.
     pub enum ThinkingDisplay {
         /// A summary.
-        Summarized = "summarized",
+        Summarized,
         /// None: thinking blocks hold only a signature.
-        Omitted = "omitted",
+        Omitted,
         /// Only short updates on the model's progress.
-        Updates = "updates",
+        Updates,
         /// Only a title for each step.
-        Titles = "titles",
+        Titles,
     }
 }
 
@@ -46,15 +46,17 @@ named! {
     /// How hard the model works on a reply.
     pub enum Effort {
         /// The least.
-        Low = "low",
+        Low,
         /// Between low and high.
-        Medium = "medium",
+        Medium,
         /// High.
-        High = "high",
+        High,
         /// Between high and the most.
-        ExtraHigh = "xhigh",
+        #[serde(rename = "xhigh")]
+        #[strum(serialize = "xhigh")]
+        ExtraHigh,
         /// The most.
-        Max = "max",
+        Max,
     }
 }
 

@@ -10,16 +10,19 @@ named! {
     /// Whether the plan covers requests.
     pub enum AllowanceStatus {
         /// It does.
-        Allowed = "allowed",
+        Allowed,
         /// It does, but a window is nearly used up.
-        Warning = "allowed_warning",
+        #[serde(rename = "allowed_warning")]
+        #[strum(serialize = "allowed_warning")]
+        Warning,
         /// A window is used up.
-        Rejected = "rejected",
+        Rejected,
     }
 }
 
 /// What the service last said about an account. What it did not say is `None`, never zero.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Allowance {
     /// Whether the plan covers requests.
@@ -30,6 +33,7 @@ pub struct Allowance {
     pub utilization: Option<f64>,
     /// When that window starts again.
     #[serde(default, with = "clock::unix")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
     pub resets_at: Option<SystemTime>,
     /// Whether requests are being billed beyond the plan.
     pub using_overage: bool,
@@ -38,6 +42,7 @@ pub struct Allowance {
     pub windows: Vec<Window>,
     /// When this was reported.
     #[serde(default, with = "clock::unix")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
     pub observed_at: Option<SystemTime>,
     /// The model of the request that it came with, if the backend has said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +51,7 @@ pub struct Allowance {
 
 /// One period over which a plan limits usage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Window {
     /// Its name, such as `five_hour` or `seven_day`.
@@ -54,6 +60,7 @@ pub struct Window {
     pub utilization: Option<f64>,
     /// When it starts again.
     #[serde(default, with = "clock::unix")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
     pub resets_at: Option<SystemTime>,
 }
 

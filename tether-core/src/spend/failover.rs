@@ -1,11 +1,13 @@
 //! Moving a conversation to another account, and keeping it there.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
+
 use crate::backend::Digest;
-use crate::{Account, Error, ErrorKind, Selection, clock, lock};
+use crate::{Account, Error, ErrorKind, Selection, clock};
 
 const REMEMBERED_MOVES: usize = 256;
 
@@ -23,7 +25,7 @@ struct Move {
 impl Moves {
     /// The accounts in the order in which to try them.
     pub(crate) fn order(&self, conversation: Digest, selection: Selection) -> Vec<Account> {
-        let moves = lock(&self.0);
+        let moves = self.0.lock();
         let from = &selection.account.name;
         let moved = moves.iter().find(|m| m.conversation == conversation && m.from == *from);
         let mut accounts = selection.fallbacks;
@@ -33,7 +35,7 @@ impl Moves {
     }
 
     pub(crate) fn settle(&self, conversation: Digest, from: &Arc<str>, to: &Arc<str>) {
-        let mut moves = lock(&self.0);
+        let mut moves = self.0.lock();
         moves.retain(|moved| moved.conversation != conversation);
         if from != to {
             moves.push_front(Move { conversation, from: from.clone(), to: to.clone() });

@@ -11,16 +11,17 @@ mod store;
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 pub use self::standing::Standing;
 pub use self::store::{FileStore, GuardStore};
 use crate::model::Family;
-use crate::{Allowance, Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock, lock};
+use crate::{Allowance, Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock};
 
 /// What the host is willing to spend.
 #[derive(Debug, Clone, Copy, Default)]
@@ -107,7 +108,7 @@ impl Guard {
     }
 
     pub(crate) fn policy(&self) -> Policy {
-        *lock(&self.policy)
+        *self.policy.lock()
     }
 
     /// The report holds for this instance before the first wait, and for all others after the last.
@@ -118,7 +119,7 @@ impl Guard {
     }
 
     fn remember(&self, account: &Arc<str>, news: &Standing) {
-        let mut unsaved = lock(&self.unsaved);
+        let mut unsaved = self.unsaved.lock();
         Arc::make_mut(unsaved.entry(account.clone()).or_default()).merge(news, SystemTime::now());
     }
 
@@ -128,11 +129,11 @@ impl Guard {
         let save = move |store: &dyn GuardStore| {
             let taken = Cell::new(None);
             store.update(&account, &|kept| {
-                let news = lock(&unsaved).get(&account).cloned();
+                let news = unsaved.lock().get(&account).cloned();
                 taken.set(news.inspect(|news| kept.merge(news, SystemTime::now())));
             })?;
             if let Some(taken) = taken.take() {
-                lock(&unsaved).retain(|_, news| !Arc::ptr_eq(news, &taken));
+                unsaved.lock().retain(|_, news| !Arc::ptr_eq(news, &taken));
             }
             Ok(())
         };
@@ -144,7 +145,7 @@ impl Guard {
     /// Tries once more to save each latch that the store has not taken, unless that is under way.
     pub(crate) async fn flush(&self) {
         let Ok(_alone) = self.flushing.try_lock() else { return };
-        let unsaved = lock(&self.unsaved).clone();
+        let unsaved = self.unsaved.lock().clone();
         let latches = unsaved.iter().filter(|(_, it)| it.is_latched(SystemTime::now()));
         join_all(latches.map(|(account, _)| self.save(account))).await;
     }
@@ -159,7 +160,7 @@ impl Guard {
     }
 
     pub(crate) fn unsaved(&self, account: &str) -> Standing {
-        lock(&self.unsaved).get(account).map(|it| Standing::clone(it)).unwrap_or_default()
+        self.unsaved.lock().get(account).map(|it| Standing::clone(it)).unwrap_or_default()
     }
 
     /// What this instance and all others that share the store know.
@@ -179,7 +180,7 @@ impl Guard {
 
     pub(crate) async fn reset(&self, account: &Arc<str>) -> Result<()> {
         // First, so that a save that is still on its way to the store finds nothing to bring back.
-        let (unsaved, name) = (lock(&self.unsaved).remove(account), account.clone());
+        let (unsaved, name) = (self.unsaved.lock().remove(account), account.clone());
         let forget =
             move |store: &dyn GuardStore| store.update(&name, &|kept| *kept = Standing::default());
         self.with_store(forget).await.map_err(|error| {

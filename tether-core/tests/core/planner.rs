@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::select;
 use tether_core::backend::{History, Identity};
-use tether_core::plan::{Reach, Signature, Slot, State, Wanted, plan};
+use tether_core::plan::{Reach, Signature, Slot, SlotState, Wanted, plan};
 use tether_core::{Account, Block, Cause, Message, ProcessId, Request, Route};
 use tokio::time::Instant;
 
@@ -19,7 +19,7 @@ fn signature(model: &str) -> Signature {
 /// A slot, described by how it relates to the call.
 #[derive(Debug, Clone)]
 struct Sketch {
-    state: State,
+    state: SlotState,
     model: &'static str,
     key: Option<&'static str>,
     /// How many of the call's messages it lacks.
@@ -42,7 +42,7 @@ impl Sketch {
     }
 
     fn is_live(&self) -> bool {
-        !matches!(self.state, State::Gone(_)) && self.seconds_left != Some(0)
+        !matches!(self.state, SlotState::Gone(_)) && self.seconds_left != Some(0)
     }
 
     fn can_serve(&self) -> bool {
@@ -56,8 +56,8 @@ fn key() -> impl Strategy<Value = Option<&'static str>> {
 
 fn sketch() -> impl Strategy<Value = Sketch> {
     let (spare, gone) =
-        (State::Spare(Cause::Prewarm, Reach::Conversation), State::Gone(Cause::Evicted));
-    let state = select(vec![State::Idle, State::AwaitingResults, spare, gone]);
+        (SlotState::Spare(Cause::Prewarm, Reach::Conversation), SlotState::Gone(Cause::Evicted));
+    let state = select(vec![SlotState::Idle, SlotState::AwaitingResults, spare, gone]);
     let (model, behind) = (select(&["sonnet", "sonnet", "opus"]), select(&[1, 1, 1, 2, 3]));
     let left = select(&[None, Some(0), Some(1)]);
     (state, model, key(), behind, proptest::bool::weighted(0.2), left).prop_map(
@@ -91,7 +91,7 @@ proptest! {
         let taken = pool.iter().rposition(Sketch::can_serve);
         prop_assert_eq!(plan.process, taken.map(|id| ProcessId(id as u64)));
         let route = match (taken.map(|id| pool[id].state), history.unanswered()) {
-            (None | Some(State::Spare(..)), _) => Route::Import,
+            (None | Some(SlotState::Spare(..)), _) => Route::Import,
             (_, [Block::ToolResult(_), ..]) => Route::Handoff,
             _ => Route::Append,
         };
@@ -110,7 +110,7 @@ proptest! {
 #[test]
 fn a_lost_spare_with_no_history_explains_no_other_conversation() {
     let (signature, empty) = (signature("sonnet"), History::new(Vec::new()).unwrap());
-    let slot = Slot::new(ProcessId(1), State::Gone(Cause::Expired), signature.clone(), &empty);
+    let slot = Slot::new(ProcessId(1), SlotState::Gone(Cause::Expired), signature.clone(), &empty);
     let history = History::new(vec![Message::user("hello")]).unwrap();
     let plan = plan(&[slot], Wanted::new(&signature, &history), Instant::now());
     assert_eq!(plan.cause, Some(Cause::NewConversation));

@@ -1,9 +1,10 @@
 //! The host that each case plays.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tether_core::backend::{Capabilities, Reuse};
 use tether_core::guard::FileStore;
 use tether_core::{
@@ -119,7 +120,7 @@ impl Host {
             }
         };
         let records = self.records.clone();
-        let keep = move |record: &Record| records.lock().expect("no panic").push(record.clone());
+        let keep = move |record: &Record| records.lock().push(record.clone());
         (self.settings)(builder.observer(keep).accounts(self.accounts.clone())).build()
     }
 
@@ -283,7 +284,7 @@ impl Host {
     }
 
     pub(super) fn records(&self) -> Vec<Record> {
-        self.records.lock().expect("no panic").clone()
+        self.records.lock().clone()
     }
 
     pub(super) fn alive(&self) -> usize {

@@ -32,7 +32,7 @@ pub struct Listed {
     /// The user's name for it.
     pub name: String,
     /// Whether it was logged in when Claude Code was last asked.
-    pub state: State,
+    pub state: LoginState,
     /// Who paid then.
     pub payer: Option<Payer>,
     /// How it logs in.
@@ -45,7 +45,7 @@ pub struct Listed {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum State {
+pub enum LoginState {
     /// Claude Code has confirmed its login.
     Ready,
     /// It has not, so calls on it are refused.
@@ -54,7 +54,7 @@ pub enum State {
     Unconfirmed,
 }
 
-impl fmt::Display for State {
+impl fmt::Display for LoginState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Ready => "ready",
@@ -69,9 +69,9 @@ impl Overview {
         let listed = |entry: &Entry| Listed {
             name: entry.name.clone(),
             state: match entry.payer {
-                Some(_) => State::Ready,
-                None if entry.is_own_login() => State::Unconfirmed,
-                None => State::Pending,
+                Some(_) => LoginState::Ready,
+                None if entry.is_own_login() => LoginState::Unconfirmed,
+                None => LoginState::Pending,
             },
             payer: entry.payer,
             method: entry.method.clone(),

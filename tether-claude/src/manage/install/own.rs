@@ -7,7 +7,7 @@ use semver::Version;
 use serde::Serialize;
 use tether_core::{Error, ErrorKind, Remedy, Result};
 
-use super::{Package, Staged, cannot_install};
+use super::{Candidate, Package, cannot_install};
 use crate::cli::claude::unblock;
 use crate::cli::version::as_text;
 use crate::manage::table::cell;
@@ -125,7 +125,7 @@ impl OwnCli {
         })?;
         let swap = move || {
             let swapped =
-                Staged::prepare(&current).and_then(|turn| turn.exchange(&current, &previous));
+                Candidate::prepare(&current).and_then(|turn| turn.exchange(&current, &previous));
             swapped.map_err(cannot_install(&current))
         };
         unblock(swap).await?;

@@ -4,7 +4,7 @@ use tether_core::Block;
 use uuid::Uuid;
 
 use super::{Action, Brake, CallOptions, Fault, Machine, Progress, State};
-use crate::import::transcript::Reply;
+use crate::import::transcript::EarlierReply;
 use crate::process::owner::{Answer, gone, protocol};
 use crate::request::tools::split_results;
 use crate::stream::wire::{Control, FlagSettings, Outgoing, Variable};
@@ -30,7 +30,7 @@ pub(in crate::stream) enum Step {
     /// Makes the brake hold, which the steps that add anything need.
     Brake,
     Set(Variable),
-    Reply(Reply<'static>),
+    Reply(EarlierReply<'static>),
     /// Adds results, or words.
     User(Vec<Block>),
     /// Starts a request that the brake stops, so that the CLI adds its notes.

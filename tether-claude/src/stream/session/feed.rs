@@ -9,7 +9,7 @@ use tether_core::{Block, Json, Message, Role};
 use uuid::Uuid;
 
 use crate::import::notes::{Fact, Found, Note};
-use crate::import::transcript::{Reply, with_alias};
+use crate::import::transcript::{EarlierReply, with_alias};
 use crate::request::Fit;
 use crate::request::tools::{split_results, survives_live};
 use crate::stream::machine::Step;
@@ -57,7 +57,7 @@ impl Feed {
             if message.role == Role::Assistant {
                 if !lacking.is_empty() {
                     add(Step::Reply(
-                        Reply::new(index, message, &fit.model, &fit.tools).into_owned(),
+                        EarlierReply::new(index, message, &fit.model, &fit.tools).into_owned(),
                     ));
                 }
                 continue;

@@ -7,7 +7,7 @@ use tether_core::backend::Output;
 use tether_core::{Allowance, Error, Json, Notice, NoticeKind, Remedy, Usage};
 
 use super::{Activity, Effect, Session};
-use crate::cli::Failure;
+use crate::cli::FailedRequest;
 use crate::stream::machine::Fault;
 use crate::stream::wire::{Frame, RateLimit, TurnResult};
 
@@ -39,7 +39,7 @@ impl Reports {
         let is_too_long = result.terminal_reason.as_deref() == Some("prompt_too_long");
         let text = self.words.clone().filter(|_| is_too_long).unwrap_or_else(|| result.text());
         let category = self.reason.as_deref().or(category.as_deref());
-        let failure = Failure::new(*result.api_error_status, category, &text);
+        let failure = FailedRequest::new(*result.api_error_status, category, &text);
         failure.allowance(self.allowance.as_ref()).into_error(&self.account)
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::{Cached, Call, Outlet, unless_cancelled};
+use super::{ActiveCall, Cached, Outlet, unless_cancelled};
 use crate::backend::{self, Figures, Mark, Output, Purpose, Staged};
 use crate::engine::within;
 use crate::engine::worker::{Recipe, Worker};
@@ -13,7 +13,7 @@ use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
-    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, lock,
+    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
 };
 
 /// A standby is there to save time, so one that is stuck gives way to a launch after this.
@@ -28,7 +28,7 @@ pub(super) enum Origin {
 }
 
 pub(super) struct Attempt<'a> {
-    call: &'a Call<'a>,
+    call: &'a ActiveCall<'a>,
     recipe: Recipe,
     pub(super) plan: Plan,
     /// When the request left, or may have.
@@ -39,7 +39,7 @@ pub(super) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(call: &'a Call<'a>, recipe: Recipe) -> Self {
+    pub(super) fn new(call: &'a ActiveCall<'a>, recipe: Recipe) -> Self {
         let (plan, reply) = (Plan::import(Cause::OneOff), Assembler::default());
         Self {
             call,
@@ -74,7 +74,7 @@ impl<'a> Attempt<'a> {
                 let partial = self.reply.head().map(|_| self.reply.message());
                 Err(error
                     .with_partial(partial)
-                    .with_request_id(lock(&outlet.course).request_id.take()))
+                    .with_request_id(outlet.course.lock().request_id.take()))
             }
         }
     }
@@ -174,7 +174,7 @@ impl<'a> Attempt<'a> {
         origin: Origin,
         held: Option<Mark>,
     ) -> Result<Staged> {
-        let Call { setup, history, .. } = self.call;
+        let ActiveCall { setup, history, .. } = self.call;
         // Only an import can place a system message.
         if history.ends_in_directive() && held.is_some_and(|held| held != history.end()) {
             return Ok(Staged::Inexact);
@@ -247,7 +247,7 @@ impl<'a> Attempt<'a> {
                 Ok(Output::Event(event)) => event,
                 Ok(Output::Progress) => continue,
                 Ok(Output::RequestId(id)) => {
-                    lock(&outlet.course).request_id = Some(id);
+                    outlet.course.lock().request_id = Some(id);
                     continue;
                 }
                 Ok(Output::Figures(figures)) => {
@@ -263,7 +263,7 @@ impl<'a> Attempt<'a> {
             match &mut event {
                 Event::MessageStart { model, .. } => {
                     self.latency = Some(self.call.started.elapsed());
-                    lock(&outlet.course).route.get_or_insert(self.plan.route);
+                    outlet.course.lock().route.get_or_insert(self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
                 Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),

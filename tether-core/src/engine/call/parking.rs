@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Call;
+use super::ActiveCall;
 use crate::backend::{History, Mark, Purpose, Reuse};
 use crate::engine::Engine;
 use crate::engine::worker::{LaunchFailure, Recipe, Worker};
-use crate::plan::{CacheState, Reach, Slot, State, Wanted};
+use crate::plan::{CacheState, Reach, Slot, SlotState, Wanted};
 use crate::{Cause, Error, ErrorKind, Reply, Usage};
 
 /// What a CLI keeps of the turns that it has rewound, in memory and on disk, goes with the process.
@@ -20,7 +20,7 @@ const BATCH_TIME: Duration = Duration::from_secs(60);
 /// A host with one quiet conversation imports once.
 const IMPORTS_BEFORE_A_STANDBY: u64 = 2;
 
-impl Call<'_> {
+impl ActiveCall<'_> {
     pub(super) fn wanted<'a>(&'a self, recipe: &'a Recipe) -> Wanted<'a> {
         Wanted {
             conversation: self.conversation.as_deref(),
@@ -46,13 +46,13 @@ impl Call<'_> {
         let reusable = reusable && worker.holds != self.history.end();
         let state = match (has_calls, reusable) {
             _ if self.one_off => self.interrupt(&mut worker, Cause::OneOff),
-            _ if self.reuse() == Reuse::Never => State::Gone(Cause::OneOff),
-            (true, true) => State::AwaitingResults,
-            (false, true) => State::Idle,
+            _ if self.reuse() == Reuse::Never => SlotState::Gone(Cause::OneOff),
+            (true, true) => SlotState::AwaitingResults,
+            (false, true) => SlotState::Idle,
             (_, false) => self.interrupt(&mut worker, Cause::InexactReply),
         };
         self.put_in_pool(recipe, worker, state, cache);
-        if state == State::Gone(Cause::InexactReply) {
+        if state == SlotState::Gone(Cause::InexactReply) {
             self.replace(recipe, Some(reply), Cause::InexactReply, cache);
         }
     }
@@ -79,22 +79,22 @@ impl Call<'_> {
         let state = if may_follow && is_sound {
             self.interrupt(&mut worker, cause)
         } else {
-            State::Gone(cause)
+            SlotState::Gone(cause)
         };
         self.put_in_pool(recipe, worker, state, cache);
-        if may_follow && state == State::Gone(cause) {
+        if may_follow && state == SlotState::Gone(cause) {
             self.replace(recipe, None, cause, cache);
         }
     }
 
     /// What becomes of a process from whose last request nothing can go on.
-    fn interrupt(&self, worker: &mut Worker, cause: Cause) -> State {
+    fn interrupt(&self, worker: &mut Worker, cause: Cause) -> SlotState {
         if self.reuse() < Reuse::Rewind || !worker.interrupt() {
-            return State::Gone(cause);
+            return SlotState::Gone(cause);
         }
         // A first message that got no reply is hardly a conversation: the next may have other words.
         let is_unanswered = !self.history.has_reply() && worker.holds == self.history.end();
-        State::Spare(
+        SlotState::Spare(
             cause,
             if self.one_off || is_unanswered { Reach::AnyHistory } else { Reach::Conversation },
         )
@@ -144,7 +144,7 @@ impl Call<'_> {
             let blank = Arc::new(History::new(Vec::new()).ok().filter(|_| pool.wants_standby())?);
             let (worker, failure) =
                 launcher.launch(recipe, blank.clone(), Purpose::Standby, Cause::Standby);
-            let state = State::Spare(Cause::Standby, Reach::AnySetup);
+            let state = SlotState::Spare(Cause::Standby, Reach::AnySetup);
             let slot = Slot::new(worker.id, state, recipe.signature.clone(), &blank);
             pool.park(Slot { expires_at: self.expiry(state, None), ..slot }, worker);
             return Some(failure);
@@ -156,7 +156,7 @@ impl Call<'_> {
             return None;
         }
         let (worker, failure) = launcher.launch(recipe, Arc::new(history), Purpose::Call, cause);
-        self.put_in_pool(recipe, worker, State::Spare(cause, Reach::Conversation), cache);
+        self.put_in_pool(recipe, worker, SlotState::Spare(cause, Reach::Conversation), cache);
         Some(failure)
     }
 
@@ -164,11 +164,11 @@ impl Call<'_> {
         &self,
         recipe: &Recipe,
         worker: Worker,
-        state: State,
+        state: SlotState,
         cache: Option<CacheState>,
     ) {
         let is_spent = worker.rewinds >= MAX_REWINDS;
-        let state = if is_spent { State::Gone(Cause::Recycled) } else { state };
+        let state = if is_spent { SlotState::Gone(Cause::Recycled) } else { state };
         let slot = Slot {
             end: worker.holds,
             unmarked: worker.unmarked.clone(),
@@ -181,7 +181,7 @@ impl Call<'_> {
         match state {
             _ if !self.one_off => self.engine.pool.park(slot, worker),
             // No later call is to take it for its conversation's.
-            State::Spare(_, Reach::AnyHistory) => {
+            SlotState::Spare(_, Reach::AnyHistory) => {
                 let (end, conversation, opening, cache) = (Mark::start(), None, None, None);
                 self.engine.pool.park(Slot { end, conversation, opening, cache, ..slot }, worker);
             }
@@ -189,12 +189,12 @@ impl Call<'_> {
         }
     }
 
-    fn expiry(&self, state: State, cache: Option<CacheState>) -> Option<Instant> {
+    fn expiry(&self, state: SlotState, cache: Option<CacheState>) -> Option<Instant> {
         let (parking, now) = (&self.engine.parking, Instant::now());
         match (state, parking.keep_alive, cache) {
-            (State::Gone(_), ..) => None,
-            (State::AwaitingResults, ..) => now.checked_add(parking.handoff_wait),
-            (State::Spare(_, Reach::AnyHistory), keep_alive, _) if self.one_off => {
+            (SlotState::Gone(_), ..) => None,
+            (SlotState::AwaitingResults, ..) => now.checked_add(parking.handoff_wait),
+            (SlotState::Spare(_, Reach::AnyHistory), keep_alive, _) if self.one_off => {
                 Some(now + keep_alive.map_or(BATCH_TIME, |time| time.min(BATCH_TIME)))
             }
             (_, Some(keep_alive), _) => now.checked_add(keep_alive),

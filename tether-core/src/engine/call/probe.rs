@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Origin};
-use super::{Call, Outlet, unless_cancelled};
+use super::{ActiveCall, Outlet, unless_cancelled};
 use crate::backend::{History, Purpose};
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
@@ -35,7 +35,8 @@ impl Cached {
     fn probe_history(&self, number: u32) -> Result<History> {
         let pending = format!("Still running at cache refresh {number}.");
         let results = Message::results(self.reply.calls().map(|call| call.result(&*pending)));
-        let line = format!("This is cache refresh {number}. Call no tool, and answer only: ok");
+        let line =
+            format!("This is cache refresh {number}. ActiveCall no tool, and answer only: ok");
         let added = [self.reply.clone(), results.with(line)];
         History::new([&self.history.to_messages()[..], &added].concat())
     }
@@ -69,7 +70,7 @@ pub(crate) async fn probe(
     if setup.tools.iter().any(|tool| tool.kind().is_some() && is_forced(tool)) {
         return Err(Error::invalid("no probe was sent: it could run one of Anthropic's tools"));
     }
-    let call = Call {
+    let call = ActiveCall {
         engine,
         setup: Arc::new(setup),
         history: Arc::new(cached.probe_history(number)?),

@@ -1,6 +1,6 @@
 //! Which process a call takes when none holds its history up to the last reply.
 
-use super::{Reach, Slot, State, Wanted};
+use super::{Reach, Slot, SlotState, Wanted};
 use crate::Block;
 
 /// Of the `slots` that the call may take, the one that has to be fed the fewest messages.
@@ -30,13 +30,13 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
         && slot.marks.first() == Some(&wanted.history.end());
     match slot.state {
         _ if slot.hides_thinking && !repeats && !wanted.is_related(slot) => None,
-        State::Spare(_, Reach::AnySetup) => None,
-        State::Spare(_, Reach::AnyHistory) => Some(Claim::Unused),
-        State::Spare(..) if slot.end.blocks == 0 => Some(Claim::Unused),
+        SlotState::Spare(_, Reach::AnySetup) => None,
+        SlotState::Spare(_, Reach::AnyHistory) => Some(Claim::Unused),
+        SlotState::Spare(..) if slot.end.blocks == 0 => Some(Claim::Unused),
         _ if wanted.one_off => None,
         _ if repeats || wanted.shares_key(slot) => Some(Claim::Own),
         // A call that only opens as this one did may be its sub-agent.
-        State::AwaitingResults => None,
+        SlotState::AwaitingResults => None,
         _ if wanted.is_related(slot) => Some(Claim::Own),
         _ => (wanted.evictee == Some(slot.id)).then_some(Claim::Evictee),
     }

@@ -1,7 +1,8 @@
 //! The conversations that can be probed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
@@ -13,7 +14,7 @@ use crate::backend::Digest;
 use crate::engine::Engine;
 use crate::engine::call::{self, Cached};
 use crate::observer::Probed;
-use crate::{Error, Result, lock};
+use crate::{Error, Result};
 
 const MAX_LEASES: usize = 32;
 const MAX_RUNNING_PROBES: usize = 3;
@@ -61,12 +62,12 @@ impl Leases {
             orders,
             _ends_prober: cancel.clone().drop_guard(),
         };
-        let mut entries = lock(&self.entries);
+        let mut entries = self.entries.lock();
         entries.retain(|entry| entry.id != id);
         if entries.len() >= MAX_LEASES {
             // A parent that waits for its sub-agents should outlast their leases.
             let worth = |index: &usize| {
-                let schedule = lock(&entries[*index].schedule);
+                let schedule = entries[*index].schedule.lock();
                 (schedule.next(warming, now).is_ok(), schedule.in_tool)
             };
             let least = (0..entries.len()).min_by_key(worth).unwrap_or_default();
@@ -82,16 +83,16 @@ impl Leases {
 
     /// Ends a conversation's lease, and cancels its probe.
     pub(crate) fn end(&self, id: Digest) {
-        lock(&self.entries).retain(|entry| entry.id != id);
+        self.entries.lock().retain(|entry| entry.id != id);
     }
 
     pub(crate) fn close(&self) {
-        lock(&self.entries).clear();
+        self.entries.lock().clear();
     }
 
     pub(crate) fn status(&self, now: Instant) -> Vec<Lease> {
         let describe = |entry: &Entry| {
-            let schedule = *lock(&entry.schedule);
+            let schedule = *entry.schedule.lock();
             Lease {
                 conversation: entry.conversation.clone(),
                 account: entry.account.clone(),
@@ -101,13 +102,13 @@ impl Leases {
                 next_probe: schedule.next(*self.warming.borrow(), now).map(|due| due - now),
             }
         };
-        lock(&self.entries).iter().map(describe).collect()
+        self.entries.lock().iter().map(describe).collect()
     }
 
     pub(crate) async fn warm(&self, conversation: &str) -> Result<Probed> {
-        let (schedule, orders) = (lock(&self.entries).iter())
+        let (schedule, orders) = (self.entries.lock().iter())
             .find(|entry| entry.conversation.as_deref() == Some(conversation))
-            .map(|entry| (*lock(&entry.schedule), entry.orders.clone()))
+            .map(|entry| (*entry.schedule.lock(), entry.orders.clone()))
             .ok_or_else(|| {
                 Error::invalid(format!(
                     "conversation {conversation:?} has no cache to warm; \

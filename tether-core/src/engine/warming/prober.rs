@@ -1,7 +1,8 @@
 //! The task that holds a lease's history and makes its probes, one at a time.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use crate::engine::Engine;
 use crate::engine::call::{self, Cached, Probe};
 use crate::observer::{Probed, Record};
 use crate::spend::failover;
-use crate::{Error, ErrorKind, Result, lock};
+use crate::{Error, ErrorKind, Result};
 
 /// A probe that the host has asked for: where its outcome goes.
 pub(super) type ProbeOrder = oneshot::Sender<Result<Probed>>;
@@ -32,7 +33,7 @@ impl Prober {
     /// Returns once the lease has ended or nothing is cached any more.
     pub(super) async fn run(mut self, mut orders: mpsc::Receiver<ProbeOrder>) {
         loop {
-            let (schedule, now) = (*lock(&self.schedule), Instant::now());
+            let (schedule, now) = (*self.schedule.lock(), Instant::now());
             if schedule.check_cached(now).is_err() {
                 return;
             }
@@ -57,20 +58,20 @@ impl Prober {
         let Self { engine, cached, cancel, .. } = self;
         let turn = async { Ok(self.running.acquire().await) };
         let _permit = call::unless_cancelled(cancel, turn).await?;
-        let mut schedule = *lock(&self.schedule);
+        let mut schedule = *self.schedule.lock();
         schedule.check_cached(Instant::now()).map_err(pointless)?;
 
         let launched = call::probe(engine, cached, schedule.probes + 1, schedule.cache(), cancel);
         let Probe { record, started, usage, outcome } = launched.await.inspect_err(|error| {
             let reason =
                 if failover::is_limit(error) { Stopped::NoAllowance } else { Stopped::Changed };
-            lock(&self.schedule).halted = Some(reason);
+            self.schedule.lock().halted = Some(reason);
         })?;
 
         schedule.probed(started, usage);
         schedule.halted =
             outcome.as_ref().is_err_and(failover::is_limit).then_some(Stopped::NoAllowance);
-        *lock(&self.schedule) = schedule;
+        *self.schedule.lock() = schedule;
         if record.hit {
             let extends_life = engine.parking.keep_alive.is_none();
             engine.pool.refresh(&cached.recipe.signature, schedule.cache(), extends_life);

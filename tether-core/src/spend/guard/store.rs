@@ -18,8 +18,7 @@ const FORMAT: u32 = 2;
 /// ```
 /// use std::collections::HashMap;
 /// use std::io;
-/// use std::sync::Mutex;
-/// use tether_core::guard::{GuardStore, Standing};
+/// /// use tether_core::guard::{GuardStore, Standing};
 /// use tether_core::Tether;
 /// use tether_testkit::MemoryBackend;
 ///
