@@ -22,6 +22,8 @@ mod check;
 mod io;
 mod launching;
 mod machine;
+#[cfg(test)]
+mod replay;
 mod session;
 #[cfg(target_os = "linux")]
 mod standby;

@@ -540,4 +540,4 @@ impl Machine {
 }
 
 #[cfg(test)]
-pub(super) mod tests;
+mod tests;

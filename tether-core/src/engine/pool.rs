@@ -1,4 +1,4 @@
-//! The processes that wait between calls: idle, parked on a tool, or launched ahead.
+//! The processes that wait between calls: idle, parked on a tool, or spare.
 //!
 //! A process that serves a call is not in the pool, so a full pool never makes a call wait.
 

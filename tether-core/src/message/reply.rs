@@ -143,7 +143,7 @@ named! {
         Handoff,
         /// A process went back to the last place that it shares with the history, and took the rest.
         Rewind,
-        /// A new process was given the whole history.
+        /// A process was started on the history, for this call or as a spare.
         Import,
     }
 }

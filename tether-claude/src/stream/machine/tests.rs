@@ -1,19 +1,16 @@
-//! Replays what the oldest and the newest CLI have written, in order and in any disorder.
-//!
-//! `record_frames`, among the print backend's tests, makes the recordings.
+//! The protocol, on recorded frames.
 
 use std::collections::VecDeque;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use tether_core::{Tool, ToolResult};
 
 use super::*;
 use crate::cli::Mode;
-use crate::process::lines::parse_as;
 use crate::process::owner::gone;
+use crate::stream::replay::{self, Happening};
 use crate::stream::wire::{Status, System};
 
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -28,10 +25,8 @@ const RECORDINGS: [&str; 8] = [
     "ceiling-overloaded",
 ];
 
-pub(in crate::stream) fn recording(name: &str) -> Vec<Frame> {
-    let path = format!("{}/tests/fixtures/stream/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
-    let text = std::fs::read_to_string(path).unwrap();
-    text.lines().map(|line| parse_as(line.as_bytes()).unwrap_or(Frame::Unknown)).collect()
+fn recording(name: &str) -> Vec<Frame> {
+    replay::frames(&replay::lines(name))
 }
 
 /// Plays core to a machine, and checks its promises from its actions alone.
@@ -385,65 +380,13 @@ fn a_renewal_of_the_login_is_waited_for_but_not_for_good() {
     assert_eq!(harness.now - retired_at, renewal::TIME);
 }
 
-#[derive(Debug, Clone)]
-enum Mishap {
-    Swap(Index, Index),
-    Drop(Index),
-    Repeat(Index, Index),
-    Deadline(Index),
-    Retire(Index),
-    Interrupt(Index),
-    Exit(Index),
-}
-
-fn mishap() -> impl Strategy<Value = Mishap> {
-    let at = any::<Index>;
-    prop_oneof![
-        4 => (at(), at()).prop_map(|(a, b)| Mishap::Swap(a, b)),
-        4 => at().prop_map(Mishap::Drop),
-        8 => (at(), at()).prop_map(|(from, to)| Mishap::Repeat(from, to)),
-        1 => at().prop_map(Mishap::Deadline),
-        1 => at().prop_map(Mishap::Retire),
-        2 => at().prop_map(Mishap::Interrupt),
-        1 => at().prop_map(Mishap::Exit),
-    ]
-}
-
-#[derive(Clone)]
-enum Happening {
-    Frame(Frame),
-    Deadline,
-    Retire,
-    Interrupt,
-    Exit,
-}
-
 #[test]
 fn no_disorder_breaks_a_promise() {
     let recordings = RECORDINGS.map(|name| (name, recording(name)));
-    let config = Config {
-        cases: 10_000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    };
-    proptest!(config, |(which in any::<Index>(), mishaps in prop::collection::vec(mishap(), 1..5))| {
+    proptest!(replay::seeded(10_000), |(which in any::<Index>(), mishaps in replay::mishaps())| {
         let (name, frames) = which.get(&recordings);
-        let mut steps: Vec<_> = frames.iter().cloned().map(Happening::Frame).collect();
-        for mishap in mishaps {
-            let count = steps.len();
-            match mishap {
-                Mishap::Swap(a, b) => steps.swap(a.index(count), b.index(count)),
-                Mishap::Drop(at) => drop(steps.remove(at.index(count))),
-                Mishap::Repeat(from, to) => steps.insert(to.index(count), from.get(&steps).clone()),
-                Mishap::Deadline(at) => steps.insert(at.index(count), Happening::Deadline),
-                Mishap::Retire(at) => steps.insert(at.index(count), Happening::Retire),
-                Mishap::Interrupt(at) => steps.insert(at.index(count), Happening::Interrupt),
-                Mishap::Exit(at) => steps.insert(at.index(count), Happening::Exit),
-            }
-        }
         let mut harness = Harness::new(name);
-        for step in steps {
+        for step in replay::disorder(frames, mishaps) {
             match step {
                 Happening::Frame(frame) => harness.frame(frame),
                 Happening::Deadline => harness.time_out(),

@@ -20,7 +20,7 @@ pub(super) fn cheapest<'a>(
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     Own,
-    Unused,
+    Spare,
     /// It is another conversation's, which would lose it to this call's launch anyway.
     Evictee,
 }
@@ -31,8 +31,8 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
     match slot.state {
         _ if slot.hides_thinking && !repeats && !wanted.is_related(slot) => None,
         SlotState::Spare(_, Reach::AnySetup) => None,
-        SlotState::Spare(_, Reach::AnyHistory) => Some(Claim::Unused),
-        SlotState::Spare(..) if slot.end.blocks == 0 => Some(Claim::Unused),
+        SlotState::Spare(_, Reach::AnyHistory) => Some(Claim::Spare),
+        SlotState::Spare(..) if slot.end.blocks == 0 => Some(Claim::Spare),
         _ if wanted.one_off => None,
         _ if repeats || wanted.shares_key(slot) => Some(Claim::Own),
         // A call that only opens as this one did may be its sub-agent.
