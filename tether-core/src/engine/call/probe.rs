@@ -35,8 +35,7 @@ impl Cached {
     fn probe_history(&self, number: u32) -> Result<History> {
         let pending = format!("Still running at cache refresh {number}.");
         let results = Message::results(self.reply.calls().map(|call| call.result(&*pending)));
-        let line =
-            format!("This is cache refresh {number}. ActiveCall no tool, and answer only: ok");
+        let line = format!("This is cache refresh {number}. Call no tool, and answer only: ok");
         let added = [self.reply.clone(), results.with(line)];
         History::new([&self.history.to_messages()[..], &added].concat())
     }
