@@ -204,6 +204,17 @@ impl Upstream {
         self.shared.lock().cache.lifetime = Some(lifetime);
     }
 
+    /// What `body` would be billed if it went straight to the API, on an account that only this method
+    /// uses. That is the yardstick for the same call through a backend. Nothing is recorded.
+    pub fn bill_directly(&self, body: &serde_json::Value) -> Usage {
+        let prefixes = cache::Prefixes::new("direct", body, &prompt::parts(body));
+        let mut state = self.shared.lock();
+        let now = state.now();
+        let (usage, writes) = state.cache.serve(&prefixes, now);
+        state.cache.publish(writes);
+        usage
+    }
+
     /// Sets the shortest prefix that is cached, in place of each model's own 512 to 4,096 tokens.
     pub fn set_cache_minimum(&self, tokens: u64) {
         self.shared.lock().cache.minimum_tokens = Some(tokens);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 use serde_json::{Value, json};
 
-use super::prompt::{Kind, Part, Ttl, tokens};
+use super::prompt::{Kind, Part, Ttl, items, tokens};
 
 /// How many positions a breakpoint searches, counting its own.
 const LOOKBACK: usize = 20;
@@ -33,6 +33,22 @@ impl Usage {
         self.cache_write_5m + self.cache_write_1h
     }
 
+    /// The tokens that were not read from the cache.
+    pub fn unread(&self) -> u64 {
+        self.input + self.cache_write()
+    }
+
+    /// What the input costs at list prices, in tokens of plain input.
+    pub fn cost(&self) -> f64 {
+        let weighted = [
+            (self.input, 1.0),
+            (self.cache_read, 0.1),
+            (self.cache_write_5m, 1.25),
+            (self.cache_write_1h, 2.0),
+        ];
+        weighted.into_iter().map(|(tokens, weight)| tokens as f64 * weight).sum()
+    }
+
     /// The size of the whole prompt.
     pub fn total(&self) -> u64 {
         self.input + self.cache_read + self.cache_write()
@@ -54,22 +70,19 @@ struct Prefix {
 }
 
 impl Prefixes {
-    pub(super) fn new(body: &Value, parts: &[Part]) -> Self {
+    /// Each `account` has a cache of its own.
+    pub(super) fn new(account: &str, body: &Value, parts: &[Part]) -> Self {
         let model = body["model"].as_str().unwrap_or_default();
-        // Effort that is set by messages is in the prefix itself.
-        let is_marked = parts.iter().any(|part| part.kind == Kind::Effort);
-        let effort = (!is_marked).then_some(&body["output_config"]["effort"]);
-        let mut settings = json!([body["thinking"], effort, body["tool_choice"]]);
-        settings.sort_all_objects();
-        let mut message_settings = Some(settings.to_string());
+        let [mut for_the_prompt, mut for_messages] = settings(body, parts).map(Some);
 
         let mut chain = Vec::with_capacity(parts.len());
-        let (mut hash, mut total, mut position) = (blake3::hash(model.as_bytes()), 0, 0);
-        let mut previous = Kind::Preamble;
+        let (mut hash, mut total, mut position) =
+            (link(blake3::hash(model.as_bytes()), account), 0, 0);
+        let mut previous = Kind::Tool;
         for part in parts {
-            if let Some(settings) = message_settings.take_if(|_| part.kind != Kind::Preamble) {
-                hash = link(hash, &settings);
-            }
+            let for_the_prompt = for_the_prompt.take_if(|_| part.kind != Kind::Tool);
+            let for_messages = for_messages.take_if(|_| part.message.is_some());
+            hash = for_the_prompt.iter().chain(&for_messages).fold(hash, |hash, it| link(hash, it));
             hash = link(hash, &part.text);
             total += tokens(&part.text);
             let continues_run =
@@ -85,6 +98,25 @@ impl Prefixes {
         }
         Self { chain, model_minimum: minimum_tokens(model) }
     }
+}
+
+/// The settings whose change voids the prompt and all after it, and those that void the messages.
+fn settings(body: &Value, parts: &[Part]) -> [String; 2] {
+    let messages = items(&body["messages"]).iter();
+    let blocks = messages.flat_map(|message| items(&message["content"]));
+    let blocks = blocks.flat_map(|block| [block].into_iter().chain(items(&block["content"])));
+    let cites = blocks.clone().any(|block| block["citations"]["enabled"] == true);
+    let has_images = blocks.clone().any(|block| block["type"] == "image");
+    // Effort that is set by messages is in the prefix itself.
+    let is_marked = parts.iter().any(|part| part.kind == Kind::Effort);
+    let (output, thinking) = (&body["output_config"], &body["thinking"]);
+    let effort = (!is_marked).then_some(&output["effort"]);
+    let thinking = [&thinking["type"], &thinking["budget_tokens"]];
+    let for_messages = json!([thinking, effort, body["tool_choice"], output["format"], has_images]);
+    [json!([body["speed"], cites]), for_messages].map(|mut settings| {
+        settings.sort_all_objects();
+        settings.to_string()
+    })
 }
 
 fn link(previous: Hash, text: &str) -> Hash {
@@ -127,10 +159,13 @@ struct Entry {
     ttl: Ttl,
 }
 
+/// The entries of a response that has not begun.
+#[derive(Default)]
+pub(super) struct Writes(Vec<(Hash, Entry)>);
+
 impl PromptCache {
-    /// Reads and writes as the request would. `now` counts from any fixed moment.
-    pub(super) fn serve(&mut self, prefixes: &Prefixes, now: Duration) -> Usage {
-        self.make_room();
+    /// Reads as the request would, and says what it writes. `now` counts from any fixed moment.
+    pub(super) fn serve(&mut self, prefixes: &Prefixes, now: Duration) -> (Usage, Writes) {
         let chain = &prefixes.chain;
         let minimum = self.minimum_tokens.unwrap_or(prefixes.model_minimum);
         let breakpoints: Vec<(usize, Ttl)> = (0..)
@@ -144,11 +179,11 @@ impl PromptCache {
             let read = self.read(&chain[..=index], now);
             usage.cache_read = usage.cache_read.max(read);
         }
-        let mut cached = usage.cache_read;
+        let (mut cached, mut writes) = (usage.cache_read, Writes::default());
         for (index, ttl) in breakpoints {
             let prefix = &chain[index];
             if self.live(prefix, now).is_none() {
-                self.entries.insert(prefix.hash, Entry { used_at: now, ttl });
+                writes.0.push((prefix.hash, Entry { used_at: now, ttl }));
             }
             let written = prefix.tokens.saturating_sub(cached);
             cached += written;
@@ -158,7 +193,13 @@ impl PromptCache {
             }
         }
         usage.input = chain.last().map_or(0, |whole| whole.tokens) - cached;
-        usage
+        (usage, writes)
+    }
+
+    /// The response has begun, so what it writes can be read.
+    pub(super) fn publish(&mut self, writes: Writes) {
+        self.make_room();
+        self.entries.extend(writes.0);
     }
 
     /// Refreshes the longest entry within reach of the end of `chain`, and returns its length.

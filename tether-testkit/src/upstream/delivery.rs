@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::events::Reply;
 use super::response::{Content, Ending};
-use super::state::Exchange;
+use super::state::{Exchange, Shared};
 use super::{Gate, Response};
 
 const JSON: &str = "application/json";
@@ -25,13 +25,19 @@ enum Step {
     Cut,
 }
 
-pub(super) async fn deliver(exchange: Exchange, stop: CancellationToken) -> http::Response<Body> {
+pub(super) async fn deliver(
+    mut exchange: Exchange,
+    shared: &Shared,
+    stop: CancellationToken,
+) -> http::Response<Body> {
     let response = &exchange.response;
     for hold in response.holds.iter().filter(|hold| hold.after_events == 0) {
         if stop.run_until_cancelled(hold.gate.pass()).await.is_none() {
             return StatusCode::SERVICE_UNAVAILABLE.into_response();
         }
     }
+
+    shared.lock().cache.publish(std::mem::take(&mut exchange.writes));
 
     let (status, content_type, chunks) = render(&exchange);
     let body = stream::iter(schedule(chunks, response))
@@ -59,7 +65,9 @@ pub(super) async fn deliver(exchange: Exchange, stop: CancellationToken) -> http
 }
 
 /// The status, the content type, and the body as one chunk for each event.
-fn render(Exchange { number, request, response }: &Exchange) -> (u16, &'static str, Vec<String>) {
+fn render(
+    Exchange { number, request, response, .. }: &Exchange,
+) -> (u16, &'static str, Vec<String>) {
     let whole = |status, body: Value| (status, JSON, vec![body.to_string()]);
     let blocks = match &response.content {
         Content::Blocks(blocks) => blocks,

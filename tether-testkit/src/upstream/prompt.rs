@@ -22,8 +22,9 @@ pub(super) struct Part {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// A tool or a block of the system prompt.
-    Preamble,
+    Tool,
+    /// A block of the system prompt.
+    Prompt,
     Call,
     Result,
     Thinking,
@@ -49,9 +50,8 @@ impl Ttl {
 pub(super) fn parts(body: &Value) -> Vec<Part> {
     // A deferred tool reaches the model only through a reference in a message.
     let tools = items(&body["tools"]).iter().filter(|tool| tool["defer_loading"] != true);
-    let mut parts: Vec<_> = tools.map(|tool| Part::new("tool", Kind::Preamble, tool)).collect();
-    parts
-        .extend(system_blocks(body).iter().map(|block| Part::new("prompt", Kind::Preamble, block)));
+    let mut parts: Vec<_> = tools.map(|tool| Part::new("tool", Kind::Tool, tool)).collect();
+    parts.extend(system_blocks(body).iter().map(|block| Part::new("prompt", Kind::Prompt, block)));
     for (index, message) in items(&body["messages"]).iter().enumerate() {
         let role = message["role"].as_str().unwrap_or_default();
         let effort = message.get("output_config").map(|it| Part::new(role, Kind::Effort, it));

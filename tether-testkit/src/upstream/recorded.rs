@@ -58,6 +58,19 @@ impl Recorded {
         self.body["model"].as_str().unwrap_or_default()
     }
 
+    /// What tells its payer from others. The token of a login changes, but the CLI names its account.
+    pub(super) fn account(&self) -> String {
+        let user =
+            self.body["metadata"]["user_id"].as_str().and_then(|it| it.parse::<Value>().ok());
+        let named =
+            user.as_ref().and_then(|it| it["account_uuid"].as_str()).filter(|it| !it.is_empty());
+        named
+            .or(self.header("x-api-key"))
+            .or(self.header("authorization"))
+            .unwrap_or_default()
+            .into()
+    }
+
     pub(super) fn has_beta(&self, name: &str) -> bool {
         self.header("anthropic-beta").is_some_and(|betas| betas.contains(name))
     }

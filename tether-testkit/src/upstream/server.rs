@@ -95,7 +95,7 @@ async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> imp
     } else {
         examine(&mut request).map_err(Response::invalid)
     };
-    delivery::deliver(app.shared.answer(request, verdict), app.stop).await
+    delivery::deliver(app.shared.answer(request, verdict), &app.shared, app.stop).await
 }
 
 /// Returns `None` for a body over the limit. It is still read to its end, so that the client sees
@@ -118,5 +118,6 @@ pub(super) fn examine(request: &mut Recorded) -> Result<Examined, String> {
         .map_err(|error| format!("The request body is not valid JSON: {error}"))?;
     let (body, parts) = (&request.body, prompt::parts(&request.body));
     validate(body, &parts)?;
-    Ok(Examined { prefixes: Prefixes::new(body, &parts), size: Size::of(body, &parts), parts })
+    let prefixes = Prefixes::new(&request.account(), body, &parts);
+    Ok(Examined { prefixes, size: Size::of(body, &parts), parts })
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::binding::Bindings;
-use super::cache::{Prefixes, PromptCache};
+use super::cache::{Prefixes, PromptCache, Writes};
 use super::model::Model;
 use super::prompt::Part;
 use super::response::Content;
@@ -48,6 +48,7 @@ pub(super) struct Exchange {
     pub(super) number: usize,
     pub(super) request: Arc<Recorded>,
     pub(super) response: Response,
+    pub(super) writes: Writes,
 }
 
 impl Shared {
@@ -68,7 +69,6 @@ impl Shared {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        // Only a responder can panic under the lock, and it runs before anything changes.
         self.state.lock()
     }
 
@@ -89,8 +89,9 @@ impl Shared {
         verdict: Result<Examined, Response>,
     ) -> Exchange {
         let mut state = self.lock();
+        let mut writes = Writes::default();
         let response = match verdict {
-            Ok(examined) => state.serve(&mut request, &examined),
+            Ok(examined) => state.serve(&mut request, &examined, &mut writes),
             Err(refusal) => Err(refusal),
         };
         let response = response.unwrap_or_else(|refusal| {
@@ -100,7 +101,7 @@ impl Shared {
         let request = Arc::new(request);
         keep(&mut state.requests, Arc::clone(&request));
         self.count.send_modify(|count| *count += 1);
-        Exchange { number: self.count(), request, response }
+        Exchange { number: self.count(), request, response, writes }
     }
 
     /// The status and the body for any other route, unless it is a stray.
@@ -117,7 +118,12 @@ impl Shared {
 impl State {
     /// The scripted response, or the refusal.
     #[expect(clippy::result_large_err, reason = "both outcomes are responses")]
-    fn serve(&mut self, request: &mut Recorded, examined: &Examined) -> Result<Response, Response> {
+    fn serve(
+        &mut self,
+        request: &mut Recorded,
+        examined: &Examined,
+        writes: &mut Writes,
+    ) -> Result<Response, Response> {
         let Examined { parts, prefixes, size } = examined;
         let model = Model::of(request.model());
         let account = self.subscription.as_ref();
@@ -135,7 +141,7 @@ impl State {
         if let Some(context) = context {
             self.bindings.bind(model, context, blocks);
         }
-        request.usage = self.cache.serve(prefixes, self.now());
+        (request.usage, *writes) = self.cache.serve(prefixes, self.now());
         Ok(match account {
             Some(account) => account.bill(request, response),
             None => response,
@@ -146,7 +152,7 @@ impl State {
         self.skipped = self.skipped.saturating_add(by);
     }
 
-    fn now(&self) -> Duration {
+    pub(super) fn now(&self) -> Duration {
         self.started.elapsed().saturating_add(self.skipped)
     }
 }

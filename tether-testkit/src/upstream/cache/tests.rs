@@ -26,9 +26,52 @@ fn words(count: usize) -> impl Iterator<Item = Value> {
 
 fn serve(cache: &mut PromptCache, body: &Value, now: Duration) -> Usage {
     let parts = prompt::parts(body);
-    let usage = cache.serve(&Prefixes::new(body, &parts), now);
+    let (usage, writes) = cache.serve(&Prefixes::new("", body, &parts), now);
+    cache.publish(writes);
     assert_eq!(usage.total(), parts.iter().map(|part| tokens(&part.text)).sum::<u64>());
     usage
+}
+
+#[test]
+fn an_entry_is_read_only_once_it_is_published_and_only_by_its_account() {
+    let body = json!({"messages": [{"content": "x".repeat(4000)}], "cache_control": {}});
+    let prefixes = |account| Prefixes::new(account, &body, &prompt::parts(&body));
+    let mut cache = PromptCache::default();
+    let (_, writes) = cache.serve(&prefixes("one"), Duration::ZERO);
+    assert_eq!(cache.serve(&prefixes("one"), Duration::ZERO).0.cache_read, 0);
+    cache.publish(writes);
+    let reads =
+        ["one", "two"].map(|it| cache.serve(&prefixes(it), Duration::ZERO).0.cache_read > 0);
+    assert_eq!(reads, [true, false]);
+}
+
+#[test]
+fn each_setting_voids_its_level_and_all_after_it() {
+    let marked =
+        |name: &str| json!({"type": "text", "text": name.repeat(4000), "cache_control": {}});
+    let body = json!({
+        "tools": [marked("t")], "system": [marked("s")], "messages": [{"content": [marked("m")]}],
+    });
+    let later = |block: Value| ("messages", json!([{"content": [marked("m"), block]}]));
+    for ((key, value), levels) in [
+        (("temperature", json!(0.5)), 3),
+        (("speed", json!("fast")), 1),
+        (later(json!({"type": "document", "citations": {"enabled": true}})), 1),
+        (later(json!({"type": "image"})), 2),
+        (("tool_choice", json!({"type": "none"})), 2),
+        (("thinking", json!({"type": "adaptive"})), 2),
+        (("output_config", json!({"effort": "low"})), 2),
+        (("output_config", json!({"format": {}})), 2),
+    ] {
+        let (mut cache, mut changed) = (PromptCache::default(), body.clone());
+        changed[key] = value;
+        serve(&mut cache, &body, Duration::ZERO);
+        assert_eq!(
+            serve(&mut cache, &changed, Duration::ZERO).cache_read / 1000,
+            levels,
+            "{changed:.200}"
+        );
+    }
 }
 
 /// The usage of two requests to a new cache.
