@@ -35,19 +35,19 @@ pub use tether_claude::Config;
 #[cfg(feature = "accounts")]
 pub use tether_claude::{Claude, accounts, login, models};
 pub use tether_core::{
-    Account, Accounts, Allowance, AllowanceStatus, Backend, Block, Builder, CancelHandle, Cause,
-    Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText, Json, Media, Message, Notice,
-    NoticeKind, Observer, Options, Phase, ProcessId, Record, Remedy, Reply, Request, Result, Retry,
-    Role, Route, Selection, Setup, Stop, Tether, Text, Thinking, ThinkingDisplay, ThinkingMode,
-    Tool, ToolCall, ToolChoice, ToolResult, Turn, Usage, Window, backend, guard, mend, observer,
-    warming,
+    Account, Accounts, Allowance, AllowanceStatus, Backend, Block, Builder, CacheLifetime,
+    CancelHandle, Cause, Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText, Json, Media,
+    Message, Notice, NoticeKind, Observer, Options, Phase, ProcessId, Record, Remedy, Reply,
+    Request, Result, Retry, Role, Route, Selection, Setup, Stop, Tether, Text, Thinking,
+    ThinkingDisplay, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Turn, Usage, Window,
+    backend, guard, mend, observer, warming,
 };
 
 /// What nearly every host uses. It has no `Result` and no `Error`, so that yours keep their names.
 pub mod prelude {
     pub use tether_core::{
-        Block, Effort, ErrorKind, Event, Json, Message, Notice, Reply, Request, Retry, Stop,
-        Tether, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Usage, mend,
+        Block, CacheLifetime, Effort, ErrorKind, Event, Json, Message, Notice, Reply, Request,
+        Retry, Stop, Tether, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Usage, mend,
     };
 }
 

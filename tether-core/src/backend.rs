@@ -22,6 +22,7 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 
 pub use self::reporter::Reporter;
+pub use crate::cache::Breakpoints;
 pub use crate::history::directive::Directive;
 pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
@@ -155,12 +156,14 @@ pub struct Call {
     /// Where the process stands in that history, if the call goes on from all that it holds.
     /// Otherwise nothing that the two do not share may reach the model.
     pub held: Option<Mark>,
+    /// Where its request is to be cached. Below [`Reuse::Rewind`] there are none within the history.
+    pub breakpoints: Breakpoints,
 }
 
 impl Call {
-    /// A call that goes on from `held`.
+    /// A call that goes on from `held`, with breakpoints at the prompt and the end.
     pub fn new(setup: Arc<Setup>, history: Arc<History>, held: Option<Mark>) -> Self {
-        Self { setup, history, held }
+        Self { setup, history, held, breakpoints: Breakpoints::default() }
     }
 }
 
@@ -246,7 +249,7 @@ pub enum Reuse {
     Never,
     /// One that adds a user message or tool results to what it holds, with the same setup.
     Append,
-    /// One with any history, effort, output cap and [`Options`](crate::Options). It can also be
+    /// One with any history, effort, output cap, [`Options`](crate::Options) and [`Breakpoints`]. It can also be
     /// [interrupted](Process::interrupt).
     Rewind,
     /// Also one with any prompt and tools, if it was launched as a [`Purpose::Standby`].
@@ -316,6 +319,8 @@ pub struct Launch {
     pub account: Account,
     /// The history. That of a spare may be empty or end with a reply, but never with open calls.
     pub history: Arc<History>,
+    /// Those of the call that it is launched for, as far as that is known.
+    pub breakpoints: Breakpoints,
     /// What it is for.
     pub purpose: Purpose,
     /// Why no other process would do. This is only for records.
@@ -336,6 +341,7 @@ impl Launch {
         Ok(Self {
             setup: Arc::new(request.setup),
             account: Account::default(),
+            breakpoints: Breakpoints::default(),
             purpose: Purpose::Call,
             cause: if history.has_reply() { Cause::NoProcess } else { Cause::NewConversation },
             history,

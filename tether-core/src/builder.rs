@@ -12,7 +12,7 @@ use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
 use crate::warming::Warming;
-use crate::{Accounts, Backend, Observer, Retry, Selection, Tether};
+use crate::{Accounts, Backend, CacheLifetime, Observer, Retry, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
 ///
@@ -43,6 +43,7 @@ pub struct Builder {
     idle_timeout: Duration,
     max_parked: usize,
     max_running: usize,
+    cache_lifetime: CacheLifetime,
     warming: Option<Warming>,
     retry: Retry,
 }
@@ -63,6 +64,7 @@ impl Builder {
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             max_parked: 10,
             max_running: 16,
+            cache_lifetime: CacheLifetime::Default,
             warming: None,
             retry: Retry::times(0),
         }
@@ -114,6 +116,13 @@ impl Builder {
     /// error or a cut reply. Neither makes a request. The default is yes.
     pub fn spares(mut self, launch: bool) -> Self {
         self.parking.spares = launch;
+        self
+    }
+
+    /// How long the prompt cache keeps a conversation whose calls state no lifetime. An hour outlasts a
+    /// user's pauses, and five minutes are cheaper to write.
+    pub fn cache_lifetime(mut self, lifetime: CacheLifetime) -> Self {
+        self.cache_lifetime = lifetime;
         self
     }
 
@@ -177,6 +186,8 @@ impl Builder {
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
+            memory: Default::default(),
+            cache_lifetime: self.cache_lifetime.into(),
             imports: Default::default(),
             retry: self.retry,
             running: Arc::new(Semaphore::new(self.max_running)),

@@ -22,14 +22,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::pool::Pool;
 use self::retry::Retry;
 use self::worker::Launcher;
+use crate::cache::memory::Memory;
 use crate::spend::failover::Moves;
-use crate::{Accounts, Error, ErrorKind, Phase, Remedy, Result};
+use crate::{Accounts, CacheLifetime, Error, ErrorKind, Phase, Remedy, Result};
 
 /// What all calls of one [`Tether`](crate::Tether) share.
 pub(crate) struct Engine {
@@ -38,6 +40,9 @@ pub(crate) struct Engine {
     pub(crate) parking: Parking,
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
+    pub(crate) memory: Memory,
+    /// The lifetime of the prompt cache where a call states none.
+    pub(crate) cache_lifetime: Mutex<CacheLifetime>,
     pub(crate) retry: Retry,
     /// How many requests have taken the import route.
     pub(crate) imports: AtomicU64,

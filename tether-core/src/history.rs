@@ -9,13 +9,14 @@ pub(crate) mod prefix;
 pub(crate) mod signature;
 pub(crate) mod unmarked;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use self::directive::Directive;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
 use self::unmarked::Unmarked;
-use crate::{Block, Effort, Error, Message, Notice, Result, Role, Tool};
+use crate::{Block, CacheLifetime, Effort, Error, Message, Notice, Result, Role, Tool};
 
 /// Older messages need no digest: the service looks for a cached prefix only some 20 blocks back,
 /// and feeding more than these to a live process would be no faster than an import.
@@ -65,6 +66,8 @@ pub struct History {
     /// The places before `end`.
     marks: Vec<Mark>,
     end: Mark,
+    /// The host's cache markers, each with the number of blocks up to it. No message keeps one.
+    markers: BTreeMap<usize, CacheLifetime>,
     opening: Option<Digest>,
     unmarked: Unmarked,
     /// Whether the host's last message was the user's, before blank ones were dropped.
@@ -79,7 +82,9 @@ impl History {
             .iter()
             .rfind(|it| it.role != Role::System)
             .is_some_and(|last| last.role == Role::User);
-        let Normalizer { messages, system, effort, repairs, .. } = Normalizer::run(messages)?;
+        let Normalizer { mut messages, mut system, effort, repairs, .. } =
+            Normalizer::run(messages)?;
+        let markers = take_markers(&mut messages, &mut system);
         let mut hasher = PrefixHasher::default();
         let (mut marks, mut blocks) = (Vec::new(), 0);
         let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
@@ -110,6 +115,7 @@ impl History {
             effort,
             repairs,
             marks,
+            markers,
             end,
             opening,
             unmarked,
@@ -168,13 +174,46 @@ impl History {
         self.messages.iter().enumerate().filter_map(move |(index, message)| {
             let answered = (message.role == Role::Assistant).then(|| (hasher.digest(), message));
             counted(message).for_each(|block| hasher.block(message.role, block));
-            self.system
-                .get(&index)
-                .into_iter()
-                .flatten()
-                .for_each(|it| hasher.block(Role::System, it));
+            self.system_after(index).iter().for_each(|it| hasher.block(Role::System, it));
             answered
         })
+    }
+
+    /// The digest after each block. This hashes everything again.
+    pub(crate) fn all_digests(&self) -> Vec<Digest> {
+        let (mut hasher, mut digests) = (PrefixHasher::default(), Vec::new());
+        for (index, message) in self.messages.iter().enumerate() {
+            for block in counted(message) {
+                digests.push(hasher.digest());
+                hasher.block(message.role, block);
+            }
+            self.system_after(index).iter().for_each(|it| hasher.block(Role::System, it));
+        }
+        digests.into_iter().chain([self.end.digest]).skip(1).collect()
+    }
+
+    /// The content of the system messages that follow the message `index`.
+    pub(crate) fn system_after(&self, index: usize) -> &[Block] {
+        self.system.get(&index).map_or(&[], Vec::as_slice)
+    }
+
+    /// The host's marker on the last of so many blocks.
+    pub(crate) fn marker_at(&self, blocks: usize) -> Option<CacheLifetime> {
+        self.markers.get(&blocks).copied()
+    }
+
+    /// The [messages](Self::messages), with these [breakpoints](crate::backend::Breakpoints::blocks) on their blocks.
+    pub fn marked(&self, breakpoints: &BTreeMap<usize, CacheLifetime>) -> Cow<'_, [Message]> {
+        let mut messages = Cow::Borrowed(self.messages());
+        if !breakpoints.is_empty() {
+            let blocks = messages.to_mut().iter_mut().flat_map(|message| &mut message.content);
+            for (number, block) in (1..).zip(blocks.filter(|block| !block.is_thinking())) {
+                if let Some(lifetime) = breakpoints.get(&number) {
+                    *block = block.clone().cached(*lifetime);
+                }
+            }
+        }
+        messages
     }
 
     /// Whether the model has answered at least once.
@@ -216,6 +255,15 @@ impl History {
             before -= counted(&self.messages[index]).count();
         }
         self.system.range(index..).next().is_none().then_some((index, mark.blocks - before))
+    }
+
+    /// The index of the message with the block that follows so many `blocks`.
+    pub(crate) fn message_at(&self, mut blocks: usize) -> Option<usize> {
+        self.messages.iter().position(|message| {
+            let rest = blocks.checked_sub(counted(message).count());
+            blocks = rest.unwrap_or_default();
+            rest.is_none()
+        })
     }
 
     pub(crate) fn passes(&self, mark: Mark) -> bool {
@@ -299,6 +347,24 @@ impl History {
         let repairs = self.repairs.iter().filter(move |(_, index)| **index >= from);
         repairs.map(|(repair, _)| repair.notice())
     }
+}
+
+/// A marker on a system message counts as one on the block before it.
+fn take_markers(
+    messages: &mut [Message],
+    system: &mut BTreeMap<usize, Vec<Block>>,
+) -> BTreeMap<usize, CacheLifetime> {
+    let (mut markers, mut blocks) = (BTreeMap::new(), 0);
+    for (index, message) in messages.iter_mut().enumerate() {
+        for block in message.content.iter_mut().filter(|block| !block.is_thinking()) {
+            blocks += 1;
+            markers.extend(block.take_cache_marker().map(|marker| (blocks, marker)));
+        }
+        for block in system.get_mut(&index).into_iter().flatten() {
+            markers.extend(block.take_cache_marker().map(|marker| (blocks, marker)));
+        }
+    }
+    markers
 }
 
 fn counted(message: &Message) -> impl Iterator<Item = &Block> {

@@ -94,6 +94,7 @@ mod support;
 
 pub mod backend;
 mod builder;
+mod cache;
 mod engine;
 mod error;
 mod history;
@@ -117,6 +118,7 @@ pub use error::{Error, ErrorKind, Phase, Result};
 pub use message::content::{Block, Media, Message, Role, Text, Thinking, ToolCall, ToolResult};
 pub use message::event::{Delta, Event};
 pub use message::json::Json;
+pub use message::marker::CacheLifetime;
 pub use message::mend::mend;
 pub use message::notice::{Notice, NoticeKind};
 pub use message::reply::{Cause, Reply, Route, Stop};

@@ -6,6 +6,7 @@ pub(crate) mod assembler;
 pub(crate) mod content;
 pub(crate) mod event;
 pub(crate) mod json;
+pub(crate) mod marker;
 pub(crate) mod mend;
 pub(crate) mod notice;
 pub(crate) mod reply;

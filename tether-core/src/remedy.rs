@@ -33,6 +33,8 @@ pub enum Remedy {
     RaiseThreshold,
     /// Let a call wait longer for progress.
     RaiseIdleTimeout,
+    /// Keep the prompt cache of a waiting conversation alive with probes.
+    KeepWarm,
     /// Log in to an account.
     LogIn {
         /// Its name.

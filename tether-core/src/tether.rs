@@ -16,7 +16,7 @@ use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
 use crate::guard::Standing;
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
-use crate::{Allowance, Backend, Builder, Reply, Request, Result, Turn};
+use crate::{Allowance, Backend, Builder, CacheLifetime, Reply, Request, Result, Turn};
 
 /// Runs a host's calls on a [`Backend`], and keeps its processes warm.
 ///
@@ -96,6 +96,11 @@ impl Tether {
         ActiveCall::new(&self.0.engine, Request { messages: Vec::new(), ..request })?
             .stand_by()
             .await
+    }
+
+    /// Changes [`Builder::cache_lifetime`], from the next call on.
+    pub fn set_cache_lifetime(&self, lifetime: CacheLifetime) {
+        *self.0.engine.cache_lifetime.lock() = lifetime;
     }
 
     /// Changes [`Builder::allow_overage`], from the next request on.

@@ -2,6 +2,7 @@
 
 mod adjust;
 mod attempt;
+mod caching;
 mod parking;
 mod probe;
 
@@ -20,6 +21,7 @@ pub(crate) use self::probe::{Cached, Probe, probe};
 use crate::backend::{Digest, History, Purpose, Reuse};
 use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
+use crate::message::marker::Markers;
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
@@ -34,6 +36,9 @@ pub(crate) struct ActiveCall<'a> {
     engine: &'a Engine,
     setup: Arc<Setup>,
     pub(crate) history: Arc<History>,
+    markers: Markers,
+    /// Whether the host has asked for no output, only to have the prompt cache written.
+    only_caches: bool,
     conversation: Option<Arc<str>>,
     account: Option<Arc<str>>,
     pub(crate) one_off: bool,
@@ -125,8 +130,12 @@ pub(crate) async fn unless_cancelled<T>(
 impl<'a> ActiveCall<'a> {
     pub(crate) fn new(engine: &'a Engine, request: Request) -> Result<Self> {
         let started = Instant::now();
-        let Request { mut setup, messages, conversation, account, one_off, mut notices } = request;
+        let Request { mut setup, messages, markers, conversation, account, one_off, mut notices } =
+            request;
         setup.check()?;
+        // The API takes a cap of 0 only with no stream, and Claude Code always streams.
+        let only_caches = setup.max_tokens == Some(0);
+        setup.max_tokens = setup.max_tokens.map(|tokens| tokens.max(1));
         let history = Arc::new(History::new(messages)?);
         notices.extend(adjust::adjust(&mut setup, &history, &engine.launcher)?);
         let setup = Arc::new(setup);
@@ -134,9 +143,11 @@ impl<'a> ActiveCall<'a> {
             engine,
             setup,
             history,
+            markers,
+            only_caches,
             conversation,
             account,
-            one_off,
+            one_off: one_off || only_caches,
             purpose: Purpose::Call,
             notices,
             started,
@@ -174,8 +185,9 @@ impl<'a> ActiveCall<'a> {
                 let recipe =
                     unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;
                 outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
-                let mut attempt = Attempt::new(self, recipe);
-                let reply = attempt.run(outlet).await?;
+                let (plan, parked) = self.engine.pool.claim(self.wanted(&recipe));
+                let mut attempt = Attempt::new(self, recipe, plan, parked.as_ref());
+                let reply = attempt.run(parked, outlet).await?;
                 let cached = attempt.into_cached(&reply);
                 Ok((reply, cached))
             };
@@ -266,7 +278,8 @@ impl<'a> ActiveCall<'a> {
             let message = format!("the allowance resets {}", clock::in_words(reset, now));
             return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
         }
-        recipe
+        let is_on_credits = standing.overage_for(&self.setup.model, now).is_some();
+        Ok(Recipe { is_on_credits, ..recipe? })
     }
 
     /// Applies the idle timeout to one wait.

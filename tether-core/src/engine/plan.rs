@@ -1,16 +1,18 @@
 //! Which process serves a call. Everything here is pure: time is an argument.
 
+mod miss;
 mod rewind;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(crate) use self::miss::CacheState;
+use self::miss::Loss;
 use crate::backend::Digest;
 use crate::history::unmarked::{Likeness, Unmarked};
 use crate::history::{History, Mark};
-use crate::{Block, Cause, ProcessId, Route, Usage};
+use crate::{Block, Cause, ProcessId, Route};
 
 pub use crate::history::signature::Signature;
 
@@ -111,27 +113,6 @@ impl SlotState {
     }
 }
 
-/// What the last request of a conversation left in the prompt cache.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct CacheState {
-    /// The end of the history that the request sent.
-    pub(crate) covers: Mark,
-    pub(crate) tokens: u64,
-    pub(crate) lifetime: Duration,
-    pub(crate) touched_at: Instant,
-}
-
-impl CacheState {
-    pub(crate) fn expires_at(&self) -> Instant {
-        self.touched_at + self.lifetime
-    }
-
-    /// Not to the token: the service rounds, and Claude Code may set its marker a block early.
-    pub(crate) fn is_read_by(&self, usage: Usage) -> bool {
-        usage.cache_read >= self.tokens - self.tokens / 10
-    }
-}
-
 /// A call, as far as the planner cares.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -216,12 +197,14 @@ pub struct Plan {
     pub superseded: Vec<(ProcessId, Cause)>,
     /// The cache that this call should find.
     pub(crate) cache: Option<CacheState>,
+    /// Otherwise, the cache that its conversation has had.
+    pub(crate) loss: Option<Loss>,
 }
 
 impl Plan {
     pub(crate) fn import(cause: Cause) -> Self {
         let (route, cause) = (Route::Import, Some(cause));
-        Self { route, cause, process: None, superseded: Vec::new(), cache: None }
+        Self { route, cause, process: None, superseded: Vec::new(), cache: None, loss: None }
     }
 }
 
@@ -254,6 +237,8 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
         .filter_map(|slot| slot.cache)
         .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
+    plan.loss = (latest_first().find(|slot| wanted.is_related(slot)))
+        .and_then(|slot| Loss::of(slot, wanted.history, now));
     plan.superseded = (latest_first().filter(is_live))
         .filter(|slot| wanted.shares_key(slot) && Some(slot.id) != plan.process)
         .filter_map(|slot| Some((slot.id, wanted.mismatch(slot)?)))
@@ -264,7 +249,14 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
 fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
     let process = Some(slot.id);
     let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
-    let warm = |route| Plan { route, cause: None, process, superseded: Vec::new(), cache: None };
+    let warm = |route| Plan {
+        route,
+        cause: None,
+        process,
+        superseded: Vec::new(),
+        cache: None,
+        loss: None,
+    };
     match slot.state_at(now) {
         SlotState::Gone(cause) => Plan::import(cause),
         SlotState::Spare(cause, _) => Plan { process, ..Plan::import(cause) },

@@ -11,7 +11,9 @@ use tokio::time::Instant;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
-use crate::backend::{History, Identity, Launch, Mark, Process, Purpose, Reporter, Reuse};
+use crate::backend::{
+    Breakpoints, History, Identity, Launch, Mark, Process, Purpose, Reporter, Reuse,
+};
 use crate::engine::within;
 use crate::guard::Guard;
 use crate::history::signature::Signature;
@@ -34,6 +36,8 @@ pub(crate) struct Recipe {
     pub(crate) account: Account,
     pub(crate) identity: Identity,
     pub(crate) signature: Signature,
+    /// Whether the account is past its plan, as far as the guard was asked.
+    pub(crate) is_on_credits: bool,
 }
 
 /// Launches processes, and connects each to the guard and the observers.
@@ -71,6 +75,8 @@ pub(crate) struct Worker {
     /// The end of the history that the process holds.
     pub(crate) holds: Mark,
     pub(crate) unmarked: Unmarked,
+    /// Those of its last request.
+    pub(crate) breakpoints: Breakpoints,
     /// Whether it may hold thinking that its host has dropped.
     pub(crate) hides_thinking: bool,
     /// Whether it has been interrupted, so that no call can go on from what it holds.
@@ -98,13 +104,13 @@ impl Launcher {
         if self.backend.capabilities().reuse >= Reuse::Rewind {
             signature.ignore_options();
         }
-        Ok(Recipe { setup, account, identity, signature })
+        Ok(Recipe { setup, account, identity, signature, is_on_credits: false })
     }
 
     pub(crate) fn launch(
         &self,
         recipe: &Recipe,
-        history: Arc<History>,
+        (history, breakpoints): (Arc<History>, Breakpoints),
         purpose: Purpose,
         cause: Cause,
     ) -> (Worker, LaunchFailure) {
@@ -131,6 +137,7 @@ impl Launcher {
                 setup: setup.clone(),
                 account: account.clone(),
                 history,
+                breakpoints,
                 purpose,
                 cause,
                 reporter,
@@ -173,6 +180,7 @@ impl Launcher {
                 id,
                 holds,
                 unmarked,
+                breakpoints: Breakpoints::default(),
                 hides_thinking: false,
                 is_interrupted: false,
                 rewinds: 0,

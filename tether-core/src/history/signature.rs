@@ -57,6 +57,11 @@ impl Signature {
         self.0.iter().zip(&other.0).all(|(own, other)| own == other || is_given_late(own.0))
     }
 
+    /// The digest of the input whose change has this cause.
+    pub(crate) fn digest(&self, cause: Cause) -> Option<Digest> {
+        self.0.iter().find(|(input, _)| *input == cause).map(|(_, digest)| *digest)
+    }
+
     /// The first input that differs, if any does.
     pub fn difference(&self, other: &Self) -> Option<Cause> {
         self.0.iter().zip(&other.0).find(|(own, other)| own != other).map(|((cause, _), _)| *cause)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, IntoText, Json, Result, Tool};
+use crate::{CacheLifetime, Effort, IntoText, Json, Result, Tool};
 
 /// Who wrote a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,8 +99,6 @@ impl Message {
 }
 
 /// A part of a message. Payloads are shared, so a clone copies no text.
-///
-/// A `cache_control` marker is dropped on reading, since Claude Code sets its own.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]
@@ -126,7 +124,7 @@ pub enum Block {
 impl Block {
     /// A text block.
     pub fn text(text: impl IntoText) -> Self {
-        Self::Text(Text { text: text.into_text(), extra: Json::default() })
+        Self::Text(Text { text: text.into_text(), extra: Json::default(), marker: None })
     }
 
     /// An image from its media type, such as `image/png`, and its bytes in base64.
@@ -192,6 +190,7 @@ pub struct Text {
     pub text: Arc<str>,
     /// The block's other fields, such as `citations`, or `null`.
     pub extra: Json,
+    pub(crate) marker: Option<CacheLifetime>,
 }
 
 /// The content of [`Block::Image`] and [`Block::Document`].
@@ -202,13 +201,14 @@ pub struct Media {
     pub source: Json,
     /// The block's other fields, such as `title`, or `null`.
     pub extra: Json,
+    pub(crate) marker: Option<CacheLifetime>,
 }
 
 impl Media {
     fn base64(media_type: &str, data: Arc<str>) -> Self {
         let source =
             [("type", "base64".into()), ("media_type", media_type.into()), ("data", data.into())];
-        Self { source: Json::object(source), extra: Json::default() }
+        Self { source: Json::object(source), extra: Json::default(), marker: None }
     }
 }
 
@@ -234,6 +234,7 @@ pub struct ToolCall {
     pub input: Json,
     /// The block's other fields, or `null`.
     pub extra: Json,
+    pub(crate) marker: Option<CacheLifetime>,
 }
 
 impl ToolCall {
@@ -247,6 +248,7 @@ impl ToolCall {
             name: name.into_text(),
             input: input.into(),
             extra: Json::default(),
+            marker: None,
         }
     }
 
@@ -293,6 +295,7 @@ pub struct ToolResult {
     pub content: Vec<Block>,
     /// Whether the run failed.
     pub is_error: bool,
+    pub(crate) marker: Option<CacheLifetime>,
 }
 
 impl ToolResult {
@@ -302,7 +305,7 @@ impl ToolResult {
         content: impl IntoIterator<Item = impl Into<Block>>,
     ) -> Self {
         let content = content.into_iter().map(Into::into).collect();
-        Self { call_id: call_id.into_text(), content, is_error: false }
+        Self { call_id: call_id.into_text(), content, is_error: false, marker: None }
     }
 
     /// Marks the run as failed.

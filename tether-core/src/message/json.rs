@@ -147,6 +147,15 @@ impl Json {
         if rest.is_empty() { Self::default() } else { Self::object(rest) }
     }
 
+    /// Roughly the length of its text.
+    pub(crate) fn size(&self) -> usize {
+        match &self.0 {
+            Node::String(text) => text.len(),
+            Node::Array(items) => items.iter().map(Self::size).sum(),
+            _ => 4 + self.fields().map(|(key, value)| key.len() + value.size()).sum::<usize>(),
+        }
+    }
+
     pub(crate) fn is_deeper_than(&self, levels: usize) -> bool {
         let deeper = |child: &Json| levels == 0 || child.is_deeper_than(levels - 1);
         match &self.0 {

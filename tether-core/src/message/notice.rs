@@ -19,8 +19,10 @@ named! {
         EnvironmentWithheld,
         /// Claude Code is newer than any version that tether was tested with.
         UntestedVersion,
-        /// A request that should have read the prompt cache did not.
+        /// A conversation has lost its prompt cache.
         CacheMiss,
+        /// A prefix that calls share cannot be cached as the host has asked.
+        CacheLimited,
         /// The reply was billed beyond the plan, or will be.
         Overage,
         /// The call moved to another account.

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 pub use self::options::{Options, ToolChoice};
+use super::marker::Markers;
 use super::tool;
-use crate::{Error, IntoText, Json, Message, Notice, Result, Tool};
+use crate::{CacheLifetime, Error, IntoText, Json, Message, Notice, Result, Tool};
 
 /// How the model reasons before it answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +83,7 @@ pub struct Setup {
     pub options: Options,
     /// The beta features that the host has named; see [`Setup::needed_betas`].
     pub betas: BTreeSet<Arc<str>>,
-    /// The folder that the model is told of, in place of the backend's.
+    /// The folder that Claude Code runs in, in place of the backend's.
     pub working_dir: Option<PathBuf>,
 }
 
@@ -116,8 +117,16 @@ impl Setup {
                 "{shown:?} is not a model name; use an id, or an alias such as `sonnet`"
             )));
         }
-        if self.max_tokens == Some(0) || self.thinking == Some(ThinkingMode::Budget(0)) {
-            return Err(Error::invalid("the output cap and the thinking budget must be above 0"));
+        match (self.thinking, self.max_tokens) {
+            (Some(ThinkingMode::Budget(0)), _) => {
+                return Err(Error::invalid("the thinking budget must be above 0"));
+            }
+            (Some(ThinkingMode::Budget(_)), Some(0)) => {
+                return Err(Error::invalid(
+                    "an output cap of 0 leaves no room for a thinking budget",
+                ));
+            }
+            _ => {}
         }
         self.options.check()?;
         tool::check(&self.tools)
@@ -147,6 +156,7 @@ impl Setup {
 pub struct Request {
     pub(crate) setup: Setup,
     pub(crate) messages: Vec<Message>,
+    pub(crate) markers: Markers,
     pub(crate) conversation: Option<Arc<str>>,
     pub(crate) account: Option<Arc<str>>,
     pub(crate) one_off: bool,
@@ -172,6 +182,7 @@ impl Request {
         Self {
             setup,
             messages,
+            markers: Markers::default(),
             conversation: None,
             account: None,
             one_off: false,
@@ -187,12 +198,31 @@ impl Request {
     /// Sets the system prompt.
     pub fn system(mut self, prompt: impl IntoText) -> Self {
         self.setup.system = prompt.into_text();
+        self.markers.prompt_seams.clear();
         self
     }
 
     /// Sets the tools on offer.
     pub fn tools(mut self, tools: impl AsRef<[Tool]>) -> Self {
         self.setup.tools = tools.as_ref().to_vec();
+        self
+    }
+
+    /// Marks the end of the tools for the prompt cache, as [`Block::cached`](crate::Block::cached) marks a block.
+    pub fn cache_tools(mut self, lifetime: CacheLifetime) -> Self {
+        self.markers.tools = Some(lifetime);
+        self
+    }
+
+    /// Marks the end of the system prompt.
+    pub fn cache_system(mut self, lifetime: CacheLifetime) -> Self {
+        self.markers.prompt = Some(lifetime);
+        self
+    }
+
+    /// Marks the end of the history, as a `cache_control` on the request does.
+    pub fn cache_history(mut self, lifetime: CacheLifetime) -> Self {
+        self.markers.end = Some(lifetime);
         self
     }
 
@@ -214,7 +244,7 @@ impl Request {
         self
     }
 
-    /// Caps the reply.
+    /// Caps the reply. With 0 the call only writes the prompt cache, and its reply is empty.
     pub fn max_tokens(mut self, tokens: u32) -> Self {
         self.setup.max_tokens = Some(tokens);
         self
@@ -287,7 +317,7 @@ impl Request {
         self
     }
 
-    /// Sets the folder that the model is told it works in. A relative one starts at the backend's.
+    /// Sets the folder that Claude Code runs in, and names in its notes if those are on. A relative one starts at the backend's.
     pub fn working_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.setup.working_dir = Some(dir.into());
         self

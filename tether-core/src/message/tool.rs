@@ -40,6 +40,11 @@ pub struct Tool {
 }
 
 impl Tool {
+    /// Roughly the length of its definition.
+    pub(crate) fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.input_schema.size()
+    }
+
     /// A tool with this name, description and schema for its arguments.
     pub fn new(
         name: impl IntoText,

@@ -5,15 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
+use super::caching::Caching;
 use super::{ActiveCall, Cached, Outlet, unless_cancelled};
 use crate::backend::{self, Figures, Mark, Output, Purpose, Staged};
+use crate::cache::scope::Scope;
 use crate::engine::within;
 use crate::engine::worker::{Recipe, Worker};
 use crate::message::assembler::Assembler;
 use crate::observer::{Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
-    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route,
+    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, Stop,
 };
 
 /// A standby is there to save time, so one that is stuck gives way to a launch after this.
@@ -31,6 +33,8 @@ pub(super) struct Attempt<'a> {
     call: &'a ActiveCall<'a>,
     recipe: Recipe,
     pub(super) plan: Plan,
+    scope: Scope,
+    caching: Caching<'a>,
     /// When the request left, or may have.
     pub(super) requested_at: Option<Instant>,
     latency: Option<Duration>,
@@ -39,22 +43,33 @@ pub(super) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(call: &'a ActiveCall<'a>, recipe: Recipe) -> Self {
-        let (plan, reply) = (Plan::import(Cause::OneOff), Assembler::default());
+    /// Follows `plan`, which has claimed the process `parked` if it names one.
+    pub(super) fn new(
+        call: &'a ActiveCall<'a>,
+        recipe: Recipe,
+        plan: Plan,
+        parked: Option<&Worker>,
+    ) -> Self {
+        let scope = Scope::new(&recipe.signature, &call.setup, &call.history);
+        let warm = parked.filter(|_| matches!(plan.route, Route::Append | Route::Handoff));
         Self {
+            caching: Caching::new(call, &recipe, &scope, warm),
             call,
             recipe,
             plan,
+            scope,
             requested_at: None,
             latency: None,
             figures: Figures::default(),
-            reply,
+            reply: Assembler::default(),
         }
     }
 
-    pub(super) async fn run(&mut self, outlet: &mut Outlet) -> Result<Reply> {
-        let parked;
-        (self.plan, parked) = self.call.engine.pool.claim(self.call.wanted(&self.recipe));
+    pub(super) async fn run(
+        &mut self,
+        parked: Option<Worker>,
+        outlet: &mut Outlet,
+    ) -> Result<Reply> {
         let (mut worker, origin) = parked.map_or_else(|| self.importer(), |it| (it, Origin::Pool));
 
         let cancel = outlet.cancel.clone();
@@ -83,6 +98,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn into_cached(self, reply: &Reply) -> Option<Cached> {
         Some(Cached {
             cache: self.cache().filter(|_| !self.call.one_off)?,
+            lifetime: self.caching.breakpoints.end.unwrap_or_default(),
             recipe: self.recipe,
             history: self.call.history.clone(),
             reply: reply.message.clone(),
@@ -98,7 +114,9 @@ impl<'a> Attempt<'a> {
         origin: Origin,
         outlet: &mut Outlet,
     ) -> Result<(Reply, bool)> {
+        outlet.notify(self.caching.notice.take()).await;
         self.start(worker, origin, outlet).await?;
+        worker.breakpoints = self.caching.breakpoints.clone();
         worker.take_on(&self.call.history, self.plan.route);
         if self.plan.route == Route::Import && self.call.purpose != Purpose::Probe {
             self.call.launch_standby(&self.recipe);
@@ -109,11 +127,8 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn launch(&self) -> Worker {
         let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
-        self.call
-            .engine
-            .launcher
-            .launch(&self.recipe, self.call.history.clone(), self.call.purpose, cause)
-            .0
+        let content = (self.call.history.clone(), self.caching.breakpoints.clone());
+        self.call.engine.launcher.launch(&self.recipe, content, self.call.purpose, cause).0
     }
 
     /// The process for an import.
@@ -156,7 +171,9 @@ impl<'a> Attempt<'a> {
                     Err(error) if error.kind() == ErrorKind::Exited => (Cause::Exited, error),
                     Err(error) => (worker.lost().unwrap_or(Cause::Failed), error),
                 };
-            self.plan = Plan { cache: self.plan.cache, ..Plan::import(cause) };
+            self.plan =
+                Plan { cache: self.plan.cache, loss: self.plan.loss, ..Plan::import(cause) };
+            self.caching.start_over();
             let next;
             (next, origin) = match origin {
                 Origin::Pool => self.importer(),
@@ -179,7 +196,9 @@ impl<'a> Attempt<'a> {
         if history.ends_in_directive() && held.is_some_and(|held| held != history.end()) {
             return Ok(Staged::Inexact);
         }
-        let call = backend::Call::new(setup.clone(), history.clone(), held);
+        let breakpoints = self.caching.breakpoints.clone();
+        let call =
+            backend::Call { setup: setup.clone(), history: history.clone(), held, breakpoints };
         let staging = async {
             let process = self.call.within(Phase::Launch, worker.process()).await?;
             self.call.within(Phase::Handoff, process.take(&call)).await
@@ -207,6 +226,7 @@ impl<'a> Attempt<'a> {
         outlet: &mut Outlet,
     ) -> Result<Result<()>> {
         if staged != Staged::Requested {
+            self.caching.visit.wait_for_leader().await;
             let notice = self.admit(worker.needs_credits()).await?;
             outlet.notify(notice).await;
         }
@@ -244,6 +264,9 @@ impl<'a> Attempt<'a> {
             let mut event = match self.call.within(phase, process.next()).await {
                 // Any event would commit a host's response to success.
                 Ok(Output::Event(Event::Ping)) if self.latency.is_none() => continue,
+                Ok(Output::Event(
+                    Event::BlockStart { .. } | Event::BlockDelta { .. } | Event::BlockStop { .. },
+                )) if self.call.only_caches => continue,
                 Ok(Output::Event(event)) => event,
                 Ok(Output::Progress) => continue,
                 Ok(Output::RequestId(id)) => {
@@ -259,10 +282,17 @@ impl<'a> Attempt<'a> {
                 Err(_) if self.reply.stop().is_some() => return Ok(false),
                 Err(error) => return Err(error),
             };
+            if let Event::MessageDelta { stop, .. } = &mut event
+                && self.call.only_caches
+            {
+                *stop = Some(Stop::MaxTokens);
+            }
             self.reply.push(&event)?;
             match &mut event {
                 Event::MessageStart { model, .. } => {
                     self.latency = Some(self.call.started.elapsed());
+                    let requested_at = self.requested_at.unwrap_or_else(Instant::now);
+                    self.caching.visit.confirm(self.reply.usage(), requested_at);
                     outlet.course.lock().route.get_or_insert(self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
@@ -305,20 +335,13 @@ impl<'a> Attempt<'a> {
         let usage = self.reply.usage();
         let lifetime = usage.cache_lifetime(self.plan.cache.map(|cache| cache.lifetime));
         let covers = self.call.history.end();
-        Some(CacheState { covers, tokens: usage.cached(), lifetime, touched_at })
+        Some(CacheState { covers, scope: self.scope, tokens: usage.cached(), lifetime, touched_at })
     }
 
     async fn remarks(&self, reply: &Reply) -> Vec<Notice> {
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(self.plan.miss(&self.scope, self.reply.usage()));
         let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
 
-        let usage = self.reply.usage();
-        if let Some(cache) = self.plan.cache.filter(|cache| !cache.is_read_by(usage)) {
-            let (tokens, read) = (cache.tokens, usage.cache_read);
-            let message =
-                format!("The prompt cache should have held {tokens} tokens, but gave {read}.");
-            note(NoticeKind::CacheMiss, message);
-        }
         for call in reply.message.calls().filter(|call| call.is_malformed()) {
             let message = format!("The arguments of call {:?} are not a JSON object.", call.id);
             note(NoticeKind::MalformedArguments, message);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ActiveCall;
-use crate::backend::{History, Mark, Purpose, Reuse};
+use crate::backend::{Breakpoints, History, Mark, Purpose, Reuse};
 use crate::engine::Engine;
 use crate::engine::worker::{LaunchFailure, Recipe, Worker};
 use crate::plan::{CacheState, Reach, Slot, SlotState, Wanted};
@@ -140,10 +140,11 @@ impl ActiveCall<'_> {
         if self.reuse() == Reuse::Never || parking.keep_alive == Some(Duration::ZERO) {
             return None;
         }
+        let plain = Breakpoints::plain(self.lifetime(recipe));
         let Some(history) = history else {
             let blank = Arc::new(History::new(Vec::new()).ok().filter(|_| pool.wants_standby())?);
             let (worker, failure) =
-                launcher.launch(recipe, blank.clone(), Purpose::Standby, Cause::Standby);
+                launcher.launch(recipe, (blank.clone(), plain), Purpose::Standby, Cause::Standby);
             let state = SlotState::Spare(Cause::Standby, Reach::AnySetup);
             let slot = Slot::new(worker.id, state, recipe.signature.clone(), &blank);
             pool.park(Slot { expires_at: self.expiry(state, None), ..slot }, worker);
@@ -155,7 +156,8 @@ impl ActiveCall<'_> {
         if self.one_off || !pool.wants_spare(wanted, may_evict) {
             return None;
         }
-        let (worker, failure) = launcher.launch(recipe, Arc::new(history), Purpose::Call, cause);
+        let (worker, failure) =
+            launcher.launch(recipe, (Arc::new(history), plain), Purpose::Call, cause);
         self.put_in_pool(recipe, worker, SlotState::Spare(cause, Reach::Conversation), cache);
         Some(failure)
     }

@@ -12,15 +12,18 @@ use super::{ActiveCall, Outlet, unless_cancelled};
 use crate::backend::{History, Purpose};
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
+use crate::message::marker::Markers;
 use crate::observer::Probed;
 use crate::plan::{CacheState, Plan};
-use crate::{Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
+use crate::{CacheLifetime, Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A conversation's last call, its reply, and what they have left in the prompt cache.
 pub(crate) struct Cached {
     pub(crate) cache: CacheState,
+    /// What the end of the call was marked with.
+    pub(crate) lifetime: CacheLifetime,
     pub(crate) recipe: Recipe,
     pub(crate) history: Arc<History>,
     pub(crate) reply: Message,
@@ -73,6 +76,8 @@ pub(crate) async fn probe(
         engine,
         setup: Arc::new(setup),
         history: Arc::new(cached.probe_history(number)?),
+        markers: Markers { end: Some(cached.lifetime), ..Markers::default() },
+        only_caches: false,
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
         one_off: true,
@@ -91,8 +96,7 @@ pub(crate) async fn probe(
         return Err(Error::invalid(message));
     }
 
-    let mut attempt = Attempt::new(&call, recipe);
-    attempt.plan = Plan::import(Cause::Probe);
+    let mut attempt = Attempt::new(&call, recipe, Plan::import(Cause::Probe), None);
     let mut worker = attempt.launch();
     // No host listens. The reply is still read to its end, since the allowance comes after it.
     let mut outlet = Outlet::new(mpsc::channel(1).0, cancel.clone());

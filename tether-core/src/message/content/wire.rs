@@ -5,9 +5,8 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::{Block, Media, Message, Role, Text, ToolCall, ToolResult};
-use crate::{Effort, Error, Json, Result};
-
-const CACHE_MARKER: &str = "cache_control";
+use crate::message::marker::FIELD as CACHE_MARKER;
+use crate::{CacheLifetime, Effort, Error, Json, Result};
 
 impl TryFrom<Json> for Message {
     type Error = Error;
@@ -55,14 +54,15 @@ impl TryFrom<Json> for Block {
         let string = |key| -> Result<Arc<str>> {
             json.get(key).and_then(Json::as_shared_str).cloned().ok_or_else(|| missing(key))
         };
+        let marker = CacheLifetime::marked_on(&json)?;
         let media = || -> Result<Media> {
             let source = json.get("source").ok_or_else(|| missing("source"))?.clone();
-            Ok(Media { source, extra: json.without(&["type", "source", CACHE_MARKER]) })
+            Ok(Media { source, extra: json.without(&["type", "source", CACHE_MARKER]), marker })
         };
         Ok(match kind {
             "text" => {
                 let extra = json.without(&["type", "text", CACHE_MARKER]);
-                Self::Text(Text { text: string("text")?, extra })
+                Self::Text(Text { text: string("text")?, extra, marker })
             }
             "image" => Self::Image(media()?),
             "document" => Self::Document(media()?),
@@ -75,6 +75,7 @@ impl TryFrom<Json> for Block {
                 name: string("name")?,
                 input: json.get("input").ok_or_else(|| missing("input"))?.clone(),
                 extra: json.without(&["type", "id", "name", "input", CACHE_MARKER]),
+                marker,
             }),
             "tool_result" => Self::ToolResult(ToolResult {
                 call_id: string("tool_use_id")?,
@@ -83,9 +84,11 @@ impl TryFrom<Json> for Block {
                     Some(flag) => flag.as_bool().ok_or_else(|| missing("is_error"))?,
                     None => false,
                 },
+                marker,
             }),
             _ => {
-                let kept = json.fields().filter(|(key, _)| *key != CACHE_MARKER);
+                let kept =
+                    json.fields().filter(|(key, _)| *key != CACHE_MARKER || marker.is_some());
                 Self::Other(Json::object(kept.map(|(key, value)| (key, value.clone()))))
             }
         })
@@ -96,7 +99,7 @@ impl Serialize for Block {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         let rest = match self {
-            Self::Text(Text { text, extra }) => {
+            Self::Text(Text { text, extra, .. }) => {
                 map.serialize_entry("type", "text")?;
                 map.serialize_entry("text", text)?;
                 Some(extra)
@@ -118,14 +121,14 @@ impl Serialize for Block {
                 map.serialize_entry("data", data)?;
                 None
             }
-            Self::ToolCall(ToolCall { id, name, input, extra }) => {
+            Self::ToolCall(ToolCall { id, name, input, extra, .. }) => {
                 map.serialize_entry("type", "tool_use")?;
                 map.serialize_entry("id", id)?;
                 map.serialize_entry("name", name)?;
                 map.serialize_entry("input", input)?;
                 Some(extra)
             }
-            Self::ToolResult(ToolResult { call_id, content, is_error }) => {
+            Self::ToolResult(ToolResult { call_id, content, is_error, .. }) => {
                 map.serialize_entry("type", "tool_result")?;
                 map.serialize_entry("tool_use_id", call_id)?;
                 match content.as_slice() {
@@ -144,6 +147,9 @@ impl Serialize for Block {
         };
         for (key, value) in rest.into_iter().flat_map(Json::fields) {
             map.serialize_entry(key, value)?;
+        }
+        if let Some(marker) = self.cache_marker().filter(|_| !matches!(self, Self::Other(_))) {
+            map.serialize_entry(CACHE_MARKER, &Json::from(marker))?;
         }
         map.end()
     }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::{Options, Request, ThinkingMode, unsent};
-use crate::{Block, Error, Json, Result, Tool};
+use crate::message::marker::{self, Markers};
+use crate::{Block, CacheLifetime, Error, Json, Result, Tool};
 
 impl TryFrom<Json> for Request {
     type Error = Error;
@@ -14,7 +15,12 @@ impl TryFrom<Json> for Request {
         unsent::refuse_thread(&body)?;
         let model =
             body.str("model").ok_or_else(|| Error::invalid("the request has no `model`"))?;
-        let mut request = Self::new(model, []).system(system(&body)?);
+        let (prompt, mut markers) = system(&body)?;
+        for tool in body["tools"].as_array().unwrap_or_default() {
+            markers.tools = markers.tools.max(CacheLifetime::marked_on(tool)?);
+        }
+        markers.end = CacheLifetime::marked_on(&body)?;
+        let mut request = Self { markers, ..Self::new(model, []).system(prompt) };
         request.messages = list(&body, "messages")?;
         request.notices = unsent::notices(&body);
 
@@ -49,11 +55,25 @@ impl Serialize for Request {
         let display = setup.thinking_display.map(|display| display.as_str());
         let thinking = setup.thinking.map(Json::from).or(display.map(|_| Json::NULL));
         let effort = setup.effort.map(|effort| Json::NULL.with("effort", effort.as_str()));
+        let Markers { tools: tools_marker, prompt, end, .. } = self.markers;
+        let system = match prompt {
+            Some(marker) => Json::array([Json::NULL
+                .with("type", "text")
+                .with("text", setup.system.clone())
+                .with(marker::FIELD, marker)]),
+            None => setup.system.clone().into(),
+        };
+        let mut tools: Vec<_> = setup.tools.iter().map(Tool::definition).collect();
+        tools
+            .last_mut()
+            .into_iter()
+            .for_each(|last| *last = last.with(marker::FIELD, tools_marker));
         let body = Json::NULL
             .with("model", setup.model.clone())
             .with("max_tokens", setup.max_tokens)
-            .with("system", (!setup.system.is_empty()).then(|| setup.system.clone()))
-            .with("tools", listed(setup.tools.iter().map(Tool::definition).collect()))
+            .with("system", (!setup.system.is_empty()).then_some(system))
+            .with("tools", listed(tools))
+            .with(marker::FIELD, end)
             .with("thinking", thinking.map(|thinking| thinking.with("display", display)))
             .with("output_config", effort)
             .with("betas", listed(setup.betas.iter().cloned().map(Json::from).collect()));
@@ -80,10 +100,19 @@ impl From<ThinkingMode> for Json {
     }
 }
 
-fn system(body: &Json) -> Result<String> {
+/// Claude Code takes a prompt as one text, so its blocks are joined.
+fn system(body: &Json) -> Result<(String, Markers)> {
+    let (mut prompt, mut markers) = (String::new(), Markers::default());
     let blocks = Block::list(body.get("system")).map_err(|error| at("system", &error))?;
-    let texts: Option<Vec<_>> = blocks.iter().map(Block::as_text).collect();
-    Ok(texts.ok_or_else(|| Error::invalid("`system` can only hold text"))?.join("\n\n"))
+    for (index, block) in blocks.iter().enumerate() {
+        if index > 0 {
+            markers.prompt_seams.push(prompt.len());
+            prompt += "\n\n";
+        }
+        prompt += block.as_text().ok_or_else(|| Error::invalid("`system` can only hold text"))?;
+        markers.prompt = markers.prompt.max(block.cache_marker());
+    }
+    Ok((prompt, markers))
 }
 
 fn thinking_mode(thinking: &Json) -> Result<ThinkingMode> {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use crate::message::tool::EXTRA_FIELDS;
 use crate::{Error, Json, Notice, NoticeKind, Options, Result};
 
-/// `stream`, `metadata` and cache markers change nothing that the model sees.
+/// `stream` and `metadata` change nothing that the model sees.
 const BODY: &[&str] = &[
     "model",
     "messages",

@@ -1,0 +1,152 @@
+//! A request as the list of places at which a cache entry could end.
+
+use std::fmt;
+use std::mem::discriminant;
+
+use super::scope::{Level, Scope};
+use crate::backend::{Digest, History};
+use crate::history::prefix::PrefixHasher;
+use crate::message::marker::Markers;
+use crate::{Block, CacheLifetime, Setup};
+
+/// The service counts an image by its pixels, and scales it to some 1,500 tokens at most.
+const IMAGE_BYTES: usize = 6000;
+
+/// What names an entry: its prefix and its scope.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Key([u8; 16]);
+
+impl Key {
+    fn new(scope: Digest, prefix: Digest) -> Self {
+        Self(std::array::from_fn(|at| scope.as_bytes()[at] ^ prefix.as_bytes()[at]))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Site {
+    Tools,
+    /// The end of the prompt's block with this index, which no breakpoint can be put at.
+    Seam(usize),
+    Prompt,
+    /// The block with this number, in the message with this index.
+    Block {
+        number: usize,
+        message: usize,
+    },
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tools => f.write_str("the tools"),
+            Self::Seam(index) => write!(f, "`system[{index}]`"),
+            Self::Prompt => f.write_str("the system prompt"),
+            Self::Block { message, .. } => write!(f, "message {message}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) site: Site,
+    /// The size of the prefix that ends here. Four bytes are about a token.
+    pub(crate) bytes: usize,
+    /// As the service counts when it looks back: a run of calls, or of results, is one position.
+    pub(crate) position: usize,
+    /// The host's marker.
+    pub(crate) marker: Option<CacheLifetime>,
+    /// Whether a process that goes on from what it holds can be given a breakpoint here.
+    pub(crate) is_live: bool,
+    /// `None` if the prefix was not hashed, since it is far back in a warm conversation.
+    pub(crate) key: Option<Key>,
+    pub(crate) past: Past,
+}
+
+/// What earlier calls have done at a place.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Past {
+    pub(crate) was_sent: bool,
+    /// Whether it was the end of a call that got a reply.
+    pub(crate) was_answered: bool,
+    /// An entry that is written, or is about to be.
+    pub(crate) entry: Option<Entry>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Entry {
+    Here,
+    /// At the end of a request that ended here, and so behind any notes of the CLI's.
+    Behind,
+}
+
+/// The places of a request, from the first. `held` is how many blocks a warm process has of it.
+pub(crate) fn outline(
+    scope: &Scope,
+    (setup, markers): (&Setup, &Markers),
+    history: &History,
+    held: Option<usize>,
+) -> Vec<Place> {
+    let mut places = Vec::with_capacity(history.end().blocks + 2);
+    let mut add = |site, bytes, position, marker, is_live, key| {
+        places.push(Place { site, bytes, position, marker, is_live, key, past: Past::default() });
+    };
+    let key = |level, prefix| Some(Key::new(scope.digest(level), prefix));
+    let tools: usize = setup.tools.iter().map(|tool| tool.size()).sum();
+    add(Site::Tools, tools, 0, markers.tools, true, key(Level::Tools, Digest::of([])));
+    let (mut hasher, mut start) = (PrefixHasher::default(), 0);
+    for (index, &end) in markers.prompt_seams.iter().enumerate() {
+        hasher.bytes(setup.system.as_bytes().get(start..end).unwrap_or_default());
+        add(
+            Site::Seam(index),
+            tools + end,
+            0,
+            None,
+            false,
+            key(Level::PartOfThePrompt, hasher.digest()),
+        );
+        start = end;
+    }
+    let mut bytes = tools + setup.system.len();
+    add(Site::Prompt, bytes, 1, markers.prompt, true, key(Level::Prompt, Digest::of([])));
+
+    let (scope, last) = (scope.digest(Level::History), history.end().blocks);
+    let digests = (held.is_none() && history.mark_at(1).is_none()).then(|| history.all_digests());
+    let (mut number, mut position, mut previous) = (0, 1, None);
+    for (index, message) in history.messages().iter().enumerate() {
+        for block in &message.content {
+            let is_in_a_run = matches!(block, Block::ToolCall(_) | Block::ToolResult(_))
+                && previous == Some(discriminant(block));
+            (position, previous) =
+                (position + usize::from(!is_in_a_run), Some(discriminant(block)));
+            bytes += size(block);
+            if block.is_thinking() {
+                continue;
+            }
+            number += 1;
+            let digest = match &digests {
+                Some(digests) => digests.get(number - 1).copied(),
+                None => history.mark_at(number).map(|mark| mark.digest),
+            };
+            let marker = history.marker_at(number).max(markers.end.filter(|_| number == last));
+            let takes_one_live = matches!(block, Block::Text(_) | Block::Document(_));
+            let is_live = held.is_none_or(|held| number > held && takes_one_live);
+            let key = digest.map(|digest| Key::new(scope, digest));
+            add(Site::Block { number, message: index }, bytes, position, marker, is_live, key);
+        }
+        position += history.system_after(index).len();
+    }
+    places
+}
+
+fn size(block: &Block) -> usize {
+    match block {
+        Block::Text(block) => block.text.len(),
+        Block::Image(_) => IMAGE_BYTES,
+        Block::Document(media) => media.source.size(),
+        Block::Thinking(thinking) => thinking.text.len().max(thinking.signature.len()),
+        Block::RedactedThinking(data) => data.len(),
+        Block::ToolCall(call) => call.input.size(),
+        Block::ToolResult(result) => result.content.iter().map(size).sum(),
+        Block::Other(whole) => whole.size(),
+    }
+}
