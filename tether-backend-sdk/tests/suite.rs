@@ -11,6 +11,7 @@ fn main() -> std::process::ExitCode {
             .claude(&site.claude)
             .home(&site.home)
             .working_dir(&site.working_dir)
+            .claude_notes(site.claude_notes)
             .environment(site.environment.clone())
             .pass_env(sandbox::PASSED);
         SdkBackend::with_config(config).agent_sdk(tools::agent_sdk(SDK_VERSION)).node(tools::node())

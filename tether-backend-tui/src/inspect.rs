@@ -66,7 +66,9 @@ impl Sent {
                 additions.notes.extend(texts(message.get("content")));
                 continue;
             }
-            let Message { role, content, .. } = message.clone().try_into().map_err(|_| place)?;
+            let Message { role, mut content, .. } =
+                message.clone().try_into().map_err(|_| place)?;
+            content.iter_mut().for_each(|block| _ = block.take_cache_marker());
             if role == Role::Assistant {
                 additions = Additions::default();
             }

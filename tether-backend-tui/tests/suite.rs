@@ -14,6 +14,7 @@ fn main() -> std::process::ExitCode {
             .claude(&site.claude)
             .home(&site.home)
             .working_dir(&site.working_dir)
+            .claude_notes(site.claude_notes)
             .environment(site.environment.clone())
             .pass_env(sandbox::PASSED);
         TuiBackend::with_config(config)

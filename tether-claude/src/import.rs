@@ -17,6 +17,7 @@ pub use self::files::Files;
 use self::notes::{Found, Keeper, Save, Store, marked_effort};
 use self::transcript::Transcript;
 use crate::cli::{Mode, Policy, policy};
+use crate::request::caching::{Caching, Habit};
 use crate::request::fit::Target;
 use crate::request::{Fit, fidelity};
 use crate::{Claude, Cli};
@@ -39,6 +40,8 @@ pub struct Import {
     pub found: Found,
     /// Keeps the notes of the process's requests.
     pub keeper: Keeper,
+    /// The launch's breakpoints.
+    pub(crate) caching: Caching,
     pub(crate) claude: Claude,
     working_dir: PathBuf,
     /// What the host has yet to be told of settings that are not tether's.
@@ -76,13 +79,15 @@ impl Import {
         let (home, working_dir) = (claude.config().home_dir()?, working_dir(claude, setup)?);
         let (settings, own_body) = command::settings(claude, *purpose)?;
         let effort = settings.as_ref().and_then(|it| it.str("effortLevel")?.parse().ok());
-        let target = Target { version: cli.version.clone(), mode, effort, own_body };
+        let habit = Habit::new(claude, &cli.version);
+        let caching = habit.caching(&launch.breakpoints);
+        let target = Target { version: cli.version.clone(), mode, effort, own_body, habit };
 
         let store = Store::of_launch(&home, &working_dir, (backend, mode), &cli, account);
         let model = model.or_else(|| store.resolve(&setup.model));
         let model = model.unwrap_or_else(|| setup.model.to_string());
         let mut fit = Fit::new(setup.clone(), history, model, target)?;
-        let store = store.for_tools(!fit.setup.tools.is_empty());
+        let store = store.for_request(!fit.setup.tools.is_empty(), claude.config().has_notes);
         let found = store.replay(&fit, setup, history, &account.name);
         fit.tuning = fit.tuning_for(setup, marked_effort(&found.notes, usize::MAX));
 
@@ -95,7 +100,7 @@ impl Import {
             let transcript = Transcript { fit: &fit, notes: &found.notes };
             files.map_or_else(|| Files::create(&home), Ok)?.write(
                 transcript,
-                history.messages(),
+                &history.marked(&caching.blocks),
                 sessions,
             )
         };
@@ -104,6 +109,7 @@ impl Import {
                 .map_err(|error| Error::io(format!("write to {}", home.display()), error))?,
             keeper: Keeper::new(store, &found, *purpose),
             findings: Vec::from_iter(policy::bypassed_proxy(claude, account)),
+            caching,
             claude: claude.clone(),
             cli,
             launch,

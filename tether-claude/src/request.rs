@@ -3,6 +3,7 @@
 //! These modules say what passes unaltered, and word the notice or the refusal for the rest. None
 //! does I/O.
 
+pub(crate) mod caching;
 pub(crate) mod directives;
 pub mod fidelity;
 pub(crate) mod fit;

@@ -13,7 +13,7 @@ fn resumed(opening: &str) -> Vec<Message> {
 async fn a_resumed_history_stays_cached_when_its_first_call_is_cancelled_and_added_to() {
     for model in ["sonnet", "claude-haiku-4-5"] {
         let fixture = Fixture::new().await;
-        let (tether, gate) = (tether(fixture.config()), Gate::new());
+        let (tether, gate) = (tether(fixture.config().claude_notes(true)), Gate::new());
         fixture.upstream.script([Response::text("Never finished.").hold(&gate, 3)]);
         let mut history = resumed("Yesterday.");
         let mut turn = tether.stream(Request::new(model, &history));
@@ -29,10 +29,37 @@ async fn a_resumed_history_stays_cached_when_its_first_call_is_cancelled_and_add
 }
 
 #[tokio::test]
+async fn the_model_gets_only_the_hosts_words_unless_the_notes_are_on() {
+    let fixture = Fixture::new().await;
+    for model in ["sonnet", "claude-haiku-4-5"] {
+        for history in [resumed("Yesterday."), vec![Message::user("Hi.")]] {
+            let ask = async |config| {
+                tether(config).complete(Request::new(model, &history)).await.unwrap();
+                fixture.upstream.last().unwrap()
+            };
+            let clean = ask(fixture.config()).await;
+            let said = clean
+                .prompt()
+                .into_iter()
+                .filter(|part| part.contains(r#""text""#) && !part.starts_with("prompt"));
+            assert_eq!(said.count(), history.len(), "{clean:?}");
+            let noted =
+                ask(fixture.config().home(fixture.sandbox.data().join("noted")).claude_notes(true))
+                    .await;
+            assert!(
+                noted.contains("Today's date")
+                    && noted.contains(fixture.sandbox.work().to_str().unwrap())
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn once_the_opening_notes_are_known_an_import_takes_one_start() {
     let fixture = Fixture::new().await;
     let cli = tools::claude(CEILING);
-    let tether = tether(fixture.config().claude(fixture.sandbox.tracked(&cli).unwrap()));
+    let tether =
+        tether(fixture.config().claude(fixture.sandbox.tracked(&cli).unwrap()).claude_notes(true));
     tether.complete(hello("sonnet")).await.unwrap();
     tether.complete(Request::new("sonnet", resumed("Yesterday."))).await.unwrap();
     assert_eq!((fixture.sandbox.launches().len(), fixture.upstream.count()), (2, 2));

@@ -67,7 +67,8 @@ impl Recorder {
         let mut variables = fixture.sandbox.env(fixture.upstream.url());
         variables.push(("FAULT".into(), "record".into()));
         variables.push(("REAL_CLAUDE".into(), tools::claude(version).into()));
-        let config = fixture.config().claude(FAULTY_CLAUDE).environment(variables);
+        let config =
+            fixture.config().claude(FAULTY_CLAUDE).environment(variables).claude_notes(true);
         let tether = Tether::builder(PrintBackend::with_config(config)).spares(false).build();
         Self { fixture, tether }
     }

@@ -20,6 +20,7 @@ pub struct Config {
     pub(crate) settings: Option<Json>,
     pub(crate) environment: Environment,
     pub(crate) strict_version: bool,
+    pub(crate) has_notes: bool,
 }
 
 impl Config {
@@ -41,7 +42,7 @@ impl Config {
         self
     }
 
-    /// Where the CLI runs. It tells the model this path, and reads nothing from it.
+    /// Where the CLI runs. It reads nothing there, and tells the model this path only in its [notes](Self::claude_notes).
     pub fn working_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.working_dir = Some(dir.into());
         self
@@ -75,6 +76,13 @@ impl Config {
     /// notice.
     pub fn strict_version(mut self, strict: bool) -> Self {
         self.strict_version = strict;
+        self
+    }
+
+    /// Whether the CLI tells the model of its environment, its name, its tools and the date, as it does
+    /// when it is an agent. By default it does not, if it has a switch for that.
+    pub fn claude_notes(mut self, has_notes: bool) -> Self {
+        self.has_notes = has_notes;
         self
     }
 
@@ -113,6 +121,7 @@ impl fmt::Debug for Config {
             .field("working_dir", &self.working_dir)
             .field("pass_env", &self.environment.passed)
             .field("strict_version", &self.strict_version)
+            .field("claude_notes", &self.has_notes)
             .finish_non_exhaustive()
     }
 }

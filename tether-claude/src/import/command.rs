@@ -8,8 +8,12 @@ use tether_core::{Error, ErrorKind, Json, Result};
 
 use super::Import;
 use crate::Claude;
+use crate::request::caching;
 
 const CAPABILITIES: &str = "CLAUDE_CODE_MODEL_CAPABILITIES";
+/// These take away the notes on the environment, the model, the tools and the date.
+const NO_NOTES: [(&str, &str); 2] =
+    [("CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO", "1"), ("CLAUDE_CODE_DISABLE_CURRENT_DATE", "1")];
 const BETAS: &str = "ANTHROPIC_BETAS";
 
 impl Import {
@@ -27,6 +31,16 @@ impl Import {
         // The CLI logs the text of each failed tool. On Linux that log then goes with the process.
         command.env("XDG_CACHE_HOME", self.files.folder());
         command.env(Self::BODY_VARIABLE, self.fit.launch_body());
+        for (name, value) in &self.caching.switches {
+            if value.is_empty() {
+                command.env_remove(name)
+            } else {
+                command.env(name, value)
+            };
+        }
+        if !self.claude.config().has_notes {
+            environment.default_to(&mut command, &NO_NOTES);
+        }
         if self.fit.withholds_system_messages() {
             environment.default_to(&mut command, &[(CAPABILITIES, "-mid_conv_system")]);
         }
@@ -61,6 +75,14 @@ pub(super) fn settings(claude: &Claude, purpose: Purpose) -> Result<(Option<Json
             body = Some(own.to_owned());
             *settings = settings.with("env", settings["env"].with(BODY, Json::NULL));
         }
+        // Left there, these would outrank the breakpoints of the launch.
+        let env = caching::SWITCHES.iter().fold(settings["env"].clone(), |env, name| {
+            match env.get(name) {
+                Some(_) => env.with(name, Json::NULL),
+                None => env,
+            }
+        });
+        *settings = settings.with("env", env);
         if purpose == Purpose::Probe {
             *settings = settings.with("disableAllHooks", true);
         }

@@ -7,11 +7,13 @@ use tether_core::backend::History;
 use tether_core::model::{self, Model};
 use tether_core::{Effort, Json, Notice, Result, Setup};
 
+use super::caching::{Caching, Habit};
 use super::directives::Directives;
 use super::fidelity;
 use super::tools::Toolset;
 use super::tuning::{Efforts, Tuning};
 use crate::cli::Mode;
+use crate::{CEILING, Claude, Config};
 
 /// The CLI that a request is fitted to.
 #[derive(Debug, Clone)]
@@ -22,12 +24,14 @@ pub(crate) struct Target {
     pub(crate) effort: Option<Effort>,
     /// The fields that the host has the CLI add to each request, by a variable.
     pub(crate) own_body: Json,
+    pub(crate) habit: Habit,
 }
 
 impl Target {
     /// The newest tested CLI in print mode, with no settings.
     pub(crate) fn newest() -> Self {
-        Self { version: crate::CEILING, mode: Mode::Print, effort: None, own_body: Json::default() }
+        let habit = Habit::new(&Claude::new(Config::new()), &CEILING);
+        Self { version: CEILING, mode: Mode::Print, effort: None, own_body: Json::NULL, habit }
     }
 }
 
@@ -167,11 +171,12 @@ impl Fit {
 
     /// The fields that replace those of the CLI's request, for the call that it was launched for.
     pub fn body(&self) -> String {
-        self.body_for(&self.tuning)
+        self.body_for(&self.tuning, &Caching::default())
     }
 
-    pub(crate) fn body_for(&self, tuning: &Tuning) -> String {
-        tuning.body(tuning.launch_body().merged(&self.target.own_body), &self.tools).to_string()
+    pub(crate) fn body_for(&self, tuning: &Tuning, caching: &Caching) -> String {
+        let base = tuning.launch_body().with("cache_control", caching.end);
+        tuning.body(base.merged(&self.target.own_body), &self.tools).to_string()
     }
 
     /// Those of these fields that hold no text of the host's, and so may be in the environment.

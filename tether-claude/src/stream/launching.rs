@@ -95,6 +95,7 @@ impl Launching {
             outset,
             fit: import.fit.clone(),
             history: import.launch.history.clone(),
+            markers: import.caching.blocks.clone(),
             user_entries: import.files.user_entries.clone(),
             notes: import.found.notes.clone(),
             account: import.launch.account.name.clone(),
@@ -121,8 +122,11 @@ impl Launching {
         command.env(BRAKE_VARIABLE, if is_braked { BRAKE_ON } else { BRAKE_OFF });
         prepare(&import, &mut command)?;
         let (child, pipes) = Pipes::spawn(command)?;
-        let options =
-            CallOptions { effort: import.fit.tuning.effort, body: import.fit.launch_body() };
+        let options = CallOptions {
+            effort: import.fit.tuning.effort,
+            body: import.fit.launch_body(),
+            caching: import.caching.switches.clone(),
+        };
         Ok(Spawned { child, pipes, options, is_braked, import })
     }
 }

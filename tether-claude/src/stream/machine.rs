@@ -24,6 +24,7 @@ use crate::import::transcript;
 use crate::process::mcp::Server;
 use crate::process::owner::{Answer, Owed};
 use crate::process::renewal;
+use crate::request::caching::Switches;
 use crate::request::tools::{SERVER, Toolset};
 
 /// The context size from which the CLI refuses to make a request.
@@ -223,6 +224,7 @@ pub(super) struct CallOptions {
     pub(super) effort: Option<Effort>,
     /// The fields that replace those of its request, as JSON.
     pub(super) body: String,
+    pub(super) caching: Switches,
 }
 
 /// How a process was started.
@@ -452,6 +454,10 @@ impl Machine {
         let (wanted, mut last) = (self.call.options.clone(), None);
         if wanted.body != self.options.body {
             let settings = FlagSettings::Env(Variable::Body(wanted.body.clone()));
+            last = Some(self.ask(Control::ApplyFlagSettings { settings }));
+        }
+        if wanted.caching != self.options.caching {
+            let settings = FlagSettings::Env(Variable::Caching(wanted.caching.clone()));
             last = Some(self.ask(Control::ApplyFlagSettings { settings }));
         }
         if wanted.effort != self.options.effort {

@@ -28,12 +28,15 @@ use crate::process::bookkeeper::Bookkeeper;
 use crate::process::owner::{Answer, Order};
 use crate::process::stderr::Rejection;
 use crate::request::Fit;
+use crate::request::caching::Markers;
 
 /// What a CLI has been started on.
 pub(super) struct Start {
     pub(super) outset: Outset,
     pub(super) fit: Fit,
     pub(super) history: Arc<History>,
+    /// The cache markers in the transcript.
+    pub(super) markers: Markers,
     pub(super) user_entries: Vec<UserEntry>,
     pub(super) notes: Vec<Note>,
     pub(super) account: Arc<str>,
@@ -90,6 +93,8 @@ pub(super) struct Session {
     fit: Fit,
     books: Bookkeeper,
     anchors: Anchors,
+    /// The cache markers on the lines that the CLI holds. Each stays as long as its line.
+    markers: Markers,
     reports: Reports,
     activity: Activity,
     /// Whether the CLI may hold a reply that it was fed.
@@ -124,6 +129,7 @@ impl Session {
             outset,
             fit,
             history,
+            markers,
             user_entries,
             notes,
             account,
@@ -136,6 +142,7 @@ impl Session {
             machine,
             fit,
             anchors: Anchors::new(history.clone(), &user_entries, &notes),
+            markers,
             books: Bookkeeper::new(NoteTracker::new(notes, account.clone())),
             reports: Reports::new(account),
             activity: Activity::Starting(starting::Starting {

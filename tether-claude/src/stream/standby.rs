@@ -69,7 +69,7 @@ impl Launching {
             return ControlFlow::Break(self.end(spawned).await);
         };
         (self.launch.setup, self.launch.history) = (call.setup.clone(), call.history.clone());
-        self.launch.purpose = Purpose::Call;
+        (self.launch.purpose, self.launch.breakpoints) = (Purpose::Call, call.breakpoints.clone());
         call.held = Some(call.history.end());
         self.first_call = Some(call);
         match self.hand_over(&spawned.import, pipe) {

@@ -13,6 +13,7 @@ use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Wind
 use uuid::Uuid;
 
 use crate::import::transcript::EarlierReply;
+use crate::request::caching::Switches;
 
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -108,6 +109,8 @@ pub(crate) enum Variable {
     /// While it is `1`, the CLI neither saves the user's images nor tells the model where.
     #[serde(rename = "CLAUDE_CODE_SKIP_PROMPT_HISTORY")]
     SkipHistory(&'static str),
+    #[serde(untagged)]
+    Caching(Switches),
 }
 
 /// The answer to a control request, in either direction.

@@ -46,6 +46,8 @@ pub struct Store {
     mode: Mode,
     /// The CLI tells a model that it has no tools.
     has_tools: bool,
+    /// Whether the CLI adds the notes that it has a switch for.
+    has_all_notes: bool,
 }
 
 /// What an import replays.
@@ -66,7 +68,7 @@ impl Store {
     /// The records under `scope` in tether's folder `home`.
     pub fn new(home: &Path, scope: Digest, working_dir: &Path) -> Self {
         let (root, working_dir) = (home.join(FOLDER), working_dir.display().to_string());
-        Self { root, scope, working_dir, mode: Mode::Print, has_tools: true }
+        Self { root, scope, working_dir, mode: Mode::Print, has_tools: true, has_all_notes: true }
     }
 
     pub(crate) fn of_launch(
@@ -81,8 +83,8 @@ impl Store {
         Self { mode, ..Self::new(home, scope, working_dir) }
     }
 
-    pub(crate) fn for_tools(self, has_tools: bool) -> Self {
-        Self { has_tools, ..self }
+    pub(crate) fn for_request(self, has_tools: bool, has_all_notes: bool) -> Self {
+        Self { has_tools, has_all_notes, ..self }
     }
 
     /// The notes to replay for `history`, in a call with `setup` on `account`.
@@ -230,7 +232,8 @@ impl Store {
     }
 
     fn opening_path(&self, model: &str) -> PathBuf {
-        self.recent(model, Digest::of([b"opening", self.working_dir.as_bytes()]))
+        let kind: &[u8] = if self.has_all_notes { b"opening" } else { b"clean opening" };
+        self.recent(model, Digest::of([kind, self.working_dir.as_bytes()]))
     }
 
     fn alias_path(&self, alias: &str) -> PathBuf {

@@ -1,10 +1,12 @@
-//! Measures, on the user's own login, whether losing a process keeps the prompt cache.
+//! Measures, on the user's own login, whether a new process and a cache marker keep the prompt cache.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tether_core::{Message, Reply, Request, Result, Route, Tether, Usage};
+use tether_core::{
+    Block, CacheLifetime, Message, NoticeKind, Reply, Request, Result, Route, Tether, Usage,
+};
 use uuid::Uuid;
 
 use crate::Dialog;
@@ -27,7 +29,9 @@ pub struct CacheReport {
     pub warm: Measured,
     /// The same turn on a new process.
     pub import: Measured,
-    /// Whether both read at least 90% of their input from the cache.
+    /// A second question on a marked document, unless the backend takes no markers.
+    pub marker: Option<Measured>,
+    /// Whether each has read at least 90% of their input from the cache.
     pub cache_kept: bool,
 }
 
@@ -45,14 +49,14 @@ pub struct Measured {
     pub cache_share: Option<f64>,
 }
 
-/// Asks the user, and then makes four small requests on the account that `tether` selects.
+/// Asks the user, and then makes six small requests on the account that `tether` selects.
 pub async fn measure_cache(
     tether: &Tether,
     model: &str,
     dialog: &dyn Dialog,
 ) -> Result<CacheReport> {
     let question = format!(
-        "This makes 4 requests to {model} on your login, with about 20,000 tokens of input in all. \
+        "This makes 6 requests to {model} on your login, with about 32,000 tokens of input in all. \
          Go on?"
     );
     require_consent(dialog, &question).await?;
@@ -62,11 +66,13 @@ pub async fn measure_cache(
     let mark = format!("This is connection test {}.", Uuid::new_v4());
     let filler = (1..=FILLER_LINES)
         .map(|line| format!("Line {line} only takes up room in the prompt cache.\n"));
+    let filler: String = filler.collect();
+    let document = Block::text(format!("{mark}\n{filler}")).cached(CacheLifetime::FiveMinutes);
     let request = |history: &[Message]| {
         Request::new(model, history).system("Answer every message with the one word OK.")
     };
     let mut history = Vec::new();
-    for text in [mark, filler.collect()] {
+    for text in [mark, filler] {
         history.push(Message::user(text));
         history.push(tether.complete(request(&history)).await?.message);
     }
@@ -75,9 +81,18 @@ pub async fn measure_cache(
     // The process has moved past this history, so sending it again forces an import.
     let import = tether.complete(request(&history).one_off()).await?;
 
+    let ask = |question| {
+        tether.complete(request(&[Message::user(document.clone()).with(question)]).one_off())
+    };
+    let first = ask("Is this all?").await?;
+    let marker = match first.notices.iter().any(|it| it.kind == NoticeKind::CacheLimited) {
+        true => None,
+        false => Some(Measured::of(ask("Is there more?").await?)),
+    };
+
     let (model, warm, import) = (warm.model.clone(), Measured::of(warm), Measured::of(import));
-    let cache_kept = warm.is_good() && import.is_good();
-    Ok(CacheReport { model, warm, import, cache_kept })
+    let cache_kept = [&warm, &import].into_iter().chain(&marker).all(Measured::is_good);
+    Ok(CacheReport { model, warm, import, marker, cache_kept })
 }
 
 impl Measured {
@@ -92,18 +107,21 @@ impl Measured {
 
 impl fmt::Display for CacheReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { model, warm, import, cache_kept } = self;
+        let Self { model, warm, import, marker, cache_kept } = self;
         let row = |(turn, measured): (&str, &Measured)| {
             let Measured { account, route, usage, cache_share } = measured;
             let (input, share) = (usage.total_input().to_string(), percent(*cache_share));
             [turn.to_owned(), account.to_string(), route.to_string(), input, share]
         };
-        let rows = [("warm turn", warm), ("forced import", import)].map(row);
+        let rows = [("warm turn", warm), ("forced import", import)].into_iter();
+        let rows = rows.chain(marker.iter().map(|it| ("marked document", it))).map(row);
         table::write(f, ["", "ACCOUNT", "ROUTE", "INPUT TOKENS", "FROM CACHE"], rows)?;
         let finding = if *cache_kept {
             "a new process keeps the prompt cache."
         } else if warm.account != import.account {
             "the conversation moved to another account, which has its own cache. Run this again."
+        } else if warm.is_good() && import.is_good() {
+            "a cache marker does not reach the service. Try the tested CLI."
         } else if warm.is_good() {
             "a new process loses the prompt cache. Try the tested CLI."
         } else {

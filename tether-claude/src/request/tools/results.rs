@@ -24,6 +24,10 @@ pub fn call_result(result: &ToolResult) -> Json {
 /// It also saves such images and long results to disk, so they must not even be tried.
 pub fn survives_live(block: &Block) -> bool {
     let Block::ToolResult(result) = block else { return !matches!(block, Block::Image(_)) };
+    // MCP has no place for a cache marker.
+    if block.cache_marker().is_some() {
+        return false;
+    }
     let texts: Option<Vec<_>> = result.content.iter().map(Block::as_text).collect();
     let Some(texts) = texts else { return false };
     let length: usize = texts.iter().map(|text| text.encode_utf16().count()).sum();

@@ -49,7 +49,7 @@ struct Harness {
 
 impl Harness {
     fn new(name: &str) -> Self {
-        let at = |effort| CallOptions { effort: Some(effort), body: String::new() };
+        let at = |effort| CallOptions { effort: Some(effort), ..CallOptions::default() };
         let stage = |block: Block, effort| Step::Stage { input: vec![block], options: at(effort) };
         let mut orders = VecDeque::from([
             Step::Stage { input: Vec::new(), options: at(Effort::Low) },

@@ -87,9 +87,14 @@ impl Anchors {
         self.last_line
     }
 
-    /// Forgets the last place from which the rest of `history` can be fed, and all after it. Returns
-    /// that place, with the index of the message that follows and how many of its blocks are held.
-    pub(super) fn cut_for(&mut self, history: &History) -> Option<(Anchor, (usize, usize))> {
+    /// Forgets the last place from which the rest of `history` can be fed, and all after it. That
+    /// place is before the block with the number `limit`. Returns it, with the index of the message that
+    /// follows and how many of its blocks are held.
+    pub(super) fn cut_for(
+        &mut self,
+        history: &History,
+        limit: usize,
+    ) -> Option<(Anchor, (usize, usize))> {
         // Marks are blind to thinking, and another conversation's must not stay.
         let agreed = self.history.first_unmarked_difference(history).unwrap_or(usize::MAX);
         let (cut, place) = self.list.iter().enumerate().rev().find_map(|(cut, anchor)| {
@@ -100,7 +105,8 @@ impl Anchors {
                 message.role == Role::Assistant
                     || !matches!(message.content[last], Block::ToolResult(_))
             });
-            (index <= agreed && !joins).then_some((cut, (index, held)))
+            (index <= agreed && anchor.mark.blocks < limit && !joins)
+                .then_some((cut, (index, held)))
         })?;
         Some((self.list.drain(cut..).next()?, place))
     }

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use crate::import::notes::{Fact, Found, Note};
 use crate::import::transcript::{EarlierReply, with_alias};
 use crate::request::Fit;
+use crate::request::caching::Markers;
 use crate::request::tools::{split_results, survives_live};
 use crate::stream::machine::Step;
 use crate::stream::wire::{Outgoing, Variable};
@@ -33,20 +34,19 @@ impl Feed {
     /// For a CLI that holds `kept` notes, and the call's history up to so many blocks of the message `first`.
     pub(super) fn new(
         fit: &Fit,
-        call: Call,
+        (call, markers): (Call, &Markers),
         found: Found,
         (first, held): (usize, usize),
         kept: &[Note],
     ) -> Self {
-        let history = &call.history;
+        let messages = call.history.marked(markers);
         let (mut steps, mut last_words) = (VecDeque::new(), Vec::new());
-        let last = history.messages().len().saturating_sub(1);
+        let last = messages.len().saturating_sub(1);
         let notes_after = |notes: &[Note], index| {
             notes.iter().filter(|it| !it.is_fact() && it.after == index).count()
         };
         // The notes of the message before `first` may have gone with the rewind too.
-        for (index, message) in history.messages().iter().enumerate().skip(first.saturating_sub(1))
-        {
+        for (index, message) in messages.iter().enumerate().skip(first.saturating_sub(1)) {
             let mut add = |step| steps.push_back((index, step));
             let lacking = match index.cmp(&first) {
                 std::cmp::Ordering::Less => &[],
@@ -84,6 +84,7 @@ impl Feed {
                 add(Step::Rehearse);
             }
         }
+        drop(messages);
         if !steps.is_empty() {
             steps.push_front((first, Step::Brake));
         }

@@ -7,6 +7,7 @@ use super::feed::Feed;
 use super::{Activity, Effect, Session};
 use crate::import::notes::{Found, Note, marked_effort};
 use crate::process::owner::{Answer, gone};
+use crate::request::caching::{Caching, Markers};
 use crate::request::tools::{split_results, survives_live};
 use crate::request::tuning::Tuning;
 use crate::stream::machine::{CallOptions, Step};
@@ -16,7 +17,7 @@ impl Session {
         let Some(tuning) = self.tuning(&call, self.books.tracker.notes()) else {
             return self.refuse(&call);
         };
-        match self.live_input(&call).map(<[_]>::to_vec) {
+        match self.live_input(&call) {
             Some(input) => self.stage(call, input, &tuning, false),
             None => {
                 self.activity = Activity::Stopping(call);
@@ -26,8 +27,16 @@ impl Session {
     }
 
     /// What the CLI lacks of `call`, if it can be expected to take that as it is.
-    fn live_input<'a>(&self, Call { history, held, .. }: &'a Call) -> Option<&'a [Block]> {
-        let input = history.since((*held)?).filter(|input| input.iter().all(survives_live))?;
+    fn live_input(&self, call: &Call) -> Option<Vec<Block>> {
+        let (history, held) = (&call.history, call.held?);
+        let (mut input, markers) = (history.since(held)?.to_vec(), self.caching(call).blocks);
+        for (number, lifetime) in markers.range(held.blocks + 1..) {
+            let block = input.get_mut(number - held.blocks - 1)?;
+            *block = block.clone().cached(*lifetime);
+        }
+        if self.first_other_marker(&markers) <= held.blocks || !input.iter().all(survives_live) {
+            return None;
+        }
         // Where the CLI joins two user messages, it adds a line break to the text of the first.
         let before = history.unanswered().iter().rev().nth(input.len());
         let follows_text =
@@ -35,6 +44,16 @@ impl Session {
         let has_too_much_media = input.iter().any(|block| matches!(block, Block::Document(_)))
             && self.fit.check_media(history).is_err();
         (!follows_text && !has_too_much_media).then_some(input)
+    }
+
+    fn caching(&self, call: &Call) -> Caching {
+        self.fit.target.habit.caching(&call.breakpoints)
+    }
+
+    /// The number of the first block whose marker has to be added, changed or removed.
+    fn first_other_marker(&self, markers: &Markers) -> usize {
+        let numbers = self.markers.keys().chain(markers.keys()).copied();
+        numbers.filter(|it| self.markers.get(it) != markers.get(it)).min().unwrap_or(usize::MAX)
     }
 
     /// Only a CLI at rest has shown all its notes, which the store then has.
@@ -69,10 +88,12 @@ impl Session {
             return None;
         }
         let effort = self.tuning(&call, &found.notes)?.effort;
+        let markers = self.caching(&call).blocks;
         let (back, mark, place, kept_notes) = match self.anchors.last_line() {
             None => (None, Mark::start(), history.place_of(Mark::start())?, 0),
             Some(last_seen) => {
-                let (anchor, place) = self.anchors.cut_for(history)?;
+                let (anchor, place) =
+                    self.anchors.cut_for(history, self.first_other_marker(&markers))?;
                 (
                     Some(Step::Rewind { target: anchor.line, last_seen }),
                     anchor.mark,
@@ -84,7 +105,8 @@ impl Session {
         let first = place.0;
         self.anchors.stage(history, mark.blocks);
         self.books.rewind(kept_notes);
-        let mut feed = Feed::new(&self.fit, call, found, place, self.books.tracker.notes());
+        let mut feed =
+            Feed::new(&self.fit, (call, &markers), found, place, self.books.tracker.notes());
 
         self.has_fed_replies &= first > 0;
         self.has_fed_replies |= feed.has_step(|step| matches!(step, Step::Reply(_)));
@@ -125,7 +147,11 @@ impl Session {
 
     /// Gives the CLI `input`, which is all that it lacks of `call`.
     fn stage(&mut self, call: Call, input: Vec<Block>, tuning: &Tuning, is_rewound: bool) {
-        let options = CallOptions { effort: tuning.effort, body: self.fit.body_for(tuning) };
+        let caching = self.caching(&call);
+        let body = self.fit.body_for(tuning, &caching);
+        let options = CallOptions { effort: tuning.effort, body, caching: caching.switches };
+        self.markers = caching.blocks;
+        caching.notice.into_iter().for_each(|notice| self.notify(notice));
         let held = call.history.end().blocks - split_results(&input).1.len();
         self.anchors.stage(&call.history, held);
         self.books.tracker.stage(&call.history);

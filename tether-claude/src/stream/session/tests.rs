@@ -94,7 +94,11 @@ impl Harness {
             outset: Outset {
                 tools: fit.tools.clone(),
                 system: "".into(),
-                options: CallOptions { effort: fit.tuning.effort, body: fit.launch_body() },
+                options: CallOptions {
+                    effort: fit.tuning.effort,
+                    body: fit.launch_body(),
+                    caching: fit.target.habit.caching(&Default::default()).switches,
+                },
                 is_braked: true,
                 needs_rehearsal: true,
                 last_entry: transcript::last_entry(id),
@@ -103,6 +107,7 @@ impl Harness {
             user_entries: transcript.write(std::io::sink(), id, history.messages()).unwrap(),
             fit: fit.clone(),
             history: history.clone(),
+            markers: Markers::new(),
             notes: Vec::new(),
             account: "default".into(),
             settings: Json::NULL,
