@@ -112,6 +112,9 @@ fn steps(remedy: &Remedy) -> Vec<(&'static str, Act)> {
             set_in_pi("stop-at-utilization", Some("SHARE"), "/tether set threshold off"),
         )],
         Remedy::RaiseIdleTimeout => vec![("To wait longer", set("idle-timeout", "TIME"))],
+        Remedy::KeepWarm => {
+            vec![("To keep it while you are away", set_in_pi("warm", Some("both"), "/warm on"))]
+        }
         Remedy::LogIn { account } => vec![("To log in", accounts(&format!("login {account}")))],
         Remedy::AddAccount => vec![("To add an account", accounts("add NAME"))],
         Remedy::PurgeAccount { account } => {

@@ -15,7 +15,8 @@ use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
 use tether_core::warming::{Warming, WarmingMode};
 use tether_core::{
-    Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether, ThinkingDisplay,
+    Backend, Builder, CacheLifetime, Error, ErrorKind, Json, Request, Result, Tether,
+    ThinkingDisplay,
 };
 use tether_ledger::Ledger;
 
@@ -121,6 +122,10 @@ pub(crate) struct Spending {
     #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
     pub(crate) stop_at_utilization: Option<f64>,
 
+    /// How long the prompt cache lasts, unless the request says [default: 1h on a plan]
+    #[arg(long, env = "TETHER_CACHE_LIFETIME", value_name = "TIME", value_parser = cache_lifetimes())]
+    pub(crate) cache_lifetime: Option<CacheLifetime>,
+
     /// Keep no ledger of requests
     #[arg(long, env = "TETHER_NO_LEDGER", value_parser = BoolishValueParser::new())]
     no_ledger: bool,
@@ -141,6 +146,10 @@ struct Behaviour {
     /// A JSON file of Claude Code settings; no other settings are loaded
     #[arg(long, env = "TETHER_CLAUDE_SETTINGS", value_name = "FILE")]
     claude_settings: Option<PathBuf>,
+
+    /// Let Claude Code tell the model of its folder, its name, its tools and the date
+    #[arg(long, env = "TETHER_CLAUDE_NOTES", value_parser = BoolishValueParser::new())]
+    claude_notes: bool,
 
     /// How much reasoning a reply shows, unless the request says
     #[arg(long, env = "TETHER_THINKING_DISPLAY", value_name = "HOW")]
@@ -214,6 +223,7 @@ impl Options {
     /// How Claude Code is found and launched.
     pub(crate) fn config(&self) -> Result<Config> {
         let config = self.access.config().working_dir(self.working_dir()?);
+        let config = config.claude_notes(self.behaviour.claude_notes);
         let settings = self.behaviour.claude_settings.as_deref().map(read_settings).transpose()?;
         Ok(set(config, settings, Config::settings))
     }
@@ -251,6 +261,7 @@ impl Options {
         let builder = set(builder, ledger, Builder::observer);
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
+        let builder = set(builder, spending.cache_lifetime, Builder::cache_lifetime);
         let builder = builder.warming(processes.warming()?);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);
@@ -322,6 +333,11 @@ impl TypedValueParser for VariableName {
 
 fn thinking_displays() -> impl TypedValueParser<Value = ThinkingDisplay> {
     let names = ThinkingDisplay::ALL.iter().map(|display| display.as_str());
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+pub(crate) fn cache_lifetimes() -> impl TypedValueParser<Value = CacheLifetime> {
+    let names = CacheLifetime::ALL.iter().map(|lifetime| lifetime.as_str());
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 

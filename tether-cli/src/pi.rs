@@ -6,7 +6,6 @@
 //!   `instruction`s. These are private to a release.
 
 mod activity;
-mod cache;
 mod call;
 mod catalog;
 mod extension;

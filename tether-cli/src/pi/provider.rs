@@ -9,11 +9,10 @@ use tether_claude::told::Told;
 use tether_core::observer::Probed;
 use tether_core::warming::Lease;
 use tether_core::{
-    Accounts, Allowance, Error, Event, Request, Result, Stop, Tether, ThinkingDisplay,
+    Accounts, Allowance, Error, Event, NoticeKind, Request, Result, Stop, Tether, ThinkingDisplay,
 };
 
 use super::activity::Activity;
-use super::cache::AnsweredTurn;
 use super::call::{Intent, PiCall};
 use super::instruction::{Instruction, Recipient};
 use super::status;
@@ -27,7 +26,6 @@ pub(crate) struct Provider {
     thinking_display: Option<ThinkingDisplay>,
     activity: Mutex<Activity>,
     shown: Told,
-    cached: Mutex<Option<AnsweredTurn>>,
     /// The account that the user has last seen this session on.
     account: Mutex<Option<Arc<str>>>,
     /// Held while a process is prepared, so that the first call finds it.
@@ -37,8 +35,8 @@ pub(crate) struct Provider {
 impl Provider {
     /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
     pub(crate) fn new(tether: Tether, roster: Roster) -> Self {
-        let (thinking_display, activity, shown, cached, account, has_called) = Default::default();
-        Self { tether, roster, thinking_display, activity, shown, cached, account, has_called }
+        let (thinking_display, activity, shown, account, has_called) = Default::default();
+        Self { tether, roster, thinking_display, activity, shown, account, has_called }
     }
 
     /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
@@ -145,8 +143,7 @@ impl Provider {
     }
 
     async fn turn(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
-        let (purpose, session, setup) =
-            (call.purpose, call.session.clone(), call.request.setup().clone());
+        let purpose = call.purpose;
         // Pi takes the end of a reply for success, and reads nothing after it.
         let mut turn = self.tether.stream(self.request(call)).confirmed();
         let mut is_noted = false;
@@ -154,19 +151,20 @@ impl Provider {
             if let Some(reply) = turn.reply().filter(|_| !is_noted) {
                 is_noted = true;
                 self.activity.lock().note(reply, purpose);
-                if purpose == Intent::Turn {
-                    self.note_cache(
-                        AnsweredTurn::new(session.clone(), setup.clone(), reply),
-                        outlet,
-                    )
-                    .await;
+                if purpose == Intent::Turn && reply.usage.cache_write > 0 {
+                    let seconds = reply.usage.cache_lifetime(None).as_secs();
+                    outlet.send(Instruction::CacheLifetime(seconds)).await;
                 }
                 self.show_status(Some(&reply.account), outlet).await;
             }
             match event? {
                 Event::Notice(notice) => {
                     let text = Advice::Pi.add_to(&notice, &notice.remedy);
-                    self.warn_once(&notice.message, text, outlet).await;
+                    match notice.kind {
+                        // Each loss is paid for, also one with the same figures as the last.
+                        NoticeKind::CacheMiss => outlet.send(Instruction::Warn(text)).await,
+                        _ => self.warn_once(&notice.message, text, outlet).await,
+                    }
                 }
                 // Pi has no event for it, and no timeout that it would put off.
                 Event::Ping => {}
@@ -174,15 +172,6 @@ impl Provider {
             }
         }
         Ok(())
-    }
-
-    async fn note_cache(&self, cached: AnsweredTurn, outlet: &dyn Recipient) {
-        let lifetime = cached.lifetime().map(Instruction::CacheLifetime);
-        let loss = self.cached.lock().as_ref().and_then(|earlier| cached.loss_since(earlier));
-        *self.cached.lock() = Some(cached);
-        for frame in lifetime.into_iter().chain(loss.map(Instruction::Warn)) {
-            outlet.send(frame).await;
-        }
     }
 
     /// As a turn, this would cost a whole reply and the live process.

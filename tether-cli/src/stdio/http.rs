@@ -154,10 +154,16 @@ fn page(models: &Models) -> Value {
 /// Whether a notice of this kind would come again with every call.
 fn recurs(kind: NoticeKind) -> bool {
     use NoticeKind::{
-        ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored, UntestedVersion,
+        CacheLimited, ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored,
+        UntestedVersion,
     };
     matches!(
         kind,
-        OptionIgnored | InputAdjusted | EnvironmentWithheld | UntestedVersion | ClaudeSettings
+        OptionIgnored
+            | InputAdjusted
+            | EnvironmentWithheld
+            | UntestedVersion
+            | ClaudeSettings
+            | CacheLimited
     )
 }

@@ -6,16 +6,17 @@ use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tether_claude::SettingsFile;
-use tether_core::Result;
 use tether_core::warming::WarmingMode;
+use tether_core::{CacheLifetime, Result};
 
 use crate::accounts::Setting;
-use crate::options::{BackendName, Options, share, warming_modes};
+use crate::options::{BackendName, Options, cache_lifetimes, share, warming_modes};
 use crate::terminal::blocking;
 
 const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
 const THRESHOLD: &str = "TETHER_STOP_AT_UTILIZATION";
 const WARM: &str = "TETHER_WARM";
+const CACHE: &str = "TETHER_CACHE_LIFETIME";
 const BACKEND: &str = "TETHER_BACKEND";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,7 @@ pub(super) struct PiSettings {
     overage: bool,
     threshold: Option<f64>,
     warm: Option<WarmingMode>,
+    cache: CacheLifetime,
     backend: BackendName,
     /// What a newer tether has stored.
     #[serde(flatten)]
@@ -46,6 +48,11 @@ pub(crate) enum Change {
     Warm {
         #[arg(value_parser = warming_modes())]
         when: std::option::Option<WarmingMode>,
+    },
+    /// How long the prompt cache lasts: an hour outlasts your pauses, and 5m is cheaper to write
+    Cache {
+        #[arg(value_parser = cache_lifetimes())]
+        lifetime: CacheLifetime,
     },
     /// How to drive Claude Code
     Backend { name: BackendName },
@@ -77,6 +84,7 @@ impl PiSettings {
                 Change::Overage { setting } => settings.overage = setting == Setting::On,
                 Change::Threshold { share } => settings.threshold = share,
                 Change::Warm { when } => settings.warm = when,
+                Change::Cache { lifetime } => settings.cache = lifetime,
                 Change::Backend { name } => settings.backend = name,
             }
             Ok(())
@@ -97,6 +105,9 @@ impl PiSettings {
             options.processes.warm = self.warm;
             options.processes.warm_interval.take_if(|_| self.warm.is_none());
         }
+        if !is_set(CACHE) {
+            options.spending.cache_lifetime = Some(self.cache);
+        }
         if !is_set(BACKEND) {
             options.access.installation.backend = self.backend;
         }
@@ -104,7 +115,7 @@ impl PiSettings {
     }
 
     /// A line for each setting, as it holds in this window.
-    pub(super) fn describe(&self, options: &Options) -> [String; 4] {
+    pub(super) fn describe(&self, options: &Options) -> [String; 5] {
         let Options { spending, processes, access, .. } = self.onto(options);
         let threshold = spending.stop_at_utilization.map(|share| format!("{:.0}%", share * 100.0));
         let backend = access.installation.backend.to_possible_value();
@@ -112,6 +123,7 @@ impl PiSettings {
             ("overage", OVERAGE, spending.allow_overage.then(|| "on".to_owned())),
             ("threshold", THRESHOLD, threshold),
             ("warm", WARM, processes.warm.map(|mode| mode.to_string())),
+            ("cache", CACHE, spending.cache_lifetime.map(|lifetime| lifetime.to_string())),
             ("backend", BACKEND, backend.map(|it| it.get_name().to_owned())),
         ]
         .map(|(name, variable, value)| {

@@ -89,7 +89,7 @@ impl Sidecar {
                     WarmAction::Off => Some(Change::Warm { when: None }),
                     WarmAction::Status => None,
                 };
-                let [_, _, setting, _] = self.set(change, outlet).await?;
+                let [_, _, setting, ..] = self.set(change, outlet).await?;
                 format!("{setting}\nsession   {}", self.provider.warming(&asker.session))
             }
             Err(help) if !help.use_stderr() => help.to_string().trim_end().to_owned(),
@@ -124,7 +124,7 @@ impl Sidecar {
     }
 
     /// Makes the change, if there is one, and describes the settings.
-    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 4]> {
+    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 5]> {
         let options = &self.spending.options;
         if let Some(change) = change {
             PiSettings::change(options, change).await?;
