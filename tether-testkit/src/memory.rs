@@ -10,7 +10,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, Staged, async_trait};
+use tether_core::backend::{
+    Breakpoints, Capabilities, Identity, Launch, Process, Reuse, Staged, async_trait,
+};
 use tether_core::{Account, Backend, Cause, Error, Message, ProcessId, Result, Setup};
 use tokio::sync::watch;
 
@@ -86,6 +88,8 @@ pub struct Received {
     pub account: Account,
     /// What the process held: its launch's history, its own replies, and what it was handed since.
     pub messages: Vec<Message>,
+    /// Where core has asked for it to be cached.
+    pub breakpoints: Breakpoints,
 }
 
 /// A process that a [`MemoryBackend`] has launched.

@@ -32,9 +32,9 @@ impl MemoryProcess {
         launch: Launch,
         can: Capabilities,
     ) -> Self {
-        let Launch { setup, account, history, reporter, purpose, .. } = launch;
+        let Launch { setup, account, history, reporter, purpose, breakpoints, .. } = launch;
         let messages = sent(&history, can);
-        let holds = Received { process: reporter.process(), setup, account, messages };
+        let holds = Received { process: reporter.process(), setup, account, messages, breakpoints };
         let (steps, reply) = (stream::empty().boxed(), Assembler::default());
         let is_standby = purpose == Purpose::Standby;
         Self {
@@ -68,7 +68,10 @@ impl MemoryProcess {
 
 #[async_trait]
 impl Process for MemoryProcess {
-    async fn take(&mut self, Call { setup, history, held, .. }: &Call) -> Result<Staged> {
+    async fn take(
+        &mut self,
+        Call { setup, history, held, breakpoints, .. }: &Call,
+    ) -> Result<Staged> {
         self.check_alive()?;
         if let Some(outcome) = self.backend.state().next_stage.take() {
             return outcome;
@@ -76,6 +79,7 @@ impl Process for MemoryProcess {
         if self.can.reuse >= Reuse::Rewind {
             self.holds.setup = setup.clone();
         }
+        self.holds.breakpoints = breakpoints.clone();
         let is_unsettled = std::mem::take(&mut self.is_unsettled);
         let Some(held) = held else {
             self.holds.messages = sent(history, self.can);

@@ -12,6 +12,7 @@ mod bad_input;
 mod basics;
 mod cancel;
 mod continuity;
+mod cost;
 mod directives;
 mod edits;
 mod failures;
@@ -71,6 +72,7 @@ pub(super) fn all() -> Vec<Case> {
         ("basics", basics::cases()),
         ("cancel", cancel::cases()),
         ("continuity", continuity::cases()),
+        ("cost", cost::cases()),
         ("directives", directives::cases()),
         ("edits", edits::cases()),
         ("failures", failures::cases()),
@@ -102,7 +104,11 @@ pub(super) fn all() -> Vec<Case> {
     for (hazard, cases) in hazards {
         all.extend(cases.into_iter().map(|case| case.within(hazard)));
     }
-    for (hazard, cases) in [("continuity", continuity::cases()), ("thinking", thinking::cases())] {
+    for (hazard, cases) in [
+        ("continuity", continuity::cases()),
+        ("cost", cost::cases()),
+        ("thinking", thinking::cases()),
+    ] {
         all.extend(cases.into_iter().map(|case| case.within(hazard).for_a_subscriber()));
     }
     all

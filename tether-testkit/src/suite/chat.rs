@@ -7,7 +7,10 @@ use tether_core::backend::History;
 use tether_core::{Block, Json, Message, Request, Role, Tool};
 
 use super::fixtures::{SONNET, tool};
-use crate::upstream::{Recorded, Usage};
+use crate::upstream::{Recorded, Upstream, Usage};
+
+/// A marker that saves fewer tokens may be left out.
+const SMALL_ENTRY: u64 = 1024;
 
 /// A clone is a branch.
 #[derive(Clone)]
@@ -22,6 +25,8 @@ pub(super) struct Chat {
     pub(super) cached: Option<Arc<Recorded>>,
     /// The signatures of the thinking that such a change has voided.
     pub(super) void: Vec<String>,
+    /// What the last call would have been billed on the API.
+    pub(super) direct: Usage,
 }
 
 impl Chat {
@@ -34,6 +39,7 @@ impl Chat {
             history: Vec::new(),
             cached: None,
             void: Vec::new(),
+            direct: Usage::default(),
         }
     }
 
@@ -56,6 +62,36 @@ impl Chat {
         }
         self.check_thinking(&sent);
         self.cached = Some(sent);
+    }
+
+    /// Checks that `sent` has read as much from the cache as the host's own body would have on the API.
+    /// Returns whether that would have read all of the call before it.
+    pub(super) fn check_cost(
+        &mut self,
+        sent: &Recorded,
+        upstream: &Upstream,
+        takes_markers: bool,
+    ) -> bool {
+        if sent.usage == Usage::default() {
+            return false;
+        }
+        let mut body = json!(self.request());
+        let mut blocks = self.history.iter().flat_map(|message| &message.content);
+        let is_marked = blocks.any(|block| block.cache_marker().is_some());
+        // A host that knows no better still has the API cache its conversation.
+        if !is_marked {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(&body));
+        let (read, on_the_api) = (sent.usage.cache_read, self.direct.cache_read);
+        if self.expects_a_cache_hit() && (takes_markers || !is_marked) {
+            let slack = if is_marked { SMALL_ENTRY } else { 0 };
+            assert!(
+                read + slack >= on_the_api,
+                "{read} tokens were read, and {on_the_api} on the API"
+            );
+        }
+        on_the_api >= earlier.cache_read + earlier.cache_write()
     }
 
     /// Says that the last request's user message will grow, since it got no answer. Notes that
@@ -146,7 +182,10 @@ fn messages(sent: &Recorded) -> Vec<Message> {
     let body: Json = serde_json::from_slice(&sent.raw).expect("the body is JSON");
     let messages = body.get("messages").and_then(Json::as_array).unwrap_or_default().iter();
     let messages = messages.filter(|message| message.str("role") != Some("system"));
-    messages.map(|message| message.clone().try_into().expect("a valid message")).collect()
+    let mut messages: Vec<Message> =
+        messages.map(|it| it.clone().try_into().expect("a valid message")).collect();
+    messages.iter_mut().flat_map(|it| &mut it.content).for_each(|it| _ = it.take_cache_marker());
+    messages
 }
 
 /// What must arrive as it is. Thinking and the names of tools have cases of their own.

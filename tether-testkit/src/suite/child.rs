@@ -21,7 +21,7 @@ pub(super) struct ChildHost(Child);
 impl ChildHost {
     /// Its umask hides nothing, so a file is private only if the backend makes it so.
     pub(super) fn spawn(host: &Host) -> Self {
-        let Site { claude, home, working_dir, environment, upstream_url } = &host.site;
+        let Site { claude, home, working_dir, environment, upstream_url, .. } = &host.site;
         let child = Command::new("/bin/sh")
             .args(["-c", r#"umask 0 && exec "$@""#, "sh"])
             .arg(env::current_exe().expect("this program's path"))
@@ -67,7 +67,7 @@ pub(super) fn serve_if_asked(subjects: &[Arc<Subject>]) {
     let [claude, home, working_dir] = [claude, home, working_dir].map(PathBuf::from);
     let (environment, upstream_url) =
         (env::vars_os().collect(), upstream_url.display().to_string());
-    let site = Site { claude, home, working_dir, environment, upstream_url };
+    let site = Site { claude, home, working_dir, environment, upstream_url, claude_notes: false };
     let subject = subjects.iter().find(|subject| *subject.name == *name).expect("the subject");
     let Kind::Made { factory, .. } = &subject.kind else { panic!("{name:?} has no processes") };
 

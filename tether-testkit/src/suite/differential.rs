@@ -11,7 +11,7 @@ use serde_json::json;
 use tether_core::{Effort, Json, Message, Reply, Request, Result, Role, Setup, Tether, Tool};
 
 use super::chat::difference;
-use super::fixtures::{HAIKU, HALF, SONNET, image, open_calls, overloaded};
+use super::fixtures::{HAIKU, HALF, SONNET, filler, image, move_markers, open_calls, overloaded};
 use super::host::Host;
 use super::soak::seeded;
 use crate::upstream::{Gate, Recorded, Response, call, text, thinking};
@@ -70,6 +70,7 @@ async fn run(host: &mut Host, mut rng: Rng, calls: u64, steps: &mut Vec<String>)
             _ => conversations[index].clone(),
         };
         conversation.advance(&mut rng);
+        move_markers(&mut conversation.history, &mut rng);
         let request = conversation.request(&mut rng);
         let request = if is_one_off { request.one_off() } else { request };
         let outcome = Outcome::pick(&mut rng);
@@ -106,11 +107,15 @@ async fn sent_by(tether: &Tether, host: &mut Host, request: Request) -> String {
     comparable(&host.sent())
 }
 
-/// The headers and the body, without what names the process.
+/// The headers and the body, without what names the process. Breakpoints are left out too, since they
+/// depend on what a host has sent before. The stand-in refuses any that are not legal.
 fn comparable(sent: &Recorded) -> String {
     assert_eq!(sent.rejection, None);
     let mut headers = sent.headers.clone();
     headers.retain(|(name, _)| !OWN_HEADERS.contains(&name.as_str()));
+    for (_, betas) in headers.iter_mut().filter(|(name, _)| name == "anthropic-beta") {
+        *betas = betas.split(',').filter(|beta| !beta.starts_with("extended-cache-ttl")).collect();
+    }
     let body: Json = serde_json::from_slice(&sent.raw).expect("the body is JSON");
     let is_billing = |block: &&Json| {
         block.str("text").is_some_and(|it| it.starts_with("x-anthropic-billing-header"))
@@ -125,10 +130,11 @@ fn sorted(json: &Json) -> Json {
     if let Some(items) = json.as_array() {
         return Json::array(items.iter().map(sorted));
     }
-    let fields = json.fields().map(|(key, value)| match key {
-        "input" | "input_schema" | "schema" => (key, value.clone()),
-        _ => (key, sorted(value)),
-    });
+    let fields =
+        json.fields().filter(|(key, _)| *key != "cache_control").map(|(key, value)| match key {
+            "input" | "input_schema" | "schema" => (key, value.clone()),
+            _ => (key, sorted(value)),
+        });
     if json.is_object() { Json::object(BTreeMap::from_iter(fields)) } else { json.clone() }
 }
 
@@ -163,8 +169,11 @@ impl Conversation {
             1 => call.result(image()),
             _ => call.result("alpha"),
         });
-        let message = Message::results(Vec::from_iter(results));
+        let mut message = Message::results(Vec::from_iter(results));
         let has_words = calls.is_empty() || rng.u8(..4) == 0;
+        if has_words && rng.u8(..3) == 0 {
+            message = message.with(filler("Primes", 5000));
+        }
         self.history.push(if has_words {
             message.with(WORDS[rng.usize(..WORDS.len())])
         } else {

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use fastrand::Rng;
 use serde_json::json;
-use tether_core::{Block, Message, NoticeKind, Reply, Tool, ToolCall, clock};
+use tether_core::{Block, CacheLifetime, Message, NoticeKind, Reply, Tool, ToolCall, clock};
 
 use crate::upstream::{Response, call, text, thinking};
 
@@ -90,4 +91,22 @@ pub(super) fn pdf() -> Block {
          L1BhcmVudCAyIDAgUi9NZWRpYUJveFswIDAgOSA5XT4+ZW5kb2JqCnRyYWlsZXI8PC9Sb290IDEgMCBS\
          Pj4KJSVFT0YK",
     )
+}
+
+/// Text of so many bytes, which no other `name` starts as.
+pub(super) fn filler(name: &str, bytes: usize) -> String {
+    format!("{name} rope and sail. ").chars().cycle().take(bytes).collect()
+}
+
+/// Takes the cache markers off a history, and puts up to three on its last blocks.
+pub(super) fn move_markers(history: &mut [Message], rng: &mut Rng) {
+    let blocks = history.iter_mut().flat_map(|message| &mut message.content);
+    let (mut left, mut lifetime) = (rng.u8(..4), CacheLifetime::FiveMinutes);
+    for (back, block) in blocks.rev().enumerate() {
+        block.take_cache_marker();
+        if left > 0 && back < 6 && rng.bool() {
+            lifetime = lifetime.max(CacheLifetime::ALL[rng.usize(..CacheLifetime::ALL.len())]);
+            (*block, left) = (block.clone().cached(lifetime), left - 1);
+        }
+    }
 }

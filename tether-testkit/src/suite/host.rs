@@ -80,6 +80,7 @@ impl Host {
             home: sandbox.data().join("tether"),
             working_dir: sandbox.work().to_owned(),
             environment: sandbox.env(upstream.url()),
+            claude_notes: false,
             upstream_url: upstream.url().to_owned(),
         };
         let memory = MemoryBackend::new();
@@ -149,6 +150,12 @@ impl Host {
         self.subscriber.insert(subscriber)
     }
 
+    /// Restarts with all of the CLI's notes on, or off.
+    pub(super) async fn switch_notes(&mut self, are_on: bool) {
+        self.site.claude_notes = are_on;
+        self.restart().await;
+    }
+
     /// Restarts with these settings.
     pub(super) async fn configure(&mut self, settings: fn(Builder) -> Builder) {
         self.settings = settings;
@@ -187,8 +194,7 @@ impl Host {
     /// Expects a call to succeed, and adds the reply.
     pub(super) async fn finish(&mut self, turn: Turn) -> Reply {
         let reply = turn.finish().await.unwrap_or_else(|error| panic!("{}: {error}", error.kind()));
-        let expects_cache = self.chat.expects_a_cache_hit();
-        self.check_request();
+        let expects_cache = self.chat.expects_a_cache_hit() & self.check_request();
         let missed = reply.notices.iter().find(|notice| notice.kind == NoticeKind::CacheMiss);
         assert!(missed.is_none() || !expects_cache, "{missed:?}");
         self.chat.history.push(reply.message.clone());
@@ -254,9 +260,13 @@ impl Host {
         self.upstream.last().expect("a request")
     }
 
-    pub(super) fn check_request(&mut self) {
+    /// Returns whether the API would have kept the conversation's cache.
+    pub(super) fn check_request(&mut self) -> bool {
         self.assert_requests();
-        self.chat.check(self.sent(), self.subject.preface.as_ref());
+        let (sent, takes_markers) = (self.sent(), self.rewinds());
+        let is_kept = self.chat.check_cost(&sent, &self.upstream, takes_markers);
+        self.chat.check(sent, self.subject.preface.as_ref());
+        is_kept
     }
 
     fn assert_requests(&self) {

@@ -6,7 +6,8 @@ use axum::response::Response;
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::json;
 use tether_core::{
-    Allowance, AllowanceStatus, Error, ErrorKind, Event, Json, Result, ThinkingMode, clock,
+    Allowance, AllowanceStatus, CacheLifetime, Error, ErrorKind, Event, Json, Result, Role,
+    ThinkingMode, clock,
 };
 
 use super::fixtures::HAIKU;
@@ -19,7 +20,7 @@ pub(super) fn connect(backend: &MemoryBackend, upstream: &Upstream) {
     backend.stream_with(move |request, _| post(body(request)).map(read).flatten_stream().boxed());
 }
 
-fn body(Received { setup, messages, .. }: &Received) -> String {
+fn body(Received { setup, messages, breakpoints, .. }: &Received) -> String {
     let binding = json!({"prefix_mismatch_behavior": "drop_block"});
     let thinking = match setup.thinking {
         Some(ThinkingMode::Off) => json!({"type": "disabled"}),
@@ -29,13 +30,28 @@ fn body(Received { setup, messages, .. }: &Received) -> String {
         None if *setup.model == *HAIKU => json!(null),
         _ => json!({"type": "adaptive", "block_binding": binding}),
     };
+    let hour = |lifetime| {
+        if lifetime == CacheLifetime::Default { CacheLifetime::OneHour } else { lifetime }
+    };
+    let [prompt, end] =
+        [breakpoints.prompt, breakpoints.end].map(|it| it.map(hour).map(Json::from));
+    let system = json!({"type": "text", "text": setup.system, "cache_control": prompt});
+    let system = Vec::from_iter((!setup.system.is_empty()).then_some(system));
+    let mut messages = messages.clone();
+    let said = messages.iter_mut().filter(|message| message.role != Role::System);
+    let blocks = said.flat_map(|message| &mut message.content).filter(|it| !it.is_thinking());
+    for (number, block) in (1..).zip(blocks) {
+        if let Some(lifetime) = breakpoints.blocks.get(&number) {
+            *block = block.clone().cached(hour(*lifetime));
+        }
+    }
     let options = json!({
-        "model": setup.model, "system": setup.system, "tools": setup.tools, "thinking": thinking,
+        "model": setup.model, "system": system, "tools": setup.tools, "thinking": thinking,
         "max_tokens": setup.max_tokens, "output_config": {"effort": setup.effort},
-        "stream": true, "cache_control": {"type": "ephemeral"},
+        "stream": true, "cache_control": end,
     });
     // A `Value` would sort the keys of the calls' arguments.
-    let messages = serde_json::to_string(messages).expect("messages are JSON");
+    let messages = serde_json::to_string(&messages).expect("messages are JSON");
     format!(r#"{{"messages":{messages},{}"#, &options.to_string()[1..])
 }
 

@@ -12,7 +12,7 @@ use tether_core::{Block, ErrorKind, Message, ToolCall, ToolResult, private};
 
 use super::chat::Chat;
 use super::disruption::Disruption;
-use super::fixtures::{HAIKU, SONNET, image, in_an_hour, open_calls};
+use super::fixtures::{HAIKU, SONNET, filler, image, in_an_hour, move_markers, open_calls};
 use super::host::Host;
 use crate::upstream::{Response, call, text, thinking};
 
@@ -75,11 +75,12 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
             .filter(|_| host.can.reports_allowance && host.subject.shows_processes());
 
         let (model, place, said) =
-            (host.chat.model, host.chat.history.len(), json!(message.content));
+            (host.chat.model, host.chat.history.len(), json!(message.content).to_string());
         steps.push(format!(
-            "  {model}, message {place}: {said}, {disruption:?}, then {kind}, {fault:?}"
+            "  {model}, message {place}: {said:.200}, {disruption:?}, then {kind}, {fault:?}"
         ));
         host.chat.history.push(message);
+        move_markers(&mut host.chat.history, &mut rng);
         if let Some(disruption) = disruption {
             disruption.strike(host).await;
         }
@@ -145,6 +146,7 @@ fn message(rng: &mut Rng, calls: &[ToolCall]) -> Message {
     match rng.u8(..8) {
         0 => message.with(words(rng)).with(words(rng)),
         1 => message.with(image()).with(words(rng)),
+        3 => message.with(filler(&words(rng), 5000)).with(words(rng)),
         roll if roll == 2 || calls.is_empty() => message.with(words(rng)),
         _ => message,
     }

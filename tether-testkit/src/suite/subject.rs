@@ -39,6 +39,8 @@ pub struct Site {
     /// The whole environment that the host has inherited. Of the variables that tether withholds,
     /// pass on [`PASSED`](crate::sandbox::PASSED).
     pub environment: Vec<(OsString, OsString)>,
+    /// Whether the CLI is to add all its notes, as it did for version 0.2.0.
+    pub claude_notes: bool,
     /// The stand-in for the Messages API.
     pub upstream_url: String,
 }

@@ -13,6 +13,7 @@ pub(super) fn cases() -> Vec<Case> {
         a_new_date_keeps_the_cache[Cli],
         a_new_repository_keeps_the_cache[Cli],
         another_working_directory_keeps_the_cache[Cli],
+        switching_the_notes_keeps_the_cache_and_the_thinking[Cli],
         the_users_claude_files_have_no_effect[Cli],
         inherited_variables_change_neither_payer_nor_model[Cli],
     ]
@@ -20,6 +21,7 @@ pub(super) fn cases() -> Vec<Case> {
 
 /// The two zones are 26 hours apart, so their dates always differ.
 async fn a_new_date_keeps_the_cache(host: &mut Host) {
+    host.switch_notes(true).await;
     for zone in ["Etc/GMT+12", "Etc/GMT-14", "Etc/GMT-14"] {
         host.site.set("TZ", zone);
         host.restart().await;
@@ -28,6 +30,7 @@ async fn a_new_date_keeps_the_cache(host: &mut Host) {
 }
 
 async fn a_new_repository_keeps_the_cache(host: &mut Host) {
+    host.switch_notes(true).await;
     host.work().await;
     let mut git = Command::new("git");
     git.args(["init", "--quiet"]).current_dir(&host.site.working_dir);
@@ -38,10 +41,23 @@ async fn a_new_repository_keeps_the_cache(host: &mut Host) {
 }
 
 async fn another_working_directory_keeps_the_cache(host: &mut Host) {
+    host.switch_notes(true).await;
     host.work().await;
     host.site.working_dir.push("elsewhere");
     fs::create_dir(&host.site.working_dir).expect("a folder");
     restart_twice(host).await;
+}
+
+/// A conversation from version 0.2.0 has begun with the notes on.
+async fn switching_the_notes_keeps_the_cache_and_the_thinking(host: &mut Host) {
+    for are_on in [true, false, true, false] {
+        host.switch_notes(are_on).await;
+        host.work().await;
+        let before = host.chat.clone();
+        host.say("One way.").await;
+        host.chat = before;
+        host.say("Another way.").await;
+    }
 }
 
 /// The second import has to repeat whatever the CLI said about the change.

@@ -1,0 +1,305 @@
+//! What workloads cost, beside the same bodies sent straight to the API.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::json;
+use tether_core::CacheLifetime::{self, FiveMinutes, OneHour};
+use tether_core::{Block, ErrorKind, Message, NoticeKind, Reply, Request, Role, Route, Stop, Turn};
+
+use super::Case;
+use crate::suite::fixtures::{filler, has_notice, image, overloaded, results, two_calls};
+use crate::suite::host::{Host, expect_error};
+use crate::upstream::{Gate, Response, Usage, text};
+
+pub(super) fn cases() -> Vec<Case> {
+    cases![
+        questions_on_a_marked_document,
+        marked_examples,
+        a_passing_block_after_the_marker,
+        an_unmarked_document_is_written_twice_at_most,
+        more_markers_than_slots_stay_legal,
+        moving_markers_stay_warm[Append],
+        a_stated_lifetime_holds,
+        the_lifetime_can_be_set,
+        one_off_calls_pay_for_no_write,
+        one_off_calls_share_a_long_prompt,
+        a_one_off_call_reads_its_conversation[Rewind],
+        a_changing_prompt_is_named,
+        a_cap_of_zero_only_writes_the_cache,
+        long_turns_and_replies_keep_the_cache,
+        calls_that_start_together_write_once[Rewind],
+        a_failed_writer_releases_the_others[Rewind],
+    ]
+}
+
+const DOCUMENT: usize = 40_000;
+/// The tokens that the CLI may add to a call.
+const ADDED: u64 = 700;
+
+fn marked(text: impl Into<Block>) -> Block {
+    text.into().cached(CacheLifetime::Default)
+}
+
+fn question(host: &Host, document: Block, number: usize) -> Request {
+    host.chat.request_for([Message::user(document).with(format!("Question {number}?"))])
+}
+
+/// The bills of some calls.
+#[derive(Default)]
+struct Bills {
+    through: Vec<Usage>,
+    direct: Vec<Usage>,
+    is_limited: bool,
+}
+
+impl Bills {
+    async fn call(&mut self, host: &mut Host, request: Request) -> Reply {
+        self.answer(host, request, Response::text("ok")).await
+    }
+
+    async fn answer(&mut self, host: &mut Host, request: Request, response: Response) -> Reply {
+        host.upstream.script([response]);
+        host.requests += 1;
+        self.direct.push(host.upstream.bill_directly(&json!(request)));
+        let reply = host.tether.complete(request).await.expect("a reply");
+        assert!(!host.sent().contains("scope"), "the host's text is cached beyond its account");
+        self.through.push(host.sent().usage);
+        self.is_limited |= has_notice(&reply, NoticeKind::CacheLimited);
+        reply
+    }
+
+    /// A backend that takes no breakpoints has to say so.
+    fn leave_unread(&self, host: &Host, tokens: u64) {
+        let unread: u64 = self.through.iter().map(Usage::unread).sum();
+        let is_met = unread <= tokens + ADDED * self.through.len() as u64;
+        assert!(is_met || (self.is_limited && !host.rewinds()), "{tokens}: {:#?}", self.through);
+    }
+
+    fn read_as_the_api(&self, host: &Host) {
+        self.leave_unread(host, self.direct.iter().map(Usage::unread).sum());
+    }
+}
+
+fn tokens(bytes: usize) -> u64 {
+    bytes as u64 / 4
+}
+
+async fn questions_on_a_marked_document(host: &mut Host) {
+    let mut bills = Bills::default();
+    for number in 0..4 {
+        bills.call(host, question(host, marked(filler("Contract", DOCUMENT)), number)).await;
+    }
+    bills.read_as_the_api(host);
+    assert!(!host.rewinds() || !bills.is_limited);
+}
+
+async fn marked_examples(host: &mut Host) {
+    let mut bills = Bills::default();
+    let examples =
+        [Message::user(filler("In", DOCUMENT)).with(image()), Message::assistant(marked("Out."))];
+    for number in 0..3 {
+        let history = [&examples[..], &[Message::user(format!("Item {number}"))]].concat();
+        bills.call(host, host.chat.request_for(history)).await;
+    }
+    bills.read_as_the_api(host);
+}
+
+async fn a_passing_block_after_the_marker(host: &mut Host) {
+    let (mut bills, mut history) = (Bills::default(), Vec::new());
+    for number in 0..5 {
+        let words = filler(&format!("Turn {number}"), DOCUMENT / 2);
+        let last = Message::user(marked(&words)).with(format!("<state>{number}</state>"));
+        let request = host.chat.request_for([&history[..], &[last]].concat());
+        let reply = bills.call(host, request.conversation("main")).await;
+        history.extend([Message::user(words), reply.message]);
+    }
+    bills.read_as_the_api(host);
+}
+
+async fn an_unmarked_document_is_written_twice_at_most(host: &mut Host) {
+    for is_one_off in [false, true] {
+        let (mut bills, document) = (Bills::default(), filler(&is_one_off.to_string(), DOCUMENT));
+        for number in 0..4 {
+            let request = question(host, Block::text(&document), number);
+            bills.call(host, if is_one_off { request.one_off() } else { request }).await;
+        }
+        bills.leave_unread(host, 2 * tokens(DOCUMENT));
+    }
+}
+
+async fn more_markers_than_slots_stay_legal(host: &mut Host) {
+    let lifetimes = [FiveMinutes, OneHour, CacheLifetime::Default, FiveMinutes, FiveMinutes];
+    let part =
+        |(index, lifetime)| Block::text(filler(&format!("Part {index}"), 5000)).cached(lifetime);
+    let parts = Message::new(Role::User, lifetimes.into_iter().enumerate().map(part));
+    let reply = host.turn(parts.with("Well?"), Response::text("ok")).await;
+    assert!(has_notice(&reply, NoticeKind::CacheLimited), "{:?}", reply.notices);
+    host.say("And?").await;
+}
+
+/// Most hosts mark the last block, or the last two messages.
+async fn moving_markers_stay_warm(host: &mut Host) {
+    host.chat.options = |request| request.cache_tools(CacheLifetime::Default).cache_system(OneHour);
+    for number in 0..7 {
+        let words = filler(&format!("Turn {number}"), 5000);
+        let (message, route) = match number {
+            2 | 4 => (results(&host.chat.history), Route::Handoff),
+            _ => (Message::user(words).with("Go on."), Route::Append),
+        };
+        host.chat.history.push(message);
+        let blocks = host.chat.history.iter_mut().flat_map(|message| &mut message.content);
+        for (back, block) in blocks.rev().enumerate() {
+            block.take_cache_marker();
+            if back < 3 {
+                *block = marked(block.clone());
+            }
+        }
+        let calls = two_calls(number);
+        let reply =
+            host.call(if matches!(number, 1 | 3) { calls } else { Response::text("ok") }).await;
+        assert!(number == 0 || reply.route == route, "{number}: {:?}", reply.route);
+    }
+}
+
+async fn a_stated_lifetime_holds(host: &mut Host) {
+    for lifetime in [FiveMinutes, OneHour] {
+        let document = Block::text(filler(lifetime.as_str(), DOCUMENT)).cached(lifetime);
+        Bills::default().call(host, question(host, document, 0)).await;
+        assert_written_for(lifetime, host.sent().usage);
+    }
+    host.chat.system = filler("Rules", DOCUMENT);
+    let request = question(host, Block::text(filler("Page", DOCUMENT)), 0);
+    let mut bills = Bills::default();
+    bills.call(host, request.cache_system(OneHour).cache_history(FiveMinutes)).await;
+    let Usage { cache_write_5m, cache_write_1h, .. } = host.sent().usage;
+    assert!(cache_write_1h >= tokens(DOCUMENT));
+    assert!(cache_write_5m >= tokens(DOCUMENT) || bills.is_limited, "{:?}", host.sent().usage);
+}
+
+fn assert_written_for(lifetime: CacheLifetime, usage: Usage) {
+    let written = if lifetime == OneHour { usage.cache_write_1h } else { usage.cache_write_5m };
+    assert!(written > 0 && written == usage.cache_write(), "{lifetime}: {usage:?}");
+}
+
+async fn the_lifetime_can_be_set(host: &mut Host) {
+    for lifetime in [FiveMinutes, OneHour] {
+        host.tether.set_cache_lifetime(lifetime);
+        host.elsewhere(lifetime.as_str()).await;
+        assert_written_for(lifetime, host.sent().usage);
+    }
+}
+
+async fn one_off_calls_pay_for_no_write(host: &mut Host) {
+    let mut bills = Bills::default();
+    for number in 0..2 {
+        let page = Message::user(filler(&format!("Page {number}"), DOCUMENT));
+        bills.call(host, host.chat.request_for([page]).one_off()).await;
+        assert_eq!(host.sent().usage.cache_write(), 0);
+    }
+    // The process that is left has to cache again for a conversation.
+    host.say("Hi.").await;
+    assert_eq!(host.sent().usage.input, 0);
+}
+
+async fn one_off_calls_share_a_long_prompt(host: &mut Host) {
+    host.chat.system = filler("Rules", DOCUMENT);
+    let mut bills = Bills::default();
+    for number in 0..3 {
+        bills.call(host, question(host, "Item.".into(), number).one_off()).await;
+    }
+    bills.leave_unread(host, tokens(DOCUMENT));
+    assert_written_for(FiveMinutes, bills.through[0]);
+}
+
+async fn a_one_off_call_reads_its_conversation(host: &mut Host) {
+    host.say(&filler("Contract", DOCUMENT)).await;
+    let summary = [&host.chat.history[..], &[Message::user(filler("Sum up", DOCUMENT))]].concat();
+    Bills::default().call(host, host.chat.request_for(summary).one_off()).await;
+    let usage = host.sent().usage;
+    assert!(usage.cache_read >= tokens(DOCUMENT) && usage.cache_write() < ADDED, "{usage:?}");
+}
+
+async fn a_changing_prompt_is_named(host: &mut Host) {
+    let mut notices = Vec::new();
+    for minute in 0..2 {
+        let system =
+            json!([marked(filler("Rules", DOCUMENT)), text(format!("It is 9:0{minute}."))]);
+        let body =
+            json!({"model": host.chat.model, "system": system, "messages": [Message::user("Hi.")]});
+        let request = serde_json::from_value(body).expect("a request");
+        notices.push(Bills::default().call(host, request).await.notices);
+    }
+    let named = |at: usize| notices[at].iter().any(|it| it.message.contains("after `system[0]`"));
+    assert_eq!([named(0), named(1)], [false, true], "{notices:?}");
+}
+
+async fn a_cap_of_zero_only_writes_the_cache(host: &mut Host) {
+    host.chat.system = filler("Rules", DOCUMENT);
+    let request =
+        host.chat.request_for([Message::user("warmup")]).cache_system(CacheLifetime::Default);
+    let cut = Response::text("The").stop("max_tokens").unhurried();
+    let reply = Bills::default().answer(host, request.max_tokens(0), cut).await;
+    assert_eq!((reply.message.content, reply.stop), (Vec::new(), Stop::MaxTokens));
+    assert_eq!(host.sent().body["max_tokens"], 1);
+    host.say("Hi.").await;
+    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
+}
+
+/// The service looks only 20 positions back for an entry.
+async fn long_turns_and_replies_keep_the_cache(host: &mut Host) {
+    host.say(&filler("Contract", DOCUMENT)).await;
+    let many = |what: &'static str| (0..25).map(move |number| format!("{what} {number}. "));
+    let files = || Message::new(Role::User, many("File"));
+    let claims = Response::blocks(many("Claim").map(text));
+    let ok = || Response::text("ok");
+    for (message, response) in
+        [(files(), ok()), (files(), claims), (Message::user("Why?"), ok()), (files(), ok())]
+    {
+        host.chat.history.push(message);
+        let mut bills = Bills::default();
+        let reply = bills.answer(host, host.chat.request(), response).await;
+        bills.leave_unread(host, 0);
+        host.chat.history.push(reply.message);
+    }
+}
+
+/// Starts a call that writes a document, and two more that wait for it.
+async fn start_together(host: &mut Host, first: Response) -> (Gate, Vec<Turn>) {
+    let gate = Gate::new();
+    host.upstream.script([first.hold(&gate, 0)]);
+    let ask =
+        |number| host.tether.stream(question(host, marked(filler("Contract", DOCUMENT)), number));
+    let mut turns = Vec::from_iter((0..3).map(ask));
+    tokio::select! {
+        () = async { while turns[0].next().await.is_some() {} } => panic!("the reply was not held"),
+        () = host.upstream.wait_for(1) => {}
+    }
+    let others =
+        join_all(turns[1..].iter_mut().map(async |turn| while turn.next().await.is_some() {}));
+    assert!(tokio::time::timeout(Duration::from_secs(3), others).await.is_err());
+    host.requests += 1;
+    host.stays_quiet().await;
+    (gate, turns)
+}
+
+async fn calls_that_start_together_write_once(host: &mut Host) {
+    let (gate, mut turns) = start_together(host, Response::text("ok")).await;
+    let cancelled = turns.pop().expect("a call");
+    cancelled.cancel();
+    expect_error(cancelled, ErrorKind::Cancelled).await;
+    gate.open();
+    for turn in turns {
+        turn.finish().await.expect("a reply");
+    }
+    host.requests += 1;
+    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
+}
+
+async fn a_failed_writer_releases_the_others(host: &mut Host) {
+    let (gate, turns) = start_together(host, overloaded()).await;
+    gate.open();
+    let verdicts = join_all(turns.into_iter().map(|turn| turn.finish())).await;
+    host.requests += 2;
+    assert_eq!(Vec::from_iter(verdicts.iter().map(Result::is_ok)), [false, true, true]);
+}
