@@ -1,6 +1,7 @@
 //! The notice for a request that should have read the prompt cache.
 
-use tether_core::{Message, NoticeKind, Phase};
+use serde_json::json;
+use tether_core::{Message, NoticeKind, Phase, Remedy, Reply, Request, ThinkingMode};
 use tether_testkit::Answer;
 use tokio::time::sleep;
 
@@ -21,8 +22,8 @@ async fn a_miss_is_told_on_a_warm_process_and_after_its_loss() {
         rig.backend.push(Answer::text("ok").usage(cached(300, 800)));
         let reply = chat.go_on().await;
         assert_eq!(notices(&reply), [NoticeKind::CacheMiss]);
-        let expected = "The prompt cache should have held 1000 tokens, but gave 300.";
-        assert_eq!(reply.notices[0].message, expected);
+        let expected = "The prompt cache gave 300 of its 1000 tokens: the request gives no reason";
+        assert!(reply.notices[0].message.starts_with(expected));
     }
 }
 
@@ -34,18 +35,54 @@ async fn a_miss_is_told_when_a_reply_is_asked_for_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hit_an_expiry_and_a_change_by_the_host_are_no_miss() {
+async fn a_hit_and_an_edit_of_the_last_words_are_no_miss() {
     let rig = Rig::new();
     let chat = with_a_cache(&rig).await;
-    let changed = chat.clone().try_with(|request| request.system("Be brief.")).await.unwrap();
-    let mut edited = chat.clone();
-    edited.history[0] = Message::user("edited");
-    let edited = edited.go_on().await;
-    rig.backend.push(Answer::text("ok").usage(cached(990, 50)));
+    rig.backend.push(Answer::text("ok").usage(cached(990, 5000)));
     let hit = chat.clone().go_on().await;
+    rig.backend.push(Answer::text("ok").usage(cached(990, 10)));
+    let edited = chat.clone().say("other words").await;
+    assert_eq!([notices(&hit), notices(&edited)], [[], []]);
+}
+
+fn cause(reply: &Reply) -> &str {
+    assert_eq!(notices(reply), [NoticeKind::CacheMiss]);
+    reply.notices[0].message.split_once("tokens: ").unwrap().1
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_miss_names_the_setting_that_differs() {
+    let changes: [(fn(Request) -> Request, _); 4] = [
+        (|request| request.system("Be brief."), "the system prompt has changed."),
+        (|request| request.tools([]), "the list of tools has changed."),
+        (|request| request.thinking(ThinkingMode::Off), "the thinking mode has changed."),
+        (|request| request.output_format(json!({})), "the output format has changed."),
+    ];
+    for (change, expected) in changes {
+        let mut chat = with_a_cache(&Rig::new()).await;
+        assert_eq!(cause(&chat.try_with(change).await.unwrap()), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_miss_names_the_message_that_differs() {
+    let rig = Rig::new();
+    let mut chat = with_a_cache(&rig).await;
+    for _ in 0..3 {
+        rig.backend.push(Answer::text("ok").usage(cached(1000, 0)));
+        chat.go_on().await;
+    }
+    chat.history[2] = Message::user("edited");
+    assert_eq!(cause(&chat.go_on().await), "the history differs from message 2 on.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_miss_names_the_lifetime_that_has_passed() {
+    let mut chat = with_a_cache(&Rig::new()).await;
     sleep(MINUTE * 5).await;
-    let expired = chat.clone().go_on().await;
-    assert_eq!([changed, edited, hit, expired].map(|reply| reply.notices.len()), [0; 4]);
+    let reply = chat.go_on().await;
+    assert_eq!(cause(&reply), "its lifetime of 5 minutes had passed.");
+    assert_eq!(reply.notices[0].remedy, Some(Remedy::KeepWarm));
 }
 
 #[tokio::test(start_paused = true)]

@@ -199,7 +199,7 @@ async fn one_off_calls_pay_for_no_write(host: &mut Host) {
     }
     // The process that is left has to cache again for a conversation.
     host.say("Hi.").await;
-    assert_eq!(host.sent().usage.input, 0);
+    assert!(host.sent().usage.cache_write() > 0);
 }
 
 async fn one_off_calls_share_a_long_prompt(host: &mut Host) {

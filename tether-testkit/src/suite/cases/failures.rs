@@ -118,7 +118,6 @@ async fn a_repair_is_told_and_stays_with_its_call(host: &mut Host) {
     for fault in [
         "This model does not support the effort parameter.",
         "messages.1: role 'system' is not supported on this model",
-        "Not like this.",
     ] {
         host.chat.history = vec![Message::user(fault)];
         repaired(host, Response::error(400, "invalid_request_error", fault), Response::text("ok"))
@@ -126,6 +125,14 @@ async fn a_repair_is_told_and_stays_with_its_call(host: &mut Host) {
         host.elsewhere("After.").await;
         assert_eq!(settings(host), before, "after {fault:?}");
     }
+
+    // For a fault that it does not know, a newer CLI tries fewer betas, and an older one gives up.
+    let turn = host.begin(Response::error(400, "invalid_request_error", "Not like this."));
+    let verdict = turn.finish().await;
+    host.requests += usize::from(verdict.is_ok());
+    assert!(verdict.iter().all(|reply| has_notice(reply, NoticeKind::InputAdjusted)));
+    host.elsewhere("After.").await;
+    assert_eq!(settings(host), before);
 }
 
 async fn a_reply_that_follows_a_404_is_delivered(host: &mut Host) {
