@@ -58,6 +58,8 @@ pub(crate) enum Name {
     PiDirect,
     OldPiDirect,
     PiClaudeBridge,
+    AiSdkProvider,
+    LangchainClaudeCli,
 }
 
 impl From<Name> for &str {
@@ -72,10 +74,12 @@ impl From<Name> for &str {
             Name::LabelledText => "labelled text",
             Name::ClaudeWrapper => "claude-wrapper",
             Name::ClaudeAgentSdkRs => "claude-agent-sdk-rs",
-            Name::TetherPi => "tether-pi",
+            Name::TetherPi => "tether in Pi",
             Name::PiDirect => "Pi 1.10.0, direct",
             Name::OldPiDirect => "Pi 0.84.4, direct",
             Name::PiClaudeBridge => "pi-claude-bridge",
+            Name::AiSdkProvider => "ai-sdk-provider-claude-code",
+            Name::LangchainClaudeCli => "langchain-claude-cli",
         }
     }
 }
@@ -110,6 +114,11 @@ impl Name {
 
     pub(crate) fn rewinds(self) -> bool {
         matches!(self, Self::Print | Self::Sdk)
+    }
+
+    /// Whether its driver takes whole bodies and holds no chat, so that only its cost is measured.
+    pub(crate) fn takes_only_bodies(self) -> bool {
+        matches!(self, Self::AiSdkProvider | Self::LangchainClaudeCli)
     }
 
     pub(crate) fn is_crate(self) -> bool {

@@ -3,6 +3,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod batch;
+pub(crate) mod cost;
 pub(crate) mod cpu;
 pub(crate) mod crowd;
 pub(crate) mod launch;
@@ -38,6 +39,7 @@ pub(crate) struct Scale {
     /// Of the crowd, and the calls of a batch.
     pub(crate) conversations: usize,
     pub(crate) sub_agents: usize,
+    pub(crate) calls_of_a_workload: usize,
     pub(crate) micro_bytes: usize,
     pub(crate) micro_rounds: usize,
     pub(crate) stored_notes: usize,
@@ -55,6 +57,7 @@ impl Scale {
         agent_turns: 100,
         conversations: 200,
         sub_agents: 8,
+        calls_of_a_workload: 10,
         micro_bytes: 10_000_000,
         micro_rounds: 41,
         stored_notes: 100_000,
@@ -71,6 +74,7 @@ impl Scale {
         agent_turns: 5,
         conversations: 1,
         sub_agents: 1,
+        calls_of_a_workload: 2,
         micro_bytes: 100_000,
         micro_rounds: 1,
         stored_notes: 1000,

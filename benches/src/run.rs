@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::{Parser, ValueEnum};
 
 use crate::contender::{Contender, Name, Programs};
-use crate::measure::{Scale, agent, batch, cpu, crowd, launch, micro, reuse, warm};
+use crate::measure::{Scale, agent, batch, cost, cpu, crowd, launch, micro, reuse, warm};
 use crate::report::Report;
 use crate::{Result, system};
 
@@ -60,6 +60,8 @@ enum Part {
     Crowd,
     /// The prompt cache over a disturbed agent run
     Agent,
+    /// What ordinary workloads cost, beside the API
+    Cost,
 }
 
 #[tokio::main]
@@ -73,7 +75,8 @@ pub(crate) async fn main() -> Result {
     for name in chosen(&arguments.contenders) {
         contenders.push(Contender::new(name, &arguments.programs).await?);
     }
-    let (in_pi, alone): (Vec<_>, Vec<_>) = contenders.iter().partition(|c| c.name.runs_in_pi());
+    let chats = contenders.iter().filter(|it| !it.name.takes_only_bodies());
+    let (in_pi, alone): (Vec<_>, Vec<_>) = chats.partition(|c| c.name.runs_in_pi());
 
     let (started, mut report) = (Instant::now(), Report::new(scale));
     for part in chosen(&arguments.only) {
@@ -89,6 +92,7 @@ pub(crate) async fn main() -> Result {
             Part::Batch => batch::run(&alone, &arguments.programs, scale).await?,
             Part::Pi => warm::in_pi(&in_pi, scale).await?,
             Part::Crowd => crowd::run(scale).await?,
+            Part::Cost => cost::run(&contenders, &arguments.programs, scale).await?,
             Part::Agent => agent::run(&contenders, scale).await?,
         };
         report.add(tables, [load_before, system::load()?]);

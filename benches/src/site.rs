@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tether_claude::Config;
 use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::tools;
-use tether_testkit::upstream::{Recorded, Response, Upstream};
+use tether_testkit::upstream::{Recorded, Response, Subscriber, Upstream};
 
 use crate::{Result, workload};
 
@@ -20,18 +20,28 @@ pub(crate) struct Site {
     pub(crate) sandbox: Sandbox,
     pub(crate) claude: PathBuf,
     pub(crate) expects_tools: bool,
+    /// With this, the CLI runs on a stored login and has no base URL.
+    pub(crate) subscriber: Option<Subscriber>,
 }
 
 impl Site {
     pub(crate) async fn new() -> Result<Self> {
         let (upstream, sandbox) = (Upstream::start().await?, Sandbox::new()?);
         std::fs::write(sandbox.work().join(workload::FILE), workload::file_content())?;
-        Ok(Self { upstream, sandbox, claude: tools::claude(tools::CEILING), expects_tools: true })
+        Ok(Self {
+            upstream,
+            sandbox,
+            claude: tools::claude(tools::CEILING),
+            expects_tools: true,
+            subscriber: None,
+        })
     }
 
     /// The whole environment of anything that runs here.
     pub(crate) fn env(&self) -> Vec<(OsString, OsString)> {
-        self.sandbox.env(self.upstream.url())
+        self.subscriber
+            .as_ref()
+            .map_or_else(|| self.sandbox.env(self.upstream.url()), Subscriber::env)
     }
 
     pub(crate) fn config(&self) -> Config {

@@ -80,7 +80,7 @@ fn next_number() -> u64 {
     LAST.fetch_add(1, Ordering::Relaxed)
 }
 
-fn prose(opening: &str, bytes: usize) -> String {
+pub(crate) fn prose(opening: &str, bytes: usize) -> String {
     const FILLER: &str = " The build reads \"Cargo.toml\", and then compiles each crate in turn.\n";
     let mut text = opening.to_owned() + &FILLER.repeat(bytes / FILLER.len() + 1);
     text.truncate(bytes - 1);

@@ -131,7 +131,7 @@ async fn pi(contender: &Contender) -> Result<Command> {
     fs::create_dir_all(&agent_dir)?;
     configure("settings.json", json!({ "retry": { "baseDelayMs": 10 } }))?;
 
-    // The bridge does not run on Pi 1, and tether-pi needs it.
+    // The bridge does not run on Pi 1, and tether in Pi needs it.
     let modules = match contender.name {
         Name::PiClaudeBridge | Name::OldPiDirect => tools::find("pi-bridge-0.6.3/node_modules"),
         _ => tools::find("pi-1.10.0/node_modules"),
@@ -143,7 +143,7 @@ async fn pi(contender: &Contender) -> Result<Command> {
     command.arg(site.sandbox.tmp().join(format!("{}.jsonl", uuid::Uuid::new_v4())));
     let provider = match contender.name {
         Name::TetherPi => {
-            let tether = contender.programs.tether.as_ref().ok_or("tether-pi needs --tether")?;
+            let tether = contender.programs.tether.as_ref().ok_or("tether in Pi needs --tether")?;
             let install = sealed(tether, contender)?.args(["pi", "install"]).output().await?;
             if !install.status.success() {
                 return Err(String::from_utf8_lossy(&install.stderr).into());

@@ -19,15 +19,24 @@ pub(crate) struct Stdio {
 impl Stdio {
     pub(crate) fn start(program: &Path, site: &Site) -> Result<Self> {
         let mut command = Command::new(program.canonicalize()?);
-        command.arg("stdio").env_clear().envs(site.env()).current_dir(site.sandbox.work());
+        command.arg("stdio");
+        Self::spawn(command, site)
+    }
+
+    /// Any program that answers a `turn` frame with a `done`.
+    pub(crate) fn spawn(mut command: Command, site: &Site) -> Result<Self> {
+        command.env_clear().envs(site.env()).current_dir(site.sandbox.work());
         command.env("TETHER_CLAUDE", &site.claude).env("TETHER_HOME", site.sandbox.data());
         command.env("TETHER_PASS_ENV", PASSED.join(","));
         Ok(Self { wire: Wire::spawn(&mut command)?, last_id: 0 })
     }
 
     pub(crate) async fn begin(&mut self, history: &[Message], one_off: bool) -> Result {
+        self.send(json!(workload::request(history)), one_off).await
+    }
+
+    pub(crate) async fn send(&mut self, request: Value, one_off: bool) -> Result {
         self.last_id += 1;
-        let request = workload::request(history);
         self.wire
             .send(
                 json!({ "id": self.last_id, "op": "turn", "request": request, "one_off": one_off }),

@@ -32,7 +32,7 @@ const DISTURBED_TURNS: usize = 20;
 
 pub(crate) async fn run(contenders: &[Contender], scale: Scale) -> Result<Vec<Table>> {
     let mut table = Table::new(Table::AGENT, "");
-    for contender in contenders {
+    for contender in contenders.iter().filter(|it| !it.name.takes_only_bodies()) {
         let name = contender.name;
         if let Some(reason) = name.lacks(Need::Import) {
             table.cannot(Measure::Recached, name, reason);

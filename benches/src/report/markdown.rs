@@ -43,7 +43,7 @@ fn section(table: &Table) -> String {
     let line = |label: &str, cells: Vec<String>| [vec![label.to_owned()], cells].concat();
     let names = table.contenders.iter();
     // Whichever are more go down the page.
-    let body = if measures.len() > names.len() && names.len() <= 2 {
+    let body = if measures.len() > names.len() && (names.len() <= 2 || measures.len() > 10) {
         let cells = |row| names.clone().map(|name| cell(table, row, name)).collect();
         let head = line("", names.clone().map(ToString::to_string).collect());
         grid(head, measures.iter().map(|(label, row)| line(label, cells(*row))))

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::measure::cost::Workload;
+
 /// A row of a table. Rows are shown in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Measure {
@@ -31,6 +33,9 @@ pub(crate) enum Measure {
     Batch,
     FanOut,
     FollowUp,
+    /// Each of these two with the host's markers, or with none.
+    Unread(Workload, bool),
+    Cost(Workload, bool),
     Recached,
     Written,
     Requests,
@@ -81,6 +86,9 @@ impl fmt::Display for Measure {
             Self::Batch => write!(f, "Seconds for the batch"),
             Self::FanOut => write!(f, "Launches for the sub-agents"),
             Self::FollowUp => write!(f, "Follow-up"),
+            Self::Unread(workload, is_marked) | Self::Cost(workload, is_marked) => {
+                write!(f, "{}, {}", workload.label(), if is_marked { "marked" } else { "unmarked" })
+            }
             Self::Recached => write!(f, "Tokens re-cached"),
             Self::Written => write!(f, "Tokens cached in all"),
             Self::Requests => write!(f, "Requests"),

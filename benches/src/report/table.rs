@@ -36,6 +36,8 @@ impl Table {
     pub(crate) const BATCH: &str = "Many calls at once";
     pub(crate) const PI: &str = "Turns in Pi";
     pub(crate) const AGENT: &str = "The disturbed agent run, by the stand-in's model of the cache";
+    pub(crate) const UNREAD: &str = "Input that is not read from the cache, over the API's";
+    pub(crate) const COST: &str = "The cost of input at list prices, over the API's";
     pub(crate) const CROWD: &str = "The crowd";
     pub(crate) const MICRO: &str = "Micro-benchmarks";
 

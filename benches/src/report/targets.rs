@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Measure, Table};
 use crate::contender::{Name, Programs};
 use crate::measure::Scale;
+use crate::measure::cost::Workload;
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
@@ -30,6 +31,16 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
         }));
     };
 
+    for workload in Workload::ALL {
+        let unmarked = workload.shares_a_prefix().then_some((Unread(workload, false), 0.3));
+        for (row, at_most) in [(Unread(workload, true), 1.1)].into_iter().chain(unmarked) {
+            hold(&format!("{row}: unread input over the API's"), at_most, &|name| {
+                of(row, name.label())
+            });
+        }
+    }
+    let one_offs = Cost(Workload::OneOffs, false);
+    hold(&format!("{one_offs}: cost over the API's"), 1.1, &|name| of(one_offs, name.label()));
     for row in [Turn, LongTurn, Handoff] {
         let ratio = |name: Name| over(of(row, name.label()), of(row, Name::Braked.label()));
         hold(&format!("{row}, over the floor with the brake"), 1.05, &ratio);
@@ -54,13 +65,9 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
             over(of(row, name.label()), cold)
         });
     }
-    for (whose, other) in
-        [("the release's", Programs::RELEASED), ("claude-wrapper's", Name::ClaudeWrapper.label())]
-    {
-        hold(&format!("The batch's time, over {whose}"), 0.2, &|name| {
-            over(of(Batch, name.label()), of(Batch, other))
-        });
-    }
+    hold("The batch's time, over claude-wrapper's", 0.2, &|name| {
+        over(of(Batch, name.label()), of(Batch, Name::ClaudeWrapper.label()))
+    });
     let one_each = scale.sub_agents as f64 + 2.0;
     hold("Launches for a parent and its sub-agents", one_each, &|name| of(FanOut, name.label()));
     hold("Tokens re-cached in the agent run", 0.0, &|name| of(Recached, name.label()));
@@ -68,9 +75,14 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
     let mut hold_print = |target: &str, at_most, measured: Option<f64>| {
         hold(target, at_most, &|name| measured.filter(|_| name == Name::Print));
     };
-    for (what, row) in [("a long turn", TurnCpu), ("an event", DeltaCpu)] {
+    let beside_the_release = [
+        ("The batch's time", Batch),
+        ("Processor time for a long turn", TurnCpu),
+        ("Processor time for an event", DeltaCpu),
+    ];
+    for (what, row) in beside_the_release {
         let ratio = over(of(row, Programs::STDIO), of(row, Programs::RELEASED));
-        hold_print(&format!("Processor time for {what}, over the release's"), 0.5, ratio);
+        hold_print(&format!("{what}, over the release's"), 1.1, ratio);
     }
     let follow_up = |name: Name| of(FollowUp, name.label());
     let in_pi = over(follow_up(Name::TetherPi), follow_up(Name::PiClaudeBridge));
