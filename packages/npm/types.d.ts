@@ -12,10 +12,12 @@ export interface Options {
   passEnv?: string[];
   allowOverage?: boolean;
   stopAtUtilization?: number | string;
+  cacheLifetime?: "5m" | "1h" | "default";
   noLedger?: boolean;
   workingDir?: string;
   trustWorkingDir?: boolean;
   claudeSettings?: string;
+  claudeNotes?: boolean;
   thinkingDisplay?: "summarized" | "omitted" | "updates" | "titles";
   maxParked?: number;
   keepAlive?: string;

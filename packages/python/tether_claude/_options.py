@@ -19,10 +19,12 @@ class Options(TypedDict, total=False):
     pass_env: list[str]
     allow_overage: bool
     stop_at_utilization: float | str
+    cache_lifetime: Literal["5m", "1h", "default"]
     no_ledger: bool
     working_dir: str | PathLike[str]
     trust_working_dir: bool
     claude_settings: str | PathLike[str]
+    claude_notes: bool
     thinking_display: Literal["summarized", "omitted", "updates", "titles"]
     max_parked: int
     keep_alive: str
