@@ -70,7 +70,7 @@ async fn explicit_settings_apply_and_those_of_the_project_do_not() {
     let cap = |tokens: &str| json!({ "env": { "CLAUDE_CODE_MAX_OUTPUT_TOKENS": tokens } });
     std::fs::write(project.join("settings.json"), cap("5555").to_string()).unwrap();
 
-    let (body, _) = send(&fixture, fixture.config(), hello("sonnet")).await;
+    let (body, _) = send(&fixture, fixture.config().claude_notes(true), hello("sonnet")).await;
     assert_ne!(body["max_tokens"], 5555);
     assert!(fixture.upstream.last().unwrap().contains(fixture.sandbox.work().to_str().unwrap()));
 

@@ -35,7 +35,10 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
             Request::new("--help", good.messages()),
             r#""--help" is not a model name; use an id, or an alias such as `sonnet`"#,
         ),
-        (good.clone().max_tokens(0), "the output cap and the thinking budget must be above 0"),
+        (
+            good.clone().max_tokens(0).thinking(tether_core::ThinkingMode::Budget(2000)),
+            "an output cap of 0 leaves no room for a thinking budget",
+        ),
         (good.clone().tools(tools(MAX_TOOLS + 1)), "1025 tools are too many; offer at most 1024"),
         (good.clone().tools([tools(1), tools(1)].concat()), r#"tool "t0" is offered twice"#),
         (

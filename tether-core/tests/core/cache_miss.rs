@@ -1,7 +1,7 @@
 //! The notice for a request that should have read the prompt cache.
 
 use serde_json::json;
-use tether_core::{Message, NoticeKind, Phase, Remedy, Reply, Request, ThinkingMode};
+use tether_core::{Message, NoticeKind, Phase, Remedy, Reply, Request, ThinkingMode, Tool};
 use tether_testkit::Answer;
 use tokio::time::sleep;
 
@@ -52,9 +52,13 @@ fn cause(reply: &Reply) -> &str {
 
 #[tokio::test(start_paused = true)]
 async fn a_miss_names_the_setting_that_differs() {
-    let changes: [(fn(Request) -> Request, _); 4] = [
+    type Change = fn(Request) -> Request;
+    let changes: [(Change, _); 4] = [
         (|request| request.system("Be brief."), "the system prompt has changed."),
-        (|request| request.tools([]), "the list of tools has changed."),
+        (
+            |request| request.tools([Tool::new("new", "", json!({"type": "object"}))]),
+            "the list of tools has changed.",
+        ),
         (|request| request.thinking(ThinkingMode::Off), "the thinking mode has changed."),
         (|request| request.output_format(json!({})), "the output format has changed."),
     ];

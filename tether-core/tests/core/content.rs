@@ -33,11 +33,18 @@ fn every_kind_of_block_is_written_as_it_was_read() {
 }
 
 #[test]
-fn cache_markers_are_dropped_also_from_unknown_blocks() {
+fn cache_markers_are_kept_and_can_be_taken_also_from_unknown_blocks() {
     for plain in [json!({"type": "text", "text": "a"}), json!({"type": "novel", "size": 1})] {
         let mut marked = plain.clone();
         marked["cache_control"] = json!({"type": "ephemeral"});
-        assert_eq!(json!(serde_json::from_value::<Block>(marked).unwrap()), plain);
+        let mut block: Block = serde_json::from_value(marked.clone()).unwrap();
+        assert_eq!(json!(block), marked);
+        assert_eq!(block.take_cache_marker(), Some(tether_core::CacheLifetime::Default));
+        assert_eq!(json!(block), plain);
+
+        marked["cache_control"]["ttl"] = json!("2h");
+        let error = serde_json::from_value::<Block>(marked).unwrap_err();
+        assert!(error.to_string().contains("must be `5m` or `1h`"), "{error}");
     }
 }
 

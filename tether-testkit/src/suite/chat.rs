@@ -6,7 +6,7 @@ use serde_json::json;
 use tether_core::backend::History;
 use tether_core::{Block, Json, Message, Request, Role, Tool};
 
-use super::fixtures::{SONNET, tool};
+use super::fixtures::{HAIKU, SONNET, tool};
 use crate::upstream::{Recorded, Upstream, Usage};
 
 /// A marker that saves fewer tokens may be left out.
@@ -72,9 +72,6 @@ impl Chat {
         upstream: &Upstream,
         takes_markers: bool,
     ) -> bool {
-        if sent.usage == Usage::default() {
-            return false;
-        }
         let mut body = json!(self.request());
         let mut blocks = self.history.iter().flat_map(|message| &message.content);
         let is_marked = blocks.any(|block| block.cache_marker().is_some());
@@ -84,7 +81,9 @@ impl Chat {
         }
         let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(&body));
         let (read, on_the_api) = (sent.usage.cache_read, self.direct.cache_read);
-        if self.expects_a_cache_hit() && (takes_markers || !is_marked) {
+        // The API would refuse a system message for this model.
+        let is_valid = self.model != HAIKU || self.history.iter().all(|it| it.role != Role::System);
+        if is_valid && self.expects_a_cache_hit() && (takes_markers || !is_marked) {
             let slack = if is_marked { SMALL_ENTRY } else { 0 };
             assert!(
                 read + slack >= on_the_api,

@@ -194,7 +194,11 @@ impl Host {
     /// Expects a call to succeed, and adds the reply.
     pub(super) async fn finish(&mut self, turn: Turn) -> Reply {
         let reply = turn.finish().await.unwrap_or_else(|error| panic!("{}: {error}", error.kind()));
-        let expects_cache = self.chat.expects_a_cache_hit() & self.check_request();
+        let mut before = self.chat.clone();
+        self.check_request();
+        let is_kept = before.check_cost(&self.sent(), &self.upstream, self.rewinds());
+        let expects_cache = is_kept && before.expects_a_cache_hit();
+        self.chat.direct = before.direct;
         let missed = reply.notices.iter().find(|notice| notice.kind == NoticeKind::CacheMiss);
         assert!(missed.is_none() || !expects_cache, "{missed:?}");
         self.chat.history.push(reply.message.clone());
@@ -260,13 +264,9 @@ impl Host {
         self.upstream.last().expect("a request")
     }
 
-    /// Returns whether the API would have kept the conversation's cache.
-    pub(super) fn check_request(&mut self) -> bool {
+    pub(super) fn check_request(&mut self) {
         self.assert_requests();
-        let (sent, takes_markers) = (self.sent(), self.rewinds());
-        let is_kept = self.chat.check_cost(&sent, &self.upstream, takes_markers);
-        self.chat.check(sent, self.subject.preface.as_ref());
-        is_kept
+        self.chat.check(self.sent(), self.subject.preface.as_ref());
     }
 
     fn assert_requests(&self) {
