@@ -204,10 +204,11 @@ impl Upstream {
         self.shared.lock().cache.lifetime = Some(lifetime);
     }
 
-    /// What `body` would be billed if it went straight to the API, on an account that only this method
-    /// uses. That is the yardstick for the same call through a backend. Nothing is recorded.
-    pub fn bill_directly(&self, body: &serde_json::Value) -> Usage {
-        let prefixes = cache::Prefixes::new("direct", body, &prompt::parts(body));
+    /// What `body` would be billed if it went straight to the API, on an `account` that only this method
+    /// knows. That is the yardstick for the same call through a backend. Nothing is recorded.
+    pub fn bill_directly(&self, account: &str, body: &serde_json::Value) -> Usage {
+        let prefixes =
+            cache::Prefixes::new(&format!("direct {account}"), body, &prompt::parts(body));
         let mut state = self.shared.lock();
         let now = state.now();
         let (usage, writes) = state.cache.serve(&prefixes, now);

@@ -71,7 +71,7 @@ async fn bills(
     for Call { body, is_one_off, reply, is_counted } in calls {
         site.upstream.forget_requests();
         site.upstream.respond_with(move |_| Response::blocks(reply.clone()));
-        let on_the_api = site.upstream.bill_directly(&body);
+        let on_the_api = site.upstream.bill_directly("", &body);
         patiently(carrier.send(body, is_one_off)).await?;
         let requests = site.accepted()?;
         if requests.is_empty() {

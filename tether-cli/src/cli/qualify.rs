@@ -22,7 +22,8 @@ pub(crate) async fn qualify(candidate: Cli) -> Result<()> {
     let upstream = upstream.map_err(|error| Error::io("listen on loopback", error))?;
     let config = Config::new().environment(sandbox.env(upstream.url())).pass_env(PASSED);
     let config = config.claude(candidate.path).home(sandbox.data()).working_dir(sandbox.work());
-    let backend = PrintBackend::with_config(config);
+    // A conversation that has notes is the harder one to keep.
+    let backend = PrintBackend::with_config(config.claude_notes(true));
     let mut trial = Trial { tether: start(&backend), backend, upstream, calls: 0 };
     let outcome = trial.run().await;
     trial.tether.shutdown().await;

@@ -100,11 +100,12 @@ async fn the_live_check_asks_first_and_tells_a_kept_cache_from_a_lost_one() {
         (&json!("append"), &json!("import"))
     );
     assert_eq!((kept.code, &live["cache_kept"]), (Some(0), &json!(true)), "{live}");
-    assert_eq!(machine.upstream.count(), 4);
+    assert!(live["marker"]["cache_share"].as_f64() > Some(0.9), "{live}");
+    assert_eq!(machine.upstream.count(), 6);
 
     let forgetful = machine.sandbox.tmp().join("claude");
     write_script(&forgetful, &crate::install::without_flag("--session-mirror"));
-    let mut command = machine.tether(&["doctor", "--live", "--yes", "--claude"]);
+    let mut command = machine.tether(&["doctor", "--live", "--yes", "--claude-notes", "--claude"]);
     let lost = finish(command.arg(forgetful), "").await;
     assert!(lost.stdout.contains("a new process loses the prompt cache"), "{}", lost.stdout);
     assert_eq!(lost.code, Some(1));

@@ -193,8 +193,12 @@ impl<'a> Case<'a> {
 
     /// Where a breakpoint is needed to find the longest entry, if none of those `chosen` does.
     fn bridge(&self, chosen: &Breakpoints) -> Option<usize> {
-        let cached = self.cached.filter(|at| self.bytes(*at) >= WORTH_AN_ENTRY)?;
+        let cached = self.cached?;
         let Place { position, past, bytes, .. } = self.places[cached];
+        // Only at the end of a request does its usage show that a short prefix was written.
+        if bytes < WORTH_AN_ENTRY && past.entry != Some(Entry::Behind) {
+            return None;
+        }
         let is_behind = past.entry == Some(Entry::Behind) && cached < self.last;
         let near = (cached + usize::from(is_behind)..=self.last)
             .take_while(|at| self.places[*at].position <= position + REACH);

@@ -69,7 +69,7 @@ impl Chat {
     pub(super) fn check_cost(
         &mut self,
         sent: &Recorded,
-        upstream: &Upstream,
+        (upstream, account): (&Upstream, &str),
         takes_markers: bool,
     ) -> bool {
         let mut body = json!(self.request());
@@ -79,7 +79,7 @@ impl Chat {
         if !is_marked {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
-        let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(&body));
+        let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(account, &body));
         let (read, on_the_api) = (sent.usage.cache_read, self.direct.cache_read);
         // The API would refuse a system message for this model.
         let is_valid = self.model != HAIKU || self.history.iter().all(|it| it.role != Role::System);

@@ -133,6 +133,10 @@ fn sorted(json: &Json) -> Json {
     let fields =
         json.fields().filter(|(key, _)| *key != "cache_control").map(|(key, value)| match key {
             "input" | "input_schema" | "schema" => (key, value.clone()),
+            // The CLI spells a lone text as a list only where it has a marker.
+            "content" if value.as_str().is_some() => {
+                (key, Json::array([Json::NULL.with("text", value.clone()).with("type", "text")]))
+            }
             _ => (key, sorted(value)),
         });
     if json.is_object() { Json::object(BTreeMap::from_iter(fields)) } else { json.clone() }

@@ -196,7 +196,8 @@ impl Host {
         let reply = turn.finish().await.unwrap_or_else(|error| panic!("{}: {error}", error.kind()));
         let mut before = self.chat.clone();
         self.check_request();
-        let is_kept = before.check_cost(&self.sent(), &self.upstream, self.rewinds());
+        let is_kept =
+            before.check_cost(&self.sent(), (&self.upstream, &reply.account), self.rewinds());
         let expects_cache = is_kept && before.expects_a_cache_hit();
         self.chat.direct = before.direct;
         let missed = reply.notices.iter().find(|notice| notice.kind == NoticeKind::CacheMiss);

@@ -92,6 +92,20 @@ async fn a_full_window_is_warned_of_once_and_a_threshold_stops_calls() {
 }
 
 #[tokio::test]
+async fn the_lifetime_of_the_cache_changes_in_a_running_session() {
+    let machine = Machine::with_pi().await;
+    let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
+    for lifetime in ["5m", "1h"] {
+        assert!(pi.command(&format!("/tether set cache {lifetime}")).await.contains(lifetime));
+        pi.ask("Hello").await;
+        let usage = machine.upstream.last().unwrap().usage;
+        let written = [usage.cache_write_5m, usage.cache_write_1h].map(|tokens| tokens > 0);
+        assert_eq!(written, [lifetime == "5m", lifetime == "1h"], "{usage:?}");
+    }
+    assert_eq!(machine.sandbox.launches().len(), 1);
+}
+
+#[tokio::test]
 async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
     let machine = Machine::with_pi().await;
     let Machine { upstream, sandbox, .. } = &machine;
@@ -123,7 +137,9 @@ async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
     let mut pi = Pi::start(machine.pi(NEWEST, &[]).env("TETHER_WARM", "tools"));
     let settings = pi.command("/tether set").await;
     assert!(
-        settings.ends_with("tools, since TETHER_WARM outranks what is stored\nbackend   tui"),
+        settings.ends_with(
+            "tools, since TETHER_WARM outranks what is stored\ncache     default\nbackend   tui"
+        ),
         "{settings}"
     );
 }

@@ -61,7 +61,7 @@ impl Bills {
     async fn answer(&mut self, host: &mut Host, request: Request, response: Response) -> Reply {
         host.upstream.script([response]);
         host.requests += 1;
-        self.direct.push(host.upstream.bill_directly(&json!(request)));
+        self.direct.push(host.upstream.bill_directly("", &json!(request)));
         let reply = host.tether.complete(request).await.expect("a reply");
         assert!(!host.sent().contains("scope"), "the host's text is cached beyond its account");
         self.through.push(host.sent().usage);

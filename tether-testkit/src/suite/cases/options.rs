@@ -258,6 +258,7 @@ async fn a_reference_loads_a_deferred_tool(host: &mut Host) {
 }
 
 async fn each_call_has_its_own_working_directory(host: &mut Host) {
+    host.switch_notes(true).await;
     let folder = host.site.working_dir.join("inner");
     std::fs::create_dir(&folder).expect("a folder");
     let (_, notices) = sent_with(host, SONNET, |it| it.working_dir("inner")).await;

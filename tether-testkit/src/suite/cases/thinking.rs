@@ -53,7 +53,7 @@ pub(super) fn cases() -> Vec<Case> {
     cases
 }
 
-/// Restarts in `zone`, with all of tether's files that many days older.
+/// Restarts in `zone`, with the note on the date on, and all of tether's files that many days older.
 async fn come_back(host: &mut Host, days: u64, zone: &str) {
     host.stop().await;
     for path in host.sandbox.files().iter().filter(|path| path.starts_with(&host.site.home)) {
@@ -63,7 +63,7 @@ async fn come_back(host: &mut Host, days: u64, zone: &str) {
         file.set_modified(then).expect("a time");
     }
     host.site.set("TZ", zone);
-    host.restart().await;
+    host.switch_notes(true).await;
 }
 
 async fn it_lasts_for_months(host: &mut Host) {
