@@ -46,7 +46,7 @@ pub(crate) enum Heard {
     Request(Held),
     Mcp(Json, oneshot::Sender<Json>),
     /// The report of the `StopFailure` hook.
-    FailedRequest(Json),
+    Failure(Json),
 }
 
 /// A model request that has gone no further than the relay. Dropping it refuses it.
@@ -162,7 +162,7 @@ impl Router {
         match (head.method, target.as_str(), lines::parse(&body)) {
             (Method::POST, "/mcp", Ok(message)) => self.mcp(message).await,
             (Method::POST, "/hook", Ok(report)) => {
-                let _ = self.heard.send(Heard::FailedRequest(report)).await;
+                let _ = self.heard.send(Heard::Failure(report)).await;
                 empty(StatusCode::OK)
             }
             _ => empty(StatusCode::METHOD_NOT_ALLOWED),

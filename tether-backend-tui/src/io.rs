@@ -106,7 +106,7 @@ impl Io<'_> {
     fn hear(&mut self, heard: Heard) -> Option<Input> {
         match heard {
             Heard::Mcp(message, ticket) => self.mcp.serve(&message, ticket),
-            Heard::FailedRequest(report) => {
+            Heard::Failure(report) => {
                 let text = report.str("last_assistant_message").unwrap_or_default();
                 let failure = FailedRequest::new(None, report.str("error"), text);
                 return Some(Input::TurnFailed(

@@ -11,7 +11,7 @@ use std::io;
 use std::path::PathBuf;
 
 use tether_core::backend::{History, Launch, Purpose};
-use tether_core::{Block, Error, ErrorKind, Json, Notice, NoticeKind, Result, Setup};
+use tether_core::{Block, Error, ErrorKind, Json, Notice, Result, Setup};
 
 pub use self::files::Files;
 use self::notes::{Found, Keeper, Save, Store, marked_effort};
@@ -44,8 +44,8 @@ pub struct Import {
     pub(crate) caching: Caching,
     pub(crate) claude: Claude,
     working_dir: PathBuf,
-    /// What the host has yet to be told of settings that are not tether's.
-    findings: Vec<String>,
+    /// What the host has yet to be told of settings that are not tether's. `None` once it has been.
+    findings: Option<Vec<String>>,
 }
 
 impl Import {
@@ -108,7 +108,7 @@ impl Import {
             files: write()
                 .map_err(|error| Error::io(format!("write to {}", home.display()), error))?,
             keeper: Keeper::new(store, &found, *purpose),
-            findings: Vec::from_iter(policy::bypassed_proxy(claude, account)),
+            findings: Some(Vec::from_iter(policy::bypassed_proxy(claude, account))),
             caching,
             claude: claude.clone(),
             cli,
@@ -154,16 +154,13 @@ impl Import {
 
     /// Adds the policy that the process runs under.
     pub fn disclose_policy(&mut self, policy: &Policy) {
-        self.findings.splice(..0, policy.findings().iter().cloned());
+        self.findings.get_or_insert_default().splice(..0, policy.findings().iter().cloned());
     }
 
     /// The notices that a host needs only once, whatever the process, unless it has had them.
     pub fn first_notices(&mut self) -> Vec<Notice> {
-        let findings =
-            self.findings.drain(..).map(|it| Notice::new(NoticeKind::ClaudeSettings, it));
-        let mut notices = self.claude.first_notices(&self.cli);
-        notices.extend(findings.filter(|notice| self.claude.is_news(notice)));
-        notices
+        let findings = self.findings.take();
+        findings.map_or_else(Vec::new, |findings| self.claude.first_notices(&self.cli, findings))
     }
 }
 

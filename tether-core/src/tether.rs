@@ -3,9 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures::Stream;
 use parking_lot::Mutex;
-use tokio::sync::broadcast::error::RecvError;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -150,22 +148,6 @@ impl Tether {
     pub async fn reset_allowance(&self, account: Option<&str>) -> Result<()> {
         let selection = self.0.engine.accounts.select(account).await?;
         self.0.engine.launcher.guard.reset(&selection.account.name).await
-    }
-
-    /// Each report from now on, with its account's name. A slow reader misses old ones.
-    pub fn watch_allowance(
-        &self,
-    ) -> impl Stream<Item = (Arc<str>, Allowance)> + Send + Unpin + use<> {
-        let reports = self.0.engine.launcher.guard.reports.subscribe();
-        Box::pin(futures::stream::unfold(reports, async |mut reports| {
-            loop {
-                match reports.recv().await {
-                    Ok(report) => return Some((report, reports)),
-                    Err(RecvError::Lagged(_)) => {}
-                    Err(RecvError::Closed) => return None,
-                }
-            }
-        }))
     }
 
     /// Cancels the calls in progress, waits until every process is gone, and flushes the observers.

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_core::backend::{Digest, Identity};
 use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Remedy, Result};
@@ -27,9 +26,7 @@ struct Inner {
     home: Option<PathBuf>,
     /// Held during a probe, so that concurrent calls share it.
     probed: Mutex<Option<Cli>>,
-    told_of_environment: AtomicBool,
-    told_of_version: AtomicBool,
-    /// Of the notices about settings, those that the host has had.
+    /// The notices about the installation that the host has had.
     told: Told,
     pending_notes: Pending,
     pending_reports: Pending,
@@ -43,8 +40,6 @@ impl Claude {
             home: config.home_dir().ok(),
             config,
             probed: Mutex::default(),
-            told_of_environment: AtomicBool::default(),
-            told_of_version: AtomicBool::default(),
             told: Told::default(),
             pending_notes: Pending::default(),
             pending_reports: Pending::default(),
@@ -139,11 +134,11 @@ impl Claude {
         .await
     }
 
-    /// The notices about the environment and the version, unless they have been given before.
-    pub fn first_notices(&self, cli: &Cli) -> Vec<Notice> {
+    /// The notices about the environment, the version and these `findings` on settings, unless they have
+    /// been given before.
+    pub fn first_notices(&self, cli: &Cli, findings: Vec<String>) -> Vec<Notice> {
         let mut notices = Vec::new();
-        let is_news = |told: &AtomicBool| !told.swap(true, Ordering::Relaxed);
-        let withheld = if is_news(&self.0.told_of_environment) { self.withheld() } else { vec![] };
+        let withheld = self.withheld();
         if !withheld.is_empty() {
             let message = format!(
                 "Withheld from Claude Code, since they could change who pays or what is sent: {}. \
@@ -154,19 +149,16 @@ impl Claude {
                 Notice::new(NoticeKind::EnvironmentWithheld, message).with_remedy(Remedy::PassEnv),
             );
         }
-        if cli.is_untested() && is_news(&self.0.told_of_version) {
+        if cli.is_untested() {
             let message = format!(
                 "Claude Code {} is newer than {CEILING}, the newest that tether was tested with.",
                 cli.version,
             );
             notices.push(Notice::new(NoticeKind::UntestedVersion, message));
         }
+        notices.extend(findings.into_iter().map(|it| Notice::new(NoticeKind::ClaudeSettings, it)));
+        notices.retain(|notice| self.0.told.is_news(&notice.message));
         notices
-    }
-
-    /// Whether `notice` has not been given before. It now has.
-    pub(crate) fn is_news(&self, notice: &Notice) -> bool {
-        self.0.told.is_news(&notice.message)
     }
 
     /// The folder in which the CLI keeps the login and the sessions of `account`.

@@ -79,7 +79,9 @@ async fn an_untested_version_gives_one_notice() {
     install(&dir.path().join("bin"), "3.0.0");
     let claude = Claude::new(config(&dir));
     let cli = claude.locate().await.unwrap();
-    let kinds = || claude.first_notices(&cli).iter().map(|notice| notice.kind).collect::<Vec<_>>();
+    let kinds = || {
+        claude.first_notices(&cli, Vec::new()).iter().map(|notice| notice.kind).collect::<Vec<_>>()
+    };
     assert_eq!((kinds(), kinds()), (vec![NoticeKind::UntestedVersion], vec![]));
 }
 

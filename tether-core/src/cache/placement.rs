@@ -264,3 +264,6 @@ impl<'a> Case<'a> {
         self.places[at].bytes
     }
 }
+
+#[cfg(test)]
+mod tests;

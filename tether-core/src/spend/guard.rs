@@ -16,7 +16,6 @@ use std::time::SystemTime;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
 
 pub use self::standing::Standing;
 pub use self::store::{FileStore, GuardStore};
@@ -88,7 +87,6 @@ impl Policy {
 #[derive(Debug)]
 pub(crate) struct Guard {
     pub(crate) policy: Mutex<Policy>,
-    pub(crate) reports: broadcast::Sender<(Arc<str>, Allowance)>,
     /// The reports that the store has not taken yet, or all of them if there is no store. An entry that
     /// a save holds is copied to be changed, so that the save can tell whether it has taken the latest.
     unsaved: Arc<Mutex<HashMap<Arc<str>, Arc<Standing>>>>,
@@ -100,7 +98,6 @@ impl Guard {
     pub(crate) fn new(policy: Policy, store: Option<Arc<dyn GuardStore>>) -> Self {
         Self {
             policy: Mutex::new(policy),
-            reports: broadcast::Sender::new(16),
             unsaved: Arc::default(),
             store,
             flushing: Default::default(),
@@ -114,7 +111,6 @@ impl Guard {
     /// The report holds for this instance before the first wait, and for all others after the last.
     pub(crate) async fn record(&self, account: &Arc<str>, allowance: &Allowance) {
         self.remember(account, &Standing::reported(allowance));
-        let _ = self.reports.send((account.clone(), allowance.clone()));
         self.save(account).await;
     }
 

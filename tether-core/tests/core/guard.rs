@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::SystemTime;
 use std::{fs, io};
 
-use futures::StreamExt;
 use serde_json::Value;
 use tether_core::guard::{FileStore, GuardStore, Standing};
 use tether_core::{Allowance, AllowanceStatus, ErrorKind, NoticeKind, Window, clock};
@@ -246,16 +245,12 @@ async fn a_threshold_that_could_never_stop_a_call_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_allowance_can_be_read_and_watched() {
+async fn the_allowance_can_be_read() {
     let rig = Rig::new();
-    let mut reports = rig.tether.watch_allowance();
     assert_eq!(rig.tether.allowance(None).await.unwrap(), None);
     let report = using(0.5, hours_from_now(1));
     told(&rig, report.clone()).await;
     assert_eq!(rig.tether.allowance(None).await.unwrap().as_ref(), Some(&report));
-    drop(rig);
-    assert_eq!(reports.next().await, Some(("default".into(), report)));
-    assert_eq!(reports.next().await, None);
 }
 
 #[test]

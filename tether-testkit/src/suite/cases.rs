@@ -132,13 +132,14 @@ impl Case {
         Self { name: format!("{group}::{}", self.name), ..self }
     }
 
-    /// The same case on a stored login, with no base URL.
+    /// The same case on a stored login, with no base URL. The other cases have few notes, so these have all.
     fn for_a_subscriber(mut self) -> Self {
         self.needs.push(Need::Cli);
         let run = Arc::new(self.run);
         self.run = Box::new(move |host| {
             let run = run.clone();
             Box::pin(async move {
+                host.site.claude_notes = true;
                 host.subscribe(Plan::Max).await;
                 run(host).await;
             })

@@ -71,6 +71,7 @@ async fn a_batch_shares_only_its_process(host: &mut Host, model: &'static str) {
 
 /// The first conversation has notes of two days, and of a change of effort.
 async fn another_conversation_gets_none_of_the_notes(host: &mut Host) {
+    host.switch_notes(true).await;
     for zone in ["Etc/GMT+12", "Etc/GMT-14"] {
         host.site.set("TZ", zone);
         host.configure(Disruption::settings).await;
