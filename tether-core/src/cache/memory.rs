@@ -107,16 +107,27 @@ impl Memory {
     ) -> (Visit<'_>, Breakpoints, T) {
         let (mut records, now) = (self.0.lock(), Instant::now());
         let (mut cached, mut reads, mut leader) = (0, None, None);
-        for place in &mut places {
-            let Some(record) = place.key.and_then(|key| records.get(key)) else { continue };
+        for at in 0..places.len() {
+            let Some(record) = places[at].key.and_then(|key| records.get(key)) else { continue };
+            let has_grown =
+                places.get(at + 1).is_some_and(|next| next.site.is_beside(places[at].site));
+            let place = &mut places[at];
             place.past = record.past(now);
-            reads = place.past.entry.and(place.key).or(reads);
+            // The notes that may have followed a message move when it grows.
+            if has_grown {
+                place.past.entry.take_if(|entry| *entry == Entry::Behind);
+                place.past.was_answered = false;
+            }
+            if place.past.entry.is_none() {
+                continue;
+            }
+            reads = place.key;
             if record.written(now).is_some() {
                 (cached, leader) = (place.bytes, None);
             } else if let Some((_, token)) = record.writer()
                 && place.bytes - cached >= WORTH_A_WAIT
             {
-                leader = Some(token.clone());
+                leader = Some((place.site, token.clone()));
             }
         }
         let token = CancellationToken::new();
@@ -125,11 +136,18 @@ impl Memory {
             records.renew(*key).sender = Some(token.clone());
         }
         let (breakpoints, rest) = decide(&places);
+        let leader = leader.filter(|(site, _)| can_read(&breakpoints, *site)).map(|(_, it)| it);
         let mut visit =
             Visit { memory: self, places, sent, writes: Vec::new(), reads, leader, token };
         visit.note_writes(&mut records, &breakpoints);
         (visit, breakpoints, rest)
     }
+}
+
+/// Whether there is a breakpoint at or after `site`.
+fn can_read(breakpoints: &Breakpoints, site: Site) -> bool {
+    let first = if let Site::Block { number, .. } = site { number } else { 0 };
+    breakpoints.end.is_some() || breakpoints.blocks.range(first..).next().is_some()
 }
 
 /// The places after the last one that is known, and that one.

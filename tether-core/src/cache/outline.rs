@@ -35,6 +35,13 @@ pub(crate) enum Site {
     },
 }
 
+impl Site {
+    /// Whether both are in one message.
+    pub(crate) fn is_beside(self, other: Self) -> bool {
+        matches!((self, other), (Self::Block { message: a, .. }, Self::Block { message: b, .. }) if a == b)
+    }
+}
+
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -127,7 +134,8 @@ pub(crate) fn outline(
                 Some(digests) => digests.get(number - 1).copied(),
                 None => history.mark_at(number).map(|mark| mark.digest),
             };
-            let marker = history.marker_at(number).max(markers.end.filter(|_| number == last));
+            let marker = history.marker_at(number).or(markers.blocks.get(&number).copied());
+            let marker = marker.max(markers.end.filter(|_| number == last));
             let takes_one_live = matches!(block, Block::Text(_) | Block::Document(_));
             let is_live = held.is_none_or(|held| number > held && takes_one_live);
             let key = digest.map(|digest| Key::new(scope, digest));

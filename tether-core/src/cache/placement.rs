@@ -44,6 +44,7 @@ pub(crate) fn place(places: &[Place], aim: Aim<'_>) -> (Breakpoints, Option<Noti
     if bridge.is_some() {
         breakpoints = case.choose(bridge);
     }
+    case.keep_the_hour(&mut breakpoints);
     let notice = case.changing_prompt().or_else(|| case.unplaced(&breakpoints));
     if aim.is_free || (breakpoints.count() == 0 && !aim.has_future) {
         return (breakpoints, notice.map(limited));
@@ -60,6 +61,18 @@ pub(crate) fn place(places: &[Place], aim: Aim<'_>) -> (Breakpoints, Option<Noti
 
 fn limited(message: String) -> Notice {
     Notice::new(NoticeKind::CacheLimited, message)
+}
+
+/// How much a place needs a breakpoint, from the least.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// It has an entry, or a longer one covers it.
+    Covered,
+    /// The same for the prompt, whose entry other conversations share.
+    KeptAlive,
+    Likely,
+    /// An earlier call has shown that the prefix is shared.
+    Proven,
 }
 
 /// Places are named by their index in the outline.
@@ -83,7 +96,8 @@ impl<'a> Case<'a> {
         let prompt = places.iter().position(|it| it.site == Site::Prompt).unwrap_or_default();
         let last = places.len() - 1;
         let cached = places.iter().rposition(|it| it.past.entry.is_some());
-        let goes_on = aim.held.is_some() || places[..last].iter().any(|it| it.past.was_answered);
+        let known = places[..last].iter().rfind(|it| it.past.was_sent || it.past.was_answered);
+        let goes_on = aim.held.is_some() || known.is_some_and(|it| it.past.was_answered);
         let shared = places.iter().rposition(|it| it.past.was_sent).filter(|&at| {
             let is_own_past = aim.has_future && places[at].past.was_answered && at < last;
             let cached = cached.map_or(0, |cached| places[cached].bytes);
@@ -106,9 +120,6 @@ impl<'a> Case<'a> {
         bridge.into_iter().for_each(|at| self.add(&mut chosen, at));
         let prompt = self.prompt_gain(chosen.end.is_some());
         if let Some(held) = self.aim.held {
-            if held.prompt.is_some() && prompt.is_some() {
-                self.add(&mut chosen, self.prompt);
-            }
             // Blocks are numbered from 1, and follow the prompt.
             let kept =
                 held.blocks.iter().map(|(number, lifetime)| (self.prompt + number, *lifetime));
@@ -120,9 +131,23 @@ impl<'a> Case<'a> {
         let must_stay = self.wanted.last().filter(|_| chosen.end.is_none());
         ranked.retain(|(at, gain)| *gain >= WORTH_AN_ENTRY || Some(at) == must_stay);
         ranked.extend(prompt.map(|gain| (self.prompt, gain)));
-        ranked.sort_by_key(|&(at, gain)| Reverse((self.is_proven(at, gain), gain, at)));
-        ranked.into_iter().for_each(|(at, _)| self.add(&mut chosen, at));
+        ranked.sort_by_key(|&(at, gain)| Reverse((self.need(at, gain), gain, at)));
+        for (at, _) in ranked {
+            if chosen.count() < MAX_BREAKPOINTS {
+                self.add(&mut chosen, at);
+            }
+        }
         chosen
+    }
+
+    /// Where the host's last marker for an hour is left out, the next breakpoint takes its lifetime.
+    fn keep_the_hour(&self, chosen: &mut Breakpoints) {
+        let is_hour = |at: &usize| self.places[*at].marker == Some(CacheLifetime::OneHour);
+        let Some(at) = (self.prompt + 1..self.last).rfind(is_hour) else { return };
+        if self.cached <= Some(at) || self.places[at].past.entry.is_none() {
+            let next = chosen.blocks.range_mut(at - self.prompt..).next().map(|(_, it)| it);
+            next.or(chosen.end.as_mut()).into_iter().for_each(|it| *it = CacheLifetime::OneHour);
+        }
     }
 
     /// Adds a breakpoint, if there is room.
@@ -166,8 +191,11 @@ impl<'a> Case<'a> {
         let is_worth_it = match asked {
             _ if has_end => true,
             _ if gain < WORTH_AN_ENTRY => false,
-            _ if !self.wanted.is_empty() => waste < WORTH_AN_ENTRY,
+            _ if !self.wanted.is_empty() && waste < WORTH_AN_ENTRY => true,
+            // A marker on a block can read the prompt's entry, but not write it.
+            Some(_) if !self.wanted.is_empty() && self.cached >= Some(self.prompt) => false,
             Some(_) => waste <= gain * WRITES_FOR_A_READ,
+            None if !self.wanted.is_empty() => false,
             // This may be the first item of a batch, or a call with no second.
             None => waste * WRITES_FOR_A_READ <= gain,
         };
@@ -186,9 +214,13 @@ impl<'a> Case<'a> {
         self.wanted.iter().map(gain).collect()
     }
 
-    /// Whether an earlier call has shown that the prefix is shared, and no longer entry covers it.
-    fn is_proven(&self, at: usize, gain: usize) -> bool {
-        self.places[at].past.was_sent && gain >= WORTH_AN_ENTRY && self.cached <= Some(at)
+    fn need(&self, at: usize, gain: usize) -> Need {
+        match self.cached >= Some(at) {
+            true if at == self.prompt => Need::KeptAlive,
+            true => Need::Covered,
+            false if self.places[at].past.was_sent && gain >= WORTH_AN_ENTRY => Need::Proven,
+            false => Need::Likely,
+        }
     }
 
     /// Where a breakpoint is needed to find the longest entry, if none of those `chosen` does.
@@ -246,8 +278,8 @@ impl<'a> Case<'a> {
             gain >= WORTH_A_GUESS && !self.has(chosen, at) && self.cached < Some(at)
         };
         let (at, _) = gains.into_iter().filter(is_lacking).max_by_key(|(_, gain)| *gain)?;
-        let remedy = match chosen.count() {
-            0 => {
+        let remedy = match chosen.end {
+            None if at <= self.prompt => {
                 "Claude Code would write the long message after it too. Put what calls share into a \
                   marked first block of that message"
             }

@@ -1,6 +1,8 @@
 //! Where a host asks for the prompt cache to be written.
 
-use super::content::Block;
+use std::collections::BTreeMap;
+
+use super::content::{Block, Media};
 use crate::{Error, Json, Result};
 
 pub(crate) const FIELD: &str = "cache_control";
@@ -45,13 +47,15 @@ impl From<CacheLifetime> for Json {
     }
 }
 
-/// The markers of a request that are on none of its messages.
+/// The markers of a request that its messages do not carry.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Markers {
     pub(crate) tools: Option<CacheLifetime>,
     pub(crate) prompt: Option<CacheLifetime>,
     /// Where each block of the prompt but the last ends, in bytes.
     pub(crate) prompt_seams: Vec<usize>,
+    /// Those that a probe repeats of its call, each under the number of blocks up to it.
+    pub(crate) blocks: BTreeMap<usize, CacheLifetime>,
     pub(crate) end: Option<CacheLifetime>,
 }
 
@@ -84,14 +88,21 @@ impl Block {
         }
     }
 
-    /// Removes the marker, and those of a result's own blocks. Returns the longest lifetime among them.
+    /// Removes the marker, and those of the blocks within it. Returns the longest lifetime among them.
     pub fn take_cache_marker(&mut self) -> Option<CacheLifetime> {
         let own = self.cache_marker();
         if own.is_some() {
             self.set_marker(None);
         }
-        let Self::ToolResult(result) = self else { return own };
-        result.content.iter_mut().map(Self::take_cache_marker).fold(own, Option::max)
+        match self {
+            Self::ToolResult(result) => {
+                result.content.iter_mut().map(Self::take_cache_marker).fold(own, Option::max)
+            }
+            Self::Document(Media { source: holder, .. }) | Self::Other(holder) => {
+                own.max(take_from_content(holder))
+            }
+            _ => own,
+        }
     }
 
     fn set_marker(&mut self, marker: Option<CacheLifetime>) {
@@ -104,4 +115,17 @@ impl Block {
             Self::Thinking(_) | Self::RedactedThinking(_) => {}
         }
     }
+}
+
+/// Removes the markers of the blocks in the `content` of a search result, a document or the like.
+fn take_from_content(holder: &mut Json) -> Option<CacheLifetime> {
+    let blocks = holder["content"].as_array()?;
+    let marked = blocks.iter().filter(|block| block.get(FIELD).is_some());
+    let longest =
+        marked.map(|it| CacheLifetime::marked_on(it).ok().flatten().unwrap_or_default()).max()?;
+    let bare = blocks
+        .iter()
+        .map(|it| if it.is_object() { it.with(FIELD, Json::NULL) } else { it.clone() });
+    *holder = holder.with("content", Json::array(bare));
+    Some(longest)
 }

@@ -65,3 +65,22 @@ fn usage_and_stop_reasons_survive_a_round_trip() {
         assert_eq!(serde_json::from_value::<Stop>(name.into()).unwrap(), stop);
     }
 }
+
+#[test]
+fn markers_within_a_block_are_taken_with_its_own() {
+    let blocks = |inner: &Value| {
+        [
+            json!({"type": "search_result", "content": [inner]}),
+            json!({"type": "document", "source": {"type": "content", "content": [inner]}}),
+            json!({"type": "tool_result", "tool_use_id": "a", "content": [inner]}),
+        ]
+    };
+    let plain = json!({"type": "text", "text": "a"});
+    let marked =
+        json!({"type": "text", "text": "a", "cache_control": {"type": "ephemeral", "ttl": "1h"}});
+    for (marked, plain) in blocks(&marked).into_iter().zip(blocks(&plain)) {
+        let mut block: Block = serde_json::from_value(marked).unwrap();
+        assert_eq!(block.take_cache_marker(), Some(tether_core::CacheLifetime::OneHour));
+        assert_eq!(json!(block), plain);
+    }
+}

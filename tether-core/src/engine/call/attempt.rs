@@ -98,7 +98,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn into_cached(self, reply: &Reply) -> Option<Cached> {
         Some(Cached {
             cache: self.cache().filter(|_| !self.call.one_off)?,
-            lifetime: self.caching.breakpoints.end.unwrap_or_default(),
+            breakpoints: self.caching.breakpoints,
             recipe: self.recipe,
             history: self.call.history.clone(),
             reply: reply.message.clone(),

@@ -9,21 +9,21 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Origin};
 use super::{ActiveCall, Outlet, unless_cancelled};
-use crate::backend::{History, Purpose};
+use crate::backend::{Breakpoints, History, Purpose};
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
 use crate::message::marker::Markers;
 use crate::observer::Probed;
 use crate::plan::{CacheState, Plan};
-use crate::{CacheLifetime, Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
+use crate::{Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A conversation's last call, its reply, and what they have left in the prompt cache.
 pub(crate) struct Cached {
     pub(crate) cache: CacheState,
-    /// What the end of the call was marked with.
-    pub(crate) lifetime: CacheLifetime,
+    /// The service refreshes only the entries that a request's breakpoints find.
+    pub(crate) breakpoints: Breakpoints,
     pub(crate) recipe: Recipe,
     pub(crate) history: Arc<History>,
     pub(crate) reply: Message,
@@ -72,11 +72,12 @@ pub(crate) async fn probe(
     if setup.tools.iter().any(|tool| tool.kind().is_some() && is_forced(tool)) {
         return Err(Error::invalid("no probe was sent: it could run one of Anthropic's tools"));
     }
+    let Breakpoints { prompt, blocks, end } = cached.breakpoints.clone();
     let call = ActiveCall {
         engine,
         setup: Arc::new(setup),
         history: Arc::new(cached.probe_history(number)?),
-        markers: Markers { end: Some(cached.lifetime), ..Markers::default() },
+        markers: Markers { prompt, blocks, end, ..Markers::default() },
         only_caches: false,
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),

@@ -18,6 +18,11 @@ pub(super) fn cases() -> Vec<Case> {
         marked_examples,
         a_passing_block_after_the_marker,
         an_unmarked_document_is_written_twice_at_most,
+        a_marked_prompt_before_changing_documents,
+        a_growing_message_is_written_twice_at_most,
+        a_large_marker_in_a_warm_conversation,
+        an_hour_holds_where_its_marker_cannot_be_placed,
+        a_call_that_reads_nothing_waits_for_no_other,
         more_markers_than_slots_stay_legal,
         moving_markers_stay_warm[Append],
         a_stated_lifetime_holds,
@@ -106,15 +111,94 @@ async fn marked_examples(host: &mut Host) {
 }
 
 async fn a_passing_block_after_the_marker(host: &mut Host) {
-    let (mut bills, mut history) = (Bills::default(), Vec::new());
-    for number in 0..5 {
-        let words = filler(&format!("Turn {number}"), DOCUMENT / 2);
-        let last = Message::user(marked(&words)).with(format!("<state>{number}</state>"));
-        let request = host.chat.request_for([&history[..], &[last]].concat());
-        let reply = bills.call(host, request.conversation("main")).await;
-        history.extend([Message::user(words), reply.message]);
+    for (marked_turns, status) in [(1, 20), (2, 20), (1, DOCUMENT)] {
+        host.chat.system = filler(&format!("Rules {marked_turns} {status}"), DOCUMENT);
+        let (mut bills, mut history) = (Bills::default(), Vec::<Message>::new());
+        for number in 0..5 {
+            let words = filler(&format!("Turn {number}"), DOCUMENT / 2);
+            let mut sent = [&history[..], &[Message::user(&words)]].concat();
+            for turn in sent.iter_mut().rev().step_by(2).take(marked_turns) {
+                turn.content[0] = marked(turn.content[0].clone());
+            }
+            sent.push(Message::user(filler(&format!("State {number}"), status)));
+            let request = host.chat.request_for(sent).cache_system(CacheLifetime::Default);
+            let reply = bills.call(host, request.conversation("main")).await;
+            history.extend([Message::user(words), reply.message]);
+        }
+        bills.read_as_the_api(host);
+        assert!(!host.rewinds() || host.sent().usage.cache_write() < tokens(DOCUMENT));
+    }
+}
+
+async fn a_marked_prompt_before_changing_documents(host: &mut Host) {
+    host.chat.system = filler("Rules", DOCUMENT);
+    let mut bills = Bills::default();
+    for number in 0..3 {
+        let page = marked(filler(&format!("Page {number}"), 5000));
+        let request = host.chat.request_for([Message::user(page).with(filler("Why", 2500))]);
+        bills.call(host, request.cache_system(CacheLifetime::Default).one_off()).await;
     }
     bills.read_as_the_api(host);
+}
+
+/// The notes that follow a message move when it grows, and the entry behind them is lost.
+async fn a_growing_message_is_written_twice_at_most(host: &mut Host) {
+    let (mut bills, document) = (Bills::default(), filler("Contract", DOCUMENT));
+    bills.call(host, host.chat.request_for([Message::user(&document)])).await;
+    for number in 0..3 {
+        bills.call(host, question(host, Block::text(&document), number)).await;
+    }
+    bills.leave_unread(host, 2 * tokens(DOCUMENT));
+}
+
+async fn a_large_marker_in_a_warm_conversation(host: &mut Host) {
+    let mut bills = Bills::default();
+    let first = question(host, marked(filler("Summary", 5000)), 0);
+    let mut history = first.messages().to_vec();
+    history.push(bills.call(host, first).await.message);
+    for number in 0..3 {
+        let last = question(host, marked(filler("Contract", DOCUMENT)), number);
+        bills.call(host, host.chat.request_for([&history, last.messages()].concat())).await;
+    }
+    bills.read_as_the_api(host);
+}
+
+/// A warm process holds its last reply already, so a marker on that would take a rewind.
+async fn an_hour_holds_where_its_marker_cannot_be_placed(host: &mut Host) {
+    let (mut bills, mut history) = (Bills::default(), Vec::<Message>::new());
+    host.tether.set_cache_lifetime(OneHour);
+    for number in 0..3 {
+        let mut sent = history.clone();
+        if let Some(reply) = sent.last_mut() {
+            reply.content[0] = reply.content[0].clone().cached(OneHour);
+        }
+        history.push(Message::user(filler(&format!("Turn {number}"), DOCUMENT)));
+        sent.extend(history.last().cloned());
+        let lifetime = if number == 0 { OneHour } else { FiveMinutes };
+        history.push(
+            bills.call(host, host.chat.request_for(sent).cache_history(lifetime)).await.message,
+        );
+        host.upstream.advance(Duration::from_mins(10));
+    }
+    bills.leave_unread(host, 3 * tokens(DOCUMENT));
+}
+
+async fn a_call_that_reads_nothing_waits_for_no_other(host: &mut Host) {
+    host.chat.system = filler("Rules", 10_000);
+    host.chat.history.push(Message::user("Hi."));
+    let gate = Gate::new();
+    let mut writer = host.begin(Response::text("ok").hold(&gate, 0));
+    tokio::select! {
+        () = async { while writer.next().await.is_some() {} } => panic!("the reply was not held"),
+        () = gate.reached() => {}
+    }
+    let page = host.chat.request_for([Message::user(filler("Page", DOCUMENT))]).one_off();
+    // The wait for a writer would end by itself, but only after this.
+    let mut bills = Bills::default();
+    let call = tokio::time::timeout(Duration::from_secs(25), bills.call(host, page));
+    call.await.expect("no wait");
+    gate.open();
+    writer.finish().await.expect("a reply");
 }
 
 async fn an_unmarked_document_is_written_twice_at_most(host: &mut Host) {
