@@ -15,7 +15,7 @@
 //!
 //! A process also starts with the brake on. Its first request is thus *rehearsed*, which shows the
 //! tools that the CLI has taken and the notes that it adds, before anything is billed. That
-//! is left out where it could show nothing new: the import replays notes, and the same CLI has
+//! is left out where it could show nothing new: the notes of the history are known, and the same CLI has
 //! already held its brake and taken the same tools.
 
 mod check;

@@ -130,7 +130,8 @@ fn scrubbed(mut frame: Value) -> Value {
                 "message": { "role": message["role"], "content": message["content"] },
             }),
             Some("attachment") => {
-                json!({ "type": "attachment", "attachment": { "type": attachment["type"] } })
+                let (kind, rendered) = (&attachment["type"], entry.get("rendered").map(|_| "…"));
+                json!({ "type": "attachment", "attachment": { "type": kind }, "rendered": rendered })
             }
             _ => json!({ "type": entry["type"] }),
         };

@@ -110,7 +110,7 @@ async fn fifty_launches_in_a_row_succeed_on_a_busy_machine() {
 #[tokio::test]
 async fn a_resumed_history_gets_its_notes_where_more_words_cannot_move_them() {
     let fixture = Fixture::new().await;
-    let tether = tether(fixture.config());
+    let tether = tether(fixture.config().claude_notes(true));
     let mut history =
         vec![Message::user("Yesterday."), Message::assistant("Work."), Message::user("Go on.")];
     tether.complete(request(&history)).await.unwrap();

@@ -133,5 +133,6 @@ impl Launching {
 
 /// Whether a rehearsal of the first request could show anything new.
 fn needs_rehearsal(import: &Import) -> bool {
-    import.found.notes.is_empty() || !import.claude.rehearsals().has_passed(import)
+    let may_show_notes = !import.launch.history.has_reply() || import.found.lacks_opening;
+    may_show_notes || !import.claude.rehearsals().has_passed(import)
 }

@@ -177,6 +177,7 @@ impl NoteTracker {
             match (entry.str("type"), self.reached) {
                 (Some("user"), Some(_)) => self.reached = Some(self.staged),
                 (Some("assistant"), _) => replied = true,
+                _ if is_silenced(entry) => {}
                 (_, Some(after)) => {
                     let note = Note::from_entry(after, entry);
                     self.notes.extend(note.map(|note| note.made_on(&self.account)));
@@ -198,4 +199,11 @@ impl NoteTracker {
             None => Change::Unanswered(end, notes),
         }));
     }
+}
+
+/// The CLI records the notes that are switched off too, with no text. A replay of one would be sent to
+/// the model as soon as they are on.
+fn is_silenced(entry: &Json) -> bool {
+    matches!(entry["attachment"].str("type"), Some("date" | "environment" | "model"))
+        && entry.get("rendered").is_none()
 }

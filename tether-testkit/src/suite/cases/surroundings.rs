@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::Case;
+use crate::suite::chat::Chat;
 use crate::suite::host::Host;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -50,7 +51,10 @@ async fn another_working_directory_keeps_the_cache(host: &mut Host) {
 
 /// A conversation from version 0.2.0 has begun with the notes on.
 async fn switching_the_notes_keeps_the_cache_and_the_thinking(host: &mut Host) {
-    for are_on in [true, false, true, false] {
+    for (step, are_on) in [true, false, true, false, true, false].into_iter().enumerate() {
+        if step == 3 {
+            host.chat = Chat { system: "This one begins with no notes.".into(), ..Chat::new() };
+        }
         host.switch_notes(are_on).await;
         host.work().await;
         let before = host.chat.clone();

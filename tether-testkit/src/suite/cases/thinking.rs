@@ -35,6 +35,7 @@ pub(super) fn cases() -> Vec<Case> {
     let mut cases = cases![
         it_lasts_for_months[Cli],
         it_lasts_on_an_old_branch[Cli],
+        it_lasts_on_a_branch_with_the_same_words[Cli],
         it_lasts_on_another_account[Cli],
         it_lasts_in_a_reply_that_broke_off[Cli],
         it_lasts_when_each_process_ends_with_its_calls_open[Cli],
@@ -62,6 +63,7 @@ async fn come_back(host: &mut Host, days: u64, zone: &str) {
         let then = modified.min(SystemTime::now()) - Duration::from_hours(24 * days);
         file.set_modified(then).expect("a time");
     }
+    host.upstream.advance(Duration::from_hours(24 * days));
     host.site.set("TZ", zone);
     host.switch_notes(true).await;
 }
@@ -87,6 +89,18 @@ async fn it_lasts_on_an_old_branch(host: &mut Host) {
     come_back(host, 150, TOMORROW).await;
     host.say("Left.").await;
     come_back(host, 150, TOMORROW).await;
+    host.chat = left;
+    host.say("Back on the first branch.").await;
+}
+
+async fn it_lasts_on_a_branch_with_the_same_words(host: &mut Host) {
+    host.work().await;
+    let fork = host.chat.clone();
+    host.say("Left.").await;
+    let left = std::mem::replace(&mut host.chat, fork);
+    host.restart().await;
+    host.say("Left.").await;
+    host.restart().await;
     host.chat = left;
     host.say("Back on the first branch.").await;
 }
