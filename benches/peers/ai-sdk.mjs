@@ -26,7 +26,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const { system, messages } = request;
   const model = claudeCode(request.model, {
     pathToClaudeCodeExecutable: claude,
-    env: process.env,
+    env: { ...process.env },
     systemPrompt: typeof system === "string" ? system : system.map((block) => block.text),
     tools: [],
     logger: false,

@@ -15,6 +15,10 @@ fn main() -> std::process::ExitCode {
     suite::main(subjects.map(|(name, capabilities)| {
         Subject::in_memory(name, capabilities)
             .known_limit("tools::odd_names_come_back_as_the_hosts", "it gives tools no aliases")
+            .known_limit(
+                "directives::an_older_model_gets_a_changed_prompt_and_tools",
+                "it fits no request to its model",
+            )
     }))
 }
 

@@ -101,7 +101,10 @@ impl Offer {
                     .map(|level| (level.clone(), efforts.contains(&level).then_some(level))),
             );
         }
-        let adaptive_thinking = model.adaptive_thinking.unwrap_or(model.effort_levels.is_some());
+        // Pi would otherwise send a budget, which new models refuse.
+        let guess =
+            model.effort_levels.is_some() || tether_core::model::Model::of(id).takes_adaptive;
+        let adaptive_thinking = model.adaptive_thinking.unwrap_or(guess);
         if adaptive_thinking && model.thinking_off != Some(true) {
             levels.insert("off".to_owned(), None);
         }

@@ -46,7 +46,8 @@ async fn key_order_survives_both_ways() {
     host.verdict().await;
 
     assert!(host.lines.last().unwrap().contains(arguments), "{:?}", host.lines.last());
-    assert!(!machine.sandbox.files_holding(r#"{"n":4,"c":5}"#).is_empty(), "in the transcript");
+    let sent = String::from_utf8(machine.upstream.last().unwrap().raw.clone()).unwrap();
+    assert!(sent.contains(r#"{"n":4,"c":5}"#), "{sent}");
 }
 
 #[tokio::test]

@@ -6,16 +6,14 @@ use tether_testkit::tools::{self, CEILING, FLOOR};
 
 use crate::host::{Finished, Machine, finish, write_script};
 
-const UPGRADE: &str = "2.1.999";
-
-/// The real CLI, as a later version that takes no notice of one flag.
+/// The real CLI, as a version that takes no notice of one flag.
 pub(crate) fn without_flag(flag: &str) -> String {
     wrapper(&format!(r#"for word; do shift; [ "$word" = {flag} ] || set -- "$@" "$word"; done"#))
 }
 
 fn wrapper(change: &str) -> String {
     let real = tools::claude(CEILING);
-    let version = format!(r#"[ "$1" != --version ] || exec echo {UPGRADE}"#);
+    let version = format!(r#"[ "$1" != --version ] || exec echo {CEILING}"#);
     format!("{version}\n{change}\nexec '{}' \"$@\"", real.display())
 }
 
@@ -89,8 +87,10 @@ done; exit"#,
         (wrapper("exit 3"), "failed in the tool loop"),
         ("echo 2.1.300".into(), "says that it is 2.1.300"),
     ] {
-        write_script(&machine.sandbox.tmp().join(UPGRADE), &script);
-        let install = cli(&machine, &["install", UPGRADE]).await;
+        let upgrade = machine.sandbox.tmp().join(CEILING);
+        fs::remove_file(&upgrade).unwrap();
+        write_script(&upgrade, &script);
+        let install = cli(&machine, &["install", CEILING]).await;
         assert!(
             install.code == Some(1) && install.stderr.contains(fault),
             "{fault}: {}",

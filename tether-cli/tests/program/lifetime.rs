@@ -12,11 +12,18 @@ use tether_testkit::upstream::{Gate, Response};
 
 use crate::host::{Host, Machine, TETHER, a_call, its_result, soon, turn, user};
 
+fn process_folders(machine: &Machine) -> Vec<PathBuf> {
+    let entries = fs::read_dir(machine.home().join("run")).unwrap();
+    let mut folders: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    folders.sort();
+    folders
+}
+
 /// Parks a process on a tool call, and gives the history that answers it.
 async fn park(machine: &Machine, host: &mut Host, words: &str) -> [Value; 3] {
     machine.upstream.script([a_call()]);
     let done = host.done(turn("1", &[user(words)])).await;
-    assert!(eventually(|| !machine.sandbox.files_holding(words).is_empty()).await);
+    assert!(!process_folders(machine).is_empty());
     [user(words), done["message"].clone(), its_result()]
 }
 
@@ -38,6 +45,7 @@ async fn end_of_input_and_signals_give_each_turn_its_verdict() {
         assert!(host.exit().await.success(), "{signal:?}");
         assert_eq!((machine.sandbox.alive(), machine.upstream.count()), (vec![], 2));
         assert_eq!(machine.sandbox.files_holding("PRIVATE-WORDS"), [] as [PathBuf; 0]);
+        assert_eq!(process_folders(&machine), [] as [PathBuf; 0]);
     }
 }
 
@@ -65,10 +73,9 @@ async fn a_signal_ends_the_program_though_the_host_never_reads() {
 #[tokio::test]
 async fn a_killed_host_leaves_no_process_and_only_its_files_are_swept() {
     let machine = Machine::new().await;
-    let holding = |words| machine.sandbox.files_holding(words).len();
     let (mut live, mut killed) = (machine.host(), machine.host());
     let history = park(&machine, &mut live, "LIVE-WORDS").await;
-    let survivors = machine.sandbox.alive();
+    let (survivors, kept) = (machine.sandbox.alive(), process_folders(&machine));
     park(&machine, &mut killed, "KILLED-WORDS").await;
 
     killed.signal(Signal::KILL);
@@ -76,11 +83,10 @@ async fn a_killed_host_leaves_no_process_and_only_its_files_are_swept() {
     assert!(eventually(|| machine.sandbox.alive() == survivors).await, "the CLI outlived its host");
     tokio::time::sleep(Duration::from_millis(300)).await;
     assert_eq!(machine.upstream.count(), 2, "a request that nobody asked for");
-    assert_ne!(holding("KILLED-WORDS"), 0);
+    assert_eq!(process_folders(&machine).len(), kept.len() + 1);
 
     machine.host().stop().await;
-    assert_eq!(holding("KILLED-WORDS"), 0);
-    assert_ne!(holding("LIVE-WORDS"), 0);
+    assert_eq!(process_folders(&machine), kept);
     assert_eq!(live.done(turn("2", &history)).await["route"], "handoff");
 }
 

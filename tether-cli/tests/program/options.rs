@@ -90,7 +90,13 @@ async fn options_reach_claude_code() {
     let settings = "\u{feff}{\r\n\"env\": {\"ANTHROPIC_CUSTOM_HEADERS\": \"x-knot: hitch\"}}\r\n";
     fs::write(machine.sandbox.work().join("settings.json"), settings).unwrap();
     let mut command = machine.tether(&["stdio", "--claude-settings", "settings.json"]);
-    command.args(["--working-dir", "elsewhere", "--thinking-display", "summarized"]);
+    command.args([
+        "--claude-notes",
+        "--working-dir",
+        "elsewhere",
+        "--thinking-display",
+        "summarized",
+    ]);
     let mut frame = turn("1", &[user("Hi.")]);
     frame["request"]["thinking"] = json!({"type": "adaptive"});
     Host::start(&mut command).done(frame).await;

@@ -206,7 +206,7 @@ async fn the_cli_gets_what_print_would_give_it_and_node_acts_on_none_of_it() {
         "CLAUDE_CODE_SDK_READS_SESSION_STATE",
     ];
     assert_eq!(only(&sdk, &print), added);
-    assert_eq!(only(&print, &sdk), ["DEBUG_CLAUDE_AGENT_SDK", "NODE_OPTIONS"]);
+    assert_eq!(only(&print, &sdk), ["DEBUG", "DEBUG_CLAUDE_AGENT_SDK", "NODE_OPTIONS"]);
     let changed = print.iter().filter(|(name, value)| sdk.get(*name).is_some_and(|v| v != *value));
     assert_eq!(
         changed.map(|(name, _)| name).collect::<Vec<_>>(),

@@ -237,7 +237,7 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
         .filter_map(|slot| slot.cache)
         .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
-    plan.loss = (latest_first().find(|slot| wanted.is_related(slot)))
+    plan.loss = (latest_first().find(|slot| slot.cache.is_some() && wanted.is_related(slot)))
         .and_then(|slot| Loss::of(slot, wanted.history, now));
     plan.superseded = (latest_first().filter(is_live))
         .filter(|slot| wanted.shares_key(slot) && Some(slot.id) != plan.process)

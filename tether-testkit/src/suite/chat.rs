@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tether_core::backend::History;
-use tether_core::{Block, Json, Message, Request, Role, Tool};
+use tether_core::{Block, CacheLifetime, Json, Message, Request, Role, Tool};
 
 use super::fixtures::{HAIKU, SONNET, tool};
 use crate::upstream::{Recorded, Upstream, Usage};
@@ -72,13 +72,13 @@ impl Chat {
         (upstream, account): (&Upstream, &str),
         takes_markers: bool,
     ) -> bool {
-        let mut body = json!(self.request());
         let mut blocks = self.history.iter().flat_map(|message| &message.content);
         let is_marked = blocks.any(|block| block.cache_marker().is_some());
-        // A host that knows no better still has the API cache its conversation.
-        if !is_marked {
-            body["cache_control"] = json!({"type": "ephemeral"});
-        }
+        // The API takes only a history in good repair, and caches it only if it is asked to.
+        let repaired = History::new(self.history.clone()).expect("the history is valid");
+        let repaired =
+            self.request_for(repaired.to_messages()).cache_history(CacheLifetime::Default);
+        let body = json!(if is_marked { self.request() } else { repaired });
         let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(account, &body));
         let (read, on_the_api) = (sent.usage.cache_read, self.direct.cache_read);
         // The API would refuse a system message for this model.

@@ -60,9 +60,7 @@ async fn a_session_stays_on_one_process_and_resumes_with_its_cache(version: &str
     let last = upstream.last().unwrap();
     assert_eq!(last.blocks("assistant")[0], thinking("Hm."));
     assert!(last.blocks("user").iter().any(|block| block["source"]["data"] == PIXEL));
-    // The stand-in sorts keys, so their order is read from the transcript that was imported.
-    let in_order = sandbox.files_holding(r#""input":{"y":2,"x":1}"#);
-    assert!(!in_order.is_empty());
+    assert!(String::from_utf8_lossy(&last.raw).contains(r#""input":{"y":2,"x":1}"#));
 }
 
 async fn aborts_and_steering_keep_the_cache(version: &str) {
@@ -168,7 +166,7 @@ async fn models_and_thinking_levels_can_change(version: &str) {
 
     pi.rpc("set_thinking_level", json!({"level": "off"})).await;
     pi.ask("Six").await;
-    assert_eq!(pi.times_told("that change of thinking level"), 1, "{:?}", pi.told);
+    assert_eq!(pi.times_told("the thinking mode has changed"), 1, "{:?}", pi.told);
     assert!(upstream.last().unwrap().body["thinking"]["budget_tokens"].is_null());
 }
 

@@ -18,7 +18,9 @@ const FORMAT: u32 = 2;
 /// ```
 /// use std::collections::HashMap;
 /// use std::io;
-/// /// use tether_core::guard::{GuardStore, Standing};
+/// use std::sync::Mutex;
+///
+/// use tether_core::guard::{GuardStore, Standing};
 /// use tether_core::Tether;
 /// use tether_testkit::MemoryBackend;
 ///
