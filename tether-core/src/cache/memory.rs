@@ -12,8 +12,9 @@ use super::outline::{Entry, Key, Past, Place, Site};
 use super::placement::WORTH_AN_ENTRY;
 use crate::{CacheLifetime, Usage};
 
-/// The older of two generations of this size is forgotten: some 3 MB in all.
-const GENERATION: usize = 16 << 10;
+/// The older of two generations of this size is forgotten: under 4 MB in all. With one more record, a
+/// `HashMap` would double.
+const GENERATION: usize = 14 << 10;
 /// A call adds its last places, and before those only the ends of large blocks.
 const LAST_PLACES: usize = 128;
 /// A prefix that comes less often than this would expire before it is read.
