@@ -133,9 +133,9 @@ async fn a_launch_has_one_exit_though_it_takes_two_starts() {
     let fixture = Fixture::new().await;
     let (sender, records) = std::sync::mpsc::channel();
     let observer = move |record: &Record| sender.send(record.clone()).unwrap();
-    let tether = Tether::builder(PrintBackend::with_config(fixture.faulty("none")))
-        .observer(observer)
-        .build();
+    // The first start learns the notes, which the second puts before the reply.
+    let config = fixture.faulty("none").claude_notes(true);
+    let tether = Tether::builder(PrintBackend::with_config(config)).observer(observer).build();
     let history = [Message::user("Hello."), Message::assistant("Edited."), Message::user("Go on.")];
     tether.complete(Request::new("sonnet", history)).await.unwrap();
     tether.shutdown().await;
