@@ -7,7 +7,7 @@ use super::scope::{Level, Scope};
 use crate::backend::{Digest, History};
 use crate::history::prefix::PrefixHasher;
 use crate::message::marker::Markers;
-use crate::{Block, CacheLifetime, Setup};
+use crate::{Block, CacheLifetime, Role, Setup};
 
 /// The service counts an image by its pixels, and scales it to some 1,500 tokens at most.
 const IMAGE_BYTES: usize = 6000;
@@ -62,6 +62,8 @@ pub(crate) struct Place {
     pub(crate) position: usize,
     /// The host's marker.
     pub(crate) marker: Option<CacheLifetime>,
+    /// Whether Claude Code would drop a breakpoint here, as it does on the calls of a reply.
+    pub(crate) is_unmarkable: bool,
     /// Whether a process that goes on from what it holds can be given a breakpoint here.
     pub(crate) is_live: bool,
     /// `None` if the prefix was not hashed, since it is far back in a warm conversation.
@@ -94,27 +96,42 @@ pub(crate) fn outline(
     held: Option<usize>,
 ) -> Vec<Place> {
     let mut places = Vec::with_capacity(history.end().blocks + 2);
-    let mut add = |site, bytes, position, marker, is_live, key| {
-        places.push(Place { site, bytes, position, marker, is_live, key, past: Past::default() });
+    let place = |site, bytes, position, marker, is_live, key| Place {
+        site,
+        bytes,
+        position,
+        marker,
+        is_unmarkable: false,
+        is_live,
+        key,
+        past: Past::default(),
     };
     let key = |level, prefix| Some(Key::new(scope.digest(level), prefix));
     let tools: usize = setup.tools.iter().map(|tool| tool.size()).sum();
-    add(Site::Tools, tools, 0, markers.tools, true, key(Level::Tools, Digest::of([])));
+    places.push(place(
+        Site::Tools,
+        tools,
+        0,
+        markers.tools,
+        true,
+        key(Level::Tools, Digest::of([])),
+    ));
     let (mut hasher, mut start) = (PrefixHasher::default(), 0);
     for (index, &end) in markers.prompt_seams.iter().enumerate() {
         hasher.bytes(setup.system.as_bytes().get(start..end).unwrap_or_default());
-        add(
-            Site::Seam(index),
-            tools + end,
-            0,
-            None,
-            false,
-            key(Level::PartOfThePrompt, hasher.digest()),
-        );
+        let key = key(Level::PartOfThePrompt, hasher.digest());
+        places.push(place(Site::Seam(index), tools + end, 0, None, false, key));
         start = end;
     }
     let mut bytes = tools + setup.system.len();
-    add(Site::Prompt, bytes, 1, markers.prompt, true, key(Level::Prompt, Digest::of([])));
+    places.push(place(
+        Site::Prompt,
+        bytes,
+        1,
+        markers.prompt,
+        true,
+        key(Level::Prompt, Digest::of([])),
+    ));
 
     let (scope, last) = (scope.digest(Level::History), history.end().blocks);
     let digests = (held.is_none() && history.mark_at(1).is_none()).then(|| history.all_digests());
@@ -139,7 +156,16 @@ pub(crate) fn outline(
             let takes_one_live = matches!(block, Block::Text(_) | Block::Document(_));
             let is_live = held.is_none_or(|held| number > held && takes_one_live);
             let key = digest.map(|digest| Key::new(scope, digest));
-            add(Site::Block { number, message: index }, bytes, position, marker, is_live, key);
+            let site = Site::Block { number, message: index };
+            let mut place = place(site, bytes, position, marker, is_live, key);
+            if message.role == Role::Assistant && block.as_text().is_none() {
+                (place.is_unmarkable, place.is_live) = (true, false);
+                // What comes before a marker is shared too, so the marker can move there.
+                if let Some(before) = places.iter_mut().rfind(|it| !it.is_unmarkable) {
+                    before.marker = before.marker.max(place.marker.take());
+                }
+            }
+            places.push(place);
         }
         position += history.system_after(index).len();
     }

@@ -98,7 +98,8 @@ impl<'a> Case<'a> {
         let cached = places.iter().rposition(|it| it.past.entry.is_some());
         let known = places[..last].iter().rfind(|it| it.past.was_sent || it.past.was_answered);
         let goes_on = aim.held.is_some() || known.is_some_and(|it| it.past.was_answered);
-        let shared = places.iter().rposition(|it| it.past.was_sent).filter(|&at| {
+        let shared = places.iter().rposition(|it| it.past.was_sent && !it.is_unmarkable);
+        let shared = shared.filter(|&at| {
             let is_own_past = aim.has_future && places[at].past.was_answered && at < last;
             let cached = cached.map_or(0, |cached| places[cached].bytes);
             !is_own_past && places[at].bytes >= cached + WORTH_A_GUESS
@@ -237,7 +238,7 @@ impl<'a> Case<'a> {
         if near.clone().any(|at| self.has(chosen, at)) {
             return None;
         }
-        let mut blocks = near.filter(|at| *at > self.prompt);
+        let mut blocks = near.filter(|at| *at > self.prompt && !self.places[*at].is_unmarkable);
         // What lies before another breakpoint is written anyway.
         if chosen.end.is_some() || chosen.blocks.keys().any(|it| self.prompt + it > cached) {
             return blocks.clone().find(|at| self.places[*at].is_live).or(blocks.next());

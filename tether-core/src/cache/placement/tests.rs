@@ -28,7 +28,16 @@ fn outline() -> impl Strategy<Value = Vec<Place>> {
                     _ => Site::Block { number: position - 2, message: 0 },
                 };
                 let past = Past { was_sent, was_answered, entry };
-                Place { site, bytes, position, marker, is_live, key: None, past }
+                Place {
+                    site,
+                    bytes,
+                    position,
+                    marker,
+                    is_unmarkable: false,
+                    is_live,
+                    key: None,
+                    past,
+                }
             })
             .collect()
     })

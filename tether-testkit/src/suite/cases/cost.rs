@@ -8,7 +8,9 @@ use tether_core::CacheLifetime::{self, FiveMinutes, OneHour};
 use tether_core::{Block, ErrorKind, Message, NoticeKind, Reply, Request, Role, Route, Stop, Turn};
 
 use super::Case;
-use crate::suite::fixtures::{filler, has_notice, image, overloaded, results, two_calls};
+use crate::suite::fixtures::{
+    block, filler, has_notice, image, overloaded, pdf, results, two_calls,
+};
 use crate::suite::host::{Host, expect_error};
 use crate::upstream::{Gate, Response, Usage, text};
 
@@ -16,6 +18,7 @@ pub(super) fn cases() -> Vec<Case> {
     cases![
         questions_on_a_marked_document,
         marked_examples,
+        a_marker_holds_on_each_kind_of_block[Rewind],
         a_passing_block_after_the_marker,
         an_unmarked_document_is_written_twice_at_most,
         a_marked_prompt_before_changing_documents,
@@ -108,6 +111,29 @@ async fn marked_examples(host: &mut Host) {
         bills.call(host, host.chat.request_for(history)).await;
     }
     bills.read_as_the_api(host);
+}
+
+async fn a_marker_holds_on_each_kind_of_block(host: &mut Host) {
+    let (call, result) = (
+        json!({"type": "tool_use", "id": "a", "name": "read", "input": {}}),
+        json!({"type": "tool_result", "tool_use_id": "a", "content": "Alpha"}),
+    );
+    let history = [
+        Message::user(filler("Contract", DOCUMENT)).with(image()).with(pdf()),
+        Message::assistant("Reading.").with(block(call)),
+        Message::user(block(result)),
+    ];
+    for (at, index) in [(0, 1), (0, 2), (1, 0), (1, 1), (2, 0)] {
+        let (mut bills, mut history) = (Bills::default(), history.clone());
+        history[at].content[index] = marked(history[at].content[index].clone());
+        host.chat.system = format!("Block {index} of message {at}.");
+        for number in 0..2 {
+            let passing = Message::user(filler(&format!("State {number}"), DOCUMENT / 4));
+            let request = host.chat.request_for([&history[..], &[passing]].concat());
+            bills.call(host, request.one_off()).await;
+        }
+        assert!(host.sent().usage.cache_read >= tokens(DOCUMENT), "{}", host.chat.system);
+    }
 }
 
 async fn a_passing_block_after_the_marker(host: &mut Host) {
