@@ -104,6 +104,9 @@ pub(crate) enum FlagSettings {
 pub(crate) enum Variable {
     #[serde(rename = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE")]
     Brake(&'static str),
+    /// The context window, as far as the CLI is concerned. No request shows it.
+    #[serde(rename = "CLAUDE_CODE_MAX_CONTEXT_TOKENS")]
+    Window(&'static str),
     #[serde(rename = "CLAUDE_CODE_EXTRA_BODY")]
     Body(String),
     /// While it is `1`, the CLI neither saves the user's images nor tells the model where.

@@ -4,11 +4,13 @@ use tether_core::backend::{Assembler, Staged};
 use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
 use super::{
-    Action, Brake, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE, Machine, State, Turn,
+    Action, BRAKE_OFF, Brake, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE, Machine,
+    State, Turn,
 };
 use crate::process::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
-    CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
+    CliRequest, Control, FlagSettings, Frame, Outgoing, Response, SessionCost, Status, System,
+    TurnResult, Variable,
 };
 
 impl Machine {
@@ -299,6 +301,10 @@ impl Machine {
         }
         said.answered.insert(id);
         if said.answered.iter().copied().eq(INITIALIZE..=GET_SETTINGS) {
+            // After the brake has stopped a request, the CLI would cut a message that fills much of
+            // its window down to an excerpt. It has just told us the real window.
+            let settings = FlagSettings::Env(Variable::Window(BRAKE_OFF));
+            self.ask(Control::ApplyFlagSettings { settings });
             self.state = State::Idle;
             self.actions.push(Action::Started);
         }

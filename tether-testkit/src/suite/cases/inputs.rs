@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tether_core::{Block, Cause, Message, Role, ToolResult};
+use tether_core::{Block, Cause, ErrorKind, Message, Role, ToolResult};
 
 use super::Case;
 use crate::suite::fixtures::{HAIKU, image, open_calls, pdf, wide_image};
@@ -34,8 +34,12 @@ const RESULTS: [(&str, bool, Blocks); 11] = [
 ];
 
 pub(super) fn cases() -> Vec<Case> {
-    let mut cases =
-        cases![user_text_stays_text, a_long_prompt_arrives_whole, awkward_input_on_haiku,];
+    let mut cases = cases![
+        user_text_stays_text,
+        a_long_prompt_arrives_whole,
+        a_long_message_is_never_cut[Cli],
+        awkward_input_on_haiku,
+    ];
     cases.extend(MESSAGES.map(|(name, blocks)| {
         Case::new(name, &[], async move |host: &mut Host| message_arrives(host, blocks()).await)
     }));
@@ -98,4 +102,17 @@ async fn a_long_prompt_arrives_whole(host: &mut Host) {
     host.chat.system = format!("--{}end", "rule. ".repeat(50_000));
     host.say("Hello.").await;
     assert!(host.sent().system_text().ends_with(&host.chat.system), "the prompt was altered");
+}
+
+/// A history with a reply and no stored notes is rehearsed twice.
+async fn a_long_message_is_never_cut(host: &mut Host) {
+    host.chat.model = HAIKU;
+    host.chat.history.extend([Message::user("Yesterday."), Message::assistant("Work.")]);
+    host.turn(Message::user(lines(150_000)), Response::text("ok")).await;
+    host.say("Go on.").await;
+
+    host.restart().await;
+    host.chat.history = vec![Message::user(lines(1_000_000))];
+    let error = host.begin(Response::text("never")).finish().await.expect_err("an overflow");
+    assert_eq!(error.kind(), ErrorKind::ContextOverflow, "{error}");
 }
