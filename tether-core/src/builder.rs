@@ -1,13 +1,13 @@
 //! The settings of a [`Tether`].
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
 use crate::backend::DEFAULT_IDLE_TIMEOUT;
 use crate::engine::pool::Pool;
-use crate::engine::worker::Launcher;
+use crate::engine::worker::{Launcher, pace};
 use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
@@ -178,7 +178,7 @@ impl Builder {
             idle_timeout: self.idle_timeout,
             tasks: Default::default(),
             launches: Default::default(),
-            pace: Default::default(),
+            pace: Arc::new(LazyLock::new(pace)),
         };
         let engine = Engine {
             launcher,

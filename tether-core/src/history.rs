@@ -16,7 +16,7 @@ use self::directive::Directive;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
 use self::unmarked::Unmarked;
-use crate::{Block, CacheLifetime, Effort, Error, Message, Notice, Result, Role, Tool};
+use crate::{Block, CacheLifetime, Effort, Error, Message, Notice, NoticeKind, Result, Role, Tool};
 
 /// Older messages need no digest: the service looks for a cached prefix only some 20 blocks back,
 /// and feeding more than these to a live process would be no faster than an import.
@@ -61,15 +61,17 @@ pub struct History {
     messages: Vec<Message>,
     /// The content of the system messages, under the index of the user message that they follow.
     system: BTreeMap<usize, Vec<Block>>,
-    effort: Option<Effort>,
+    /// The last effort that a system message sets. It is no part of the digests.
+    pub(crate) effort: Option<Effort>,
     repairs: BTreeMap<Repair, usize>,
     /// The places before `end`.
     marks: Vec<Mark>,
     end: Mark,
     /// The host's cache markers, each with the number of blocks up to it. No message keeps one.
-    markers: BTreeMap<usize, CacheLifetime>,
-    opening: Option<Digest>,
-    unmarked: Unmarked,
+    pub(crate) markers: BTreeMap<usize, CacheLifetime>,
+    /// The digest of the first block: what a conversation with no key is recognised by.
+    pub(crate) opening: Option<Digest>,
+    pub(crate) unmarked: Unmarked,
     /// Whether the host's last message was the user's, before blank ones were dropped.
     ended_with_user: bool,
     hasher: PrefixHasher,
@@ -148,11 +150,6 @@ impl History {
         all
     }
 
-    /// The last effort that a system message sets. It is no part of the digests.
-    pub(crate) fn effort(&self) -> Option<Effort> {
-        self.effort
-    }
-
     /// Whether a system message follows the last message.
     pub(crate) fn ends_in_directive(&self) -> bool {
         self.system.last_key_value().is_some_and(|(after, _)| after + 1 == self.messages.len())
@@ -195,11 +192,6 @@ impl History {
     /// The content of the system messages that follow the message `index`.
     pub(crate) fn system_after(&self, index: usize) -> &[Block] {
         self.system.get(&index).map_or(&[], Vec::as_slice)
-    }
-
-    /// The host's marker on the last of so many blocks.
-    pub(crate) fn marker_at(&self, blocks: usize) -> Option<CacheLifetime> {
-        self.markers.get(&blocks).copied()
     }
 
     /// The [messages](Self::messages), with these [breakpoints](crate::backend::Breakpoints::blocks) on their blocks.
@@ -270,11 +262,6 @@ impl History {
         self.mark_at(mark.blocks) == Some(mark)
     }
 
-    /// The digest of the first block: what a conversation with no key is recognised by.
-    pub(crate) fn opening(&self) -> Option<Digest> {
-        self.opening
-    }
-
     /// Where this history ends once `reply` is added.
     pub(crate) fn end_after(&self, reply: &Message) -> Mark {
         let mut hasher = self.hasher.clone();
@@ -284,10 +271,6 @@ impl History {
             blocks += 1;
         }
         Mark { blocks, digest: hasher.digest() }
-    }
-
-    pub(crate) fn unmarked(&self) -> &Unmarked {
-        &self.unmarked
     }
 
     /// Adds the thinking of `reply` to what a process has `held` when it answered this history.
@@ -345,7 +328,7 @@ impl History {
     pub(crate) fn notices(&self, everywhere: bool) -> impl Iterator<Item = Notice> {
         let from = if everywhere { 0 } else { self.messages.len().saturating_sub(1) };
         let repairs = self.repairs.iter().filter(move |(_, index)| **index >= from);
-        repairs.map(|(repair, _)| repair.notice())
+        repairs.map(|(repair, _)| Notice::new(NoticeKind::InputAdjusted, repair.to_string()))
     }
 }
 

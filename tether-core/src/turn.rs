@@ -8,7 +8,6 @@ use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
-use pin_project::pin_project;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -182,11 +181,9 @@ impl CancelHandle {
 /// # Ok(())
 /// # }
 /// ```
-#[pin_project]
 #[derive(Debug)]
 #[must_use = "a turn does nothing unless it is polled"]
 pub struct Confirmed {
-    #[pin]
     turn: Turn,
     ending: VecDeque<Event>,
     has_verdict: bool,
@@ -197,11 +194,6 @@ impl Confirmed {
     /// The next event or the error, or `None` after the last. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Option<Result<Event>> {
         StreamExt::next(self).await
-    }
-
-    /// As [`Turn::route`].
-    pub fn route(&self) -> Option<Route> {
-        self.turn.route()
     }
 
     /// The turn that it holds.
@@ -219,17 +211,17 @@ impl Stream for Confirmed {
     type Item = Result<Event>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
-        let mut this = self.project();
-        while !*this.has_verdict {
-            match ready!(this.turn.as_mut().poll_next(cx)) {
+        let this = self.get_mut();
+        while !this.has_verdict {
+            match ready!(this.turn.poll_next_unpin(cx)) {
                 Some(event @ (Event::MessageDelta { .. } | Event::MessageStop)) => {
                     this.ending.push_back(event)
                 }
                 Some(event) => return Poll::Ready(Some(Ok(event))),
                 None => {
                     let verdict = ready!(this.turn.poll_verdict(cx));
-                    *this.has_verdict = true;
-                    *this.reply = Some(verdict.inspect_err(|_| this.ending.clear())?);
+                    this.has_verdict = true;
+                    this.reply = Some(verdict.inspect_err(|_| this.ending.clear())?);
                 }
             }
         }

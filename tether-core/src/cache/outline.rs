@@ -71,6 +71,13 @@ pub(crate) struct Place {
     pub(crate) past: Past,
 }
 
+impl Place {
+    fn new(site: Site, bytes: usize, position: usize, key: Option<Key>) -> Self {
+        let past = Past::default();
+        Self { site, bytes, position, marker: None, is_unmarkable: false, is_live: true, key, past }
+    }
+}
+
 /// What earlier calls have done at a place.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Past {
@@ -96,42 +103,20 @@ pub(crate) fn outline(
     held: Option<usize>,
 ) -> Vec<Place> {
     let mut places = Vec::with_capacity(history.end().blocks + 2);
-    let place = |site, bytes, position, marker, is_live, key| Place {
-        site,
-        bytes,
-        position,
-        marker,
-        is_unmarkable: false,
-        is_live,
-        key,
-        past: Past::default(),
-    };
     let key = |level, prefix| Some(Key::new(scope.digest(level), prefix));
     let tools: usize = setup.tools.iter().map(|tool| tool.size()).sum();
-    places.push(place(
-        Site::Tools,
-        tools,
-        0,
-        markers.tools,
-        true,
-        key(Level::Tools, Digest::of([])),
-    ));
+    let place = Place::new(Site::Tools, tools, 0, key(Level::Tools, Digest::of([])));
+    places.push(Place { marker: markers.tools, ..place });
     let (mut hasher, mut start) = (PrefixHasher::default(), 0);
     for (index, &end) in markers.prompt_seams.iter().enumerate() {
         hasher.bytes(setup.system.as_bytes().get(start..end).unwrap_or_default());
         let key = key(Level::PartOfThePrompt, hasher.digest());
-        places.push(place(Site::Seam(index), tools + end, 0, None, false, key));
+        places.push(Place { is_live: false, ..Place::new(Site::Seam(index), tools + end, 0, key) });
         start = end;
     }
     let mut bytes = tools + setup.system.len();
-    places.push(place(
-        Site::Prompt,
-        bytes,
-        1,
-        markers.prompt,
-        true,
-        key(Level::Prompt, Digest::of([])),
-    ));
+    let place = Place::new(Site::Prompt, bytes, 1, key(Level::Prompt, Digest::of([])));
+    places.push(Place { marker: markers.prompt, ..place });
 
     let (scope, last) = (scope.digest(Level::History), history.end().blocks);
     let digests = (held.is_none() && history.mark_at(1).is_none()).then(|| history.all_digests());
@@ -151,13 +136,13 @@ pub(crate) fn outline(
                 Some(digests) => digests.get(number - 1).copied(),
                 None => history.mark_at(number).map(|mark| mark.digest),
             };
-            let marker = history.marker_at(number).or(markers.blocks.get(&number).copied());
+            let marker = history.markers.get(&number).or(markers.blocks.get(&number)).copied();
             let marker = marker.max(markers.end.filter(|_| number == last));
             let takes_one_live = matches!(block, Block::Text(_) | Block::Document(_));
             let is_live = held.is_none_or(|held| number > held && takes_one_live);
             let key = digest.map(|digest| Key::new(scope, digest));
             let site = Site::Block { number, message: index };
-            let mut place = place(site, bytes, position, marker, is_live, key);
+            let mut place = Place { marker, is_live, ..Place::new(site, bytes, position, key) };
             if message.role == Role::Assistant && block.as_text().is_none() {
                 (place.is_unmarkable, place.is_live) = (true, false);
                 // What comes before a marker is shared too, so the marker can move there.

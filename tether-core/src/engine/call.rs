@@ -55,7 +55,7 @@ pub(crate) struct Outlet {
     pub(crate) course: Arc<Mutex<Course>>,
     notices: Vec<Notice>,
     /// Whether any event of a reply has been sent.
-    has_output: bool,
+    pub(crate) has_output: bool,
     /// The call's place among those that run.
     permit: Option<OwnedSemaphorePermit>,
 }
@@ -93,10 +93,6 @@ impl Outlet {
             self.permit = None;
             sent.await;
         }
-    }
-
-    pub(crate) fn has_output(&self) -> bool {
-        self.has_output
     }
 
     /// Waits, and lets another call run meanwhile.
@@ -243,7 +239,7 @@ impl<'a> ActiveCall<'a> {
     /// What tells this conversation from others, as well as that can be known.
     pub(crate) fn identity(&self) -> Digest {
         let key = self.conversation.as_ref().map(|key| Digest::of([key.as_bytes()]));
-        key.or(self.history.opening()).unwrap_or(self.history.end().digest)
+        key.or(self.history.opening).unwrap_or(self.history.end().digest)
     }
 
     /// The name of the selected account, and the accounts to try.

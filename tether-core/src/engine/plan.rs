@@ -44,7 +44,7 @@ pub struct Slot {
 impl Slot {
     /// A process that holds `history` and never expires.
     pub fn new(id: ProcessId, state: SlotState, signature: Signature, history: &History) -> Self {
-        let (end, opening) = (history.end(), history.opening());
+        let (end, opening) = (history.end(), history.opening);
         Self {
             id,
             state,
@@ -55,13 +55,13 @@ impl Slot {
             opening,
             cache: None,
             marks: history.marks().chain([Mark::start()]).collect(),
-            unmarked: history.unmarked().clone(),
+            unmarked: history.unmarked.clone(),
             hides_thinking: false,
         }
     }
 
     /// The state, with the expiry applied.
-    pub fn state_at(&self, now: Instant) -> SlotState {
+    pub(crate) fn state_at(&self, now: Instant) -> SlotState {
         match self.state {
             state if self.expires_at.is_none_or(|expiry| now < expiry) => state,
             SlotState::AwaitingResults => SlotState::Gone(Cause::HandoffExpired),
@@ -162,7 +162,7 @@ impl<'a> Wanted<'a> {
     /// A host that drops thinking stays warm, but on its own conversation's thinking only.
     fn accepts_thinking_of(&self, slot: &Slot) -> bool {
         let is_own = slot.conversation.as_deref() == self.conversation;
-        match slot.unmarked.compare(self.history.unmarked(), slot.end.blocks) {
+        match slot.unmarked.compare(&self.history.unmarked, slot.end.blocks) {
             Likeness::Same => is_own || !slot.hides_thinking,
             Likeness::HoldsMore => is_own,
             Likeness::Different => false,
@@ -172,7 +172,7 @@ impl<'a> Wanted<'a> {
     /// Whether `slot` belongs to the same conversation, as well as that can be known.
     fn is_related(&self, slot: &Slot) -> bool {
         let unkeyed = self.conversation.is_none() && slot.conversation.is_none();
-        let same_opening = slot.opening.is_some() && slot.opening == self.history.opening();
+        let same_opening = slot.opening.is_some() && slot.opening == self.history.opening;
         self.shares_key(slot) || (unkeyed && same_opening && self.history.has_reply())
     }
 
@@ -202,9 +202,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    fn new(route: Route, cause: Option<Cause>, process: Option<ProcessId>) -> Self {
+        Self { route, cause, process, superseded: Vec::new(), cache: None, loss: None }
+    }
+
     pub(crate) fn import(cause: Cause) -> Self {
-        let (route, cause) = (Route::Import, Some(cause));
-        Self { route, cause, process: None, superseded: Vec::new(), cache: None, loss: None }
+        Self::new(Route::Import, Some(cause), None)
     }
 }
 
@@ -249,18 +252,10 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
 fn continue_from(slot: &Slot, history: &History, now: Instant) -> Plan {
     let process = Some(slot.id);
     let has_results = matches!(history.since(slot.end), Some([Block::ToolResult(_), ..]));
-    let warm = |route| Plan {
-        route,
-        cause: None,
-        process,
-        superseded: Vec::new(),
-        cache: None,
-        loss: None,
-    };
     match slot.state_at(now) {
         SlotState::Gone(cause) => Plan::import(cause),
         SlotState::Spare(cause, _) => Plan { process, ..Plan::import(cause) },
-        _ if has_results => warm(Route::Handoff),
-        _ => warm(Route::Append),
+        _ if has_results => Plan::new(Route::Handoff, None, process),
+        _ => Plan::new(Route::Append, None, process),
     }
 }

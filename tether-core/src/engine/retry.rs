@@ -59,7 +59,7 @@ impl Retry {
         let mut retries = 0;
         loop {
             let error = match call.answer(outlet).await {
-                Err(error) if !(is_watched && outlet.has_output()) => error,
+                Err(error) if !(is_watched && outlet.has_output) => error,
                 outcome => return outcome,
             };
             let Some(wait) = self.wait(retries, &error) else { return Err(error) };

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
@@ -49,24 +49,13 @@ pub(crate) struct Launcher {
     /// Shutdown waits for these, and for every process.
     pub(crate) tasks: TaskTracker,
     pub(crate) launches: AtomicU64,
-    pub(crate) pace: Arc<Pace>,
+    /// One permit for each launch that may run. Counting the cores reads files, so it waits for the first.
+    pub(crate) pace: Arc<LazyLock<Semaphore>>,
 }
 
 /// A start keeps one core busy, so more at once would only make the first ones late.
-pub(crate) struct Pace(LazyLock<Semaphore>);
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self(LazyLock::new(|| {
-            Semaphore::new(std::thread::available_parallelism().map_or(2, |it| it.get().max(2)))
-        }))
-    }
-}
-
-impl Pace {
-    async fn wait(&self) -> Option<SemaphorePermit<'_>> {
-        tokio::time::timeout(QUEUE_TIME, self.0.acquire()).await.ok()?.ok()
-    }
+pub(crate) fn pace() -> Semaphore {
+    Semaphore::new(std::thread::available_parallelism().map_or(2, |it| it.get().max(2)))
 }
 
 /// Owns a process, also while it is launching. Dropping it retires the process.
@@ -124,13 +113,13 @@ impl Launcher {
             _holds_shutdown: self.tasks.token(),
         };
         let (idle_timeout, needs_credits) = (self.idle_timeout, reporter.needs_credits.clone());
-        let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked().clone());
+        let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked.clone());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
         let pace = self.pace.clone();
 
         let launching = async move {
-            let turn = pace.wait().await;
+            let turn = tokio::time::timeout(QUEUE_TIME, pace.acquire()).await;
             let started = Instant::now();
             let messages = history.messages().len();
             let launch = Launch {
@@ -212,11 +201,11 @@ impl Worker {
 
     /// The process has requested a reply to `history`, which has reached it by `route`.
     pub(crate) fn take_on(&mut self, history: &History, route: Route) {
-        let likeness = self.unmarked.compare(history.unmarked(), self.holds.blocks);
+        let likeness = self.unmarked.compare(&history.unmarked, self.holds.blocks);
         if route != Route::Rewind && likeness == Likeness::HoldsMore {
             self.hides_thinking = true;
         } else {
-            self.unmarked = history.unmarked().clone();
+            self.unmarked = history.unmarked.clone();
             self.hides_thinking &= history.has_reply();
         }
         self.is_interrupted = false;

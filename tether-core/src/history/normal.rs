@@ -5,46 +5,32 @@ use std::sync::Arc;
 
 use crate::backend::Digest;
 use crate::limits::MAX_JSON_DEPTH;
-use crate::{
-    Block, Effort, Error, Message, Notice, NoticeKind, Result, Role, ToolCall, ToolResult,
-};
+use crate::{Block, Effort, Error, Message, Result, Role, ToolCall, ToolResult};
 
-/// A change without which the Messages API would refuse the history.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// A change without which the Messages API would refuse the history. It displays as its notice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(crate) enum Repair {
+    #[strum(to_string = "Call ids that the API would refuse were mapped to valid ones.")]
     ForeignId,
+    #[strum(to_string = "Thinking without a signature was left out of the history.")]
     UnsignedThinking,
+    #[strum(to_string = "A reply that held only thinking was left out of the history.")]
     LoneThinking,
+    #[strum(to_string = "Text blocks of only white space were left out of the history.")]
     BlankText,
+    #[strum(to_string = "An error result with no text was sent as \"(no output)\".")]
     EmptyError,
+    #[strum(to_string = "A system message was moved behind the next user message.")]
     MovedSystem,
-    Paused,
-    MovedServerCall,
-    LoneServerResult,
-}
-
-impl Repair {
-    pub(crate) fn notice(self) -> Notice {
-        let message = match self {
-            Self::ForeignId => "Call ids that the API would refuse were mapped to valid ones.",
-            Self::UnsignedThinking => "Thinking without a signature was left out of the history.",
-            Self::LoneThinking => "A reply that held only thinking was left out of the history.",
-            Self::BlankText => "Text blocks of only white space were left out of the history.",
-            Self::EmptyError => "An error result with no text was sent as \"(no output)\".",
-            Self::MovedSystem => "A system message was moved behind the next user message.",
-            Self::MovedServerCall => {
-                "A call of a server tool was moved to the reply with its result."
-            }
-            Self::LoneServerResult => {
-                "The result of a server tool was left out, since it has no call."
-            }
-            Self::Paused => {
-                "Claude Code cannot resume a paused reply as it is. Any open call of a server tool was \
+    #[strum(
+        to_string = "Claude Code cannot resume a paused reply as it is. Any open call of a server tool was \
                  left out, and the model was sent \"Continue.\""
-            }
-        };
-        Notice::new(NoticeKind::InputAdjusted, message)
-    }
+    )]
+    Paused,
+    #[strum(to_string = "A call of a server tool was moved to the reply with its result.")]
+    MovedServerCall,
+    #[strum(to_string = "The result of a server tool was left out, since it has no call.")]
+    LoneServerResult,
 }
 
 /// Checks a history and brings it into the normal form, in which roles alternate, every block is

@@ -16,8 +16,8 @@ pub struct Assembler {
     head: Option<(Arc<str>, Arc<str>)>,
     drafts: Vec<Draft>,
     stop: Option<Stop>,
-    stop_details: Json,
-    stop_sequence: Option<Arc<str>>,
+    pub(crate) stop_details: Json,
+    pub(crate) stop_sequence: Option<Arc<str>>,
     extra: Json,
     usage: Usage,
     bytes: usize,
@@ -79,16 +79,6 @@ impl Assembler {
     /// Why the model stopped, once the reply is complete.
     pub fn stop(&self) -> Option<&Stop> {
         self.stop.as_ref().filter(|_| self.complete)
-    }
-
-    /// What the service has said about why the model stopped, or `null`.
-    pub fn stop_details(&self) -> &Json {
-        &self.stop_details
-    }
-
-    /// The stop sequence that has ended the reply.
-    pub fn stop_sequence(&self) -> Option<&Arc<str>> {
-        self.stop_sequence.as_ref()
     }
 
     /// The message's other fields, such as `container`, or `null`.

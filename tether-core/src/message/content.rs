@@ -263,17 +263,6 @@ impl ToolCall {
         ToolResult::new(self.id.clone(), [content])
     }
 
-    /// The result of a successful run that gave several blocks, such as text and an image.
-    pub fn result_blocks(&self, content: impl IntoIterator<Item = impl Into<Block>>) -> ToolResult {
-        ToolResult::new(self.id.clone(), content)
-    }
-
-    /// The result of a successful run that gave a value, as JSON text. A value that JSON cannot hold
-    /// gives an error result.
-    pub fn result_json(&self, value: &(impl Serialize + ?Sized)) -> ToolResult {
-        self.outcome(serde_json::to_string(value))
-    }
-
     /// The result of a run that may have failed.
     pub fn outcome(&self, outcome: Result<impl Into<Block>, impl ToString>) -> ToolResult {
         outcome.map_or_else(|error| self.error(error.to_string()), |content| self.result(content))
@@ -315,26 +304,8 @@ impl ToolResult {
     }
 }
 
-impl From<&str> for Block {
-    fn from(text: &str) -> Self {
-        Self::text(text)
-    }
-}
-
-impl From<String> for Block {
-    fn from(text: String) -> Self {
-        Self::text(text)
-    }
-}
-
-impl From<&String> for Block {
-    fn from(text: &String) -> Self {
-        Self::text(text)
-    }
-}
-
-impl From<Arc<str>> for Block {
-    fn from(text: Arc<str>) -> Self {
+impl<T: IntoText> From<T> for Block {
+    fn from(text: T) -> Self {
         Self::text(text)
     }
 }

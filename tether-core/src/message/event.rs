@@ -162,7 +162,7 @@ impl Event {
                 let delta = field("delta")?;
                 let beside = json[BESIDE_THE_DELTA].clone();
                 Self::MessageDelta {
-                    stop: delta.str("stop_reason").map(|stop| stop.to_owned().into()),
+                    stop: delta.str("stop_reason").map(Stop::from),
                     details: delta["stop_details"].clone(),
                     sequence: delta["stop_sequence"].as_shared_str().cloned(),
                     extra: delta.with(BESIDE_THE_DELTA, beside).without(&KNOWN_FIELDS),

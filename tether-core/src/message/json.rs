@@ -22,10 +22,12 @@ use serde_json::Number;
 /// assert_eq!(arguments.to_string(), r#"{"path":"a.txt","limit":2}"#);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
+#[serde(transparent)]
 pub struct Json(pub(crate) Node);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
+#[serde(untagged)]
 pub(crate) enum Node {
     #[default]
     Null,
@@ -33,7 +35,12 @@ pub(crate) enum Node {
     Number(Number),
     String(Arc<str>),
     Array(Arc<[Json]>),
+    #[serde(serialize_with = "as_map")]
     Object(Arc<[(Arc<str>, Json)]>),
+}
+
+fn as_map<S: Serializer>(fields: &[(Arc<str>, Json)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(fields.iter().map(|(key, value)| (key, value)))
 }
 
 impl Json {
@@ -216,19 +223,6 @@ impl fmt::Debug for Json {
     }
 }
 
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Node::Null => serializer.serialize_unit(),
-            Node::Bool(value) => serializer.serialize_bool(*value),
-            Node::Number(number) => number.serialize(serializer),
-            Node::String(text) => serializer.serialize_str(text),
-            Node::Array(items) => serializer.collect_seq(items.iter()),
-            Node::Object(_) => serializer.collect_map(self.fields()),
-        }
-    }
-}
-
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(NodeVisitor).map(Self)
@@ -254,17 +248,6 @@ fn shared(text: &str) -> Arc<str> {
     ];
     static SHARED: LazyLock<[Arc<str>; WORDS.len()]> = LazyLock::new(|| WORDS.map(Arc::from));
     WORDS.iter().position(|word| *word == text).map_or_else(|| text.into(), |at| SHARED[at].clone())
-}
-
-struct Key(Arc<str>);
-
-impl<'de> Deserialize<'de> for Key {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.deserialize_str(NodeVisitor)? {
-            Node::String(key) => Ok(Self(key)),
-            _ => Err(de::Error::custom("a key must be a string")),
-        }
-    }
 }
 
 struct NodeVisitor;
@@ -311,8 +294,11 @@ impl<'de> de::Visitor<'de> for NodeVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let fields = std::iter::from_fn(|| map.next_entry().transpose());
-        let fields = fields.map(|field| field.map(|(Key(key), value)| (key, value)));
-        let fields: Arc<[(Arc<str>, Json)]> = fields.collect::<Result<_, _>>()?;
+        let fields = fields.map(|field| match field? {
+            (Json(Node::String(key)), value) => Ok((key, value)),
+            _ => Err(de::Error::custom("a key must be a string")),
+        });
+        let fields: Arc<[(Arc<str>, Json)]> = fields.collect::<Result<_, A::Error>>()?;
         // How serde_json hands over a number once any crate switches on `arbitrary_precision`.
         if let [(key, Json(Node::String(digits)))] = &*fields
             && &**key == "$serde_json::private::Number"

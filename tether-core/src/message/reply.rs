@@ -2,7 +2,6 @@
 
 mod wire;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,8 +72,19 @@ impl Reply {
 }
 
 /// Why the model stopped.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[derive(
+    Debug,
+    Clone,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::AsRefStr,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stop {
     /// It has finished.
@@ -90,47 +100,15 @@ pub enum Stop {
     /// It declined to go on.
     Refusal,
     /// Any other reason, as the service named it.
+    #[serde(untagged)]
+    #[strum(default, transparent)]
     Other(String),
 }
 
 impl Stop {
     /// The `stop_reason` of the Messages API.
     pub fn as_str(&self) -> &str {
-        match self {
-            Self::EndTurn => "end_turn",
-            Self::ToolUse => "tool_use",
-            Self::MaxTokens => "max_tokens",
-            Self::Refusal => "refusal",
-            Self::StopSequence => "stop_sequence",
-            Self::PauseTurn => "pause_turn",
-            Self::Other(reason) => reason,
-        }
-    }
-}
-
-impl From<String> for Stop {
-    fn from(reason: String) -> Self {
-        let known = [
-            Self::EndTurn,
-            Self::ToolUse,
-            Self::MaxTokens,
-            Self::Refusal,
-            Self::StopSequence,
-            Self::PauseTurn,
-        ];
-        known.into_iter().find(|stop| stop.as_str() == reason).unwrap_or(Self::Other(reason))
-    }
-}
-
-impl From<Stop> for String {
-    fn from(stop: Stop) -> Self {
-        stop.as_str().to_owned()
-    }
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        self.as_ref()
     }
 }
 

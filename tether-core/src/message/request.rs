@@ -62,7 +62,7 @@ named! {
 }
 
 /// Everything in a request but its history. `None` is the model's default.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Setup {
     /// A model id, or an alias such as `sonnet`.
@@ -166,18 +166,7 @@ pub struct Request {
 impl Request {
     /// Asks `model` to continue a history, which must end with a user message.
     pub fn new(model: impl IntoText, history: impl AsRef<[Message]>) -> Self {
-        let setup = Setup {
-            model: model.into_text(),
-            system: Arc::default(),
-            tools: Vec::new(),
-            thinking: None,
-            thinking_display: None,
-            effort: None,
-            max_tokens: None,
-            options: Options::default(),
-            betas: BTreeSet::new(),
-            working_dir: None,
-        };
+        let setup = Setup { model: model.into_text(), ..Setup::default() };
         let messages = history.as_ref().to_vec();
         Self {
             setup,

@@ -102,7 +102,7 @@ impl Tool {
     }
 
     /// Whether it is [deferred](Self::deferred).
-    pub fn is_deferred(&self) -> bool {
+    fn is_deferred(&self) -> bool {
         self.extra["defer_loading"].as_bool() == Some(true)
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tether_core::backend::Assembler;
-use tether_core::{Event, Json, Notice, NoticeKind, Reply, Route, Stop, ToolCall, Usage};
+use tether_core::{Event, Json, Notice, NoticeKind, Reply, Route, Stop, Usage};
 
 const REPLY_1: &str = include_str!("../fixtures/reply-1.json");
 
@@ -78,6 +78,4 @@ fn json_is_indexed_and_keeps_the_order_of_a_struct() {
         json.with("z", "x").with("b", 1.5).with("a", Json::NULL).to_string(),
         r#"{"z":"x","b":1.5}"#
     );
-    let call = ToolCall::new("a", "find", json!({}));
-    assert_eq!(call.result_json(&found), call.result(r#"{"z":[1,-2],"a":true}"#));
 }

@@ -12,7 +12,7 @@ pub(super) fn adjust(
     launcher: &Launcher,
 ) -> Result<Vec<Notice>> {
     let mut notices = tool::relax(&mut setup.tools);
-    setup.effort = history.effort().or(setup.effort);
+    setup.effort = history.effort.or(setup.effort);
 
     let sends_everything = launcher.backend.capabilities().sends_everything;
     let directives = history.directives(&setup.tools)?;

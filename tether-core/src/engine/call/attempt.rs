@@ -311,8 +311,8 @@ impl<'a> Attempt<'a> {
         Ok(Reply {
             message: self.reply.message(),
             stop: stop.clone(),
-            stop_details: self.reply.stop_details().clone(),
-            stop_sequence: self.reply.stop_sequence().cloned(),
+            stop_details: self.reply.stop_details.clone(),
+            stop_sequence: self.reply.stop_sequence.clone(),
             extra: self.reply.extra().clone(),
             usage: self.reply.usage(),
             context_window: self.figures.context_window,

@@ -43,7 +43,7 @@ impl Prober {
                 () = self.cancel.cancelled() => return,
                 Ok(()) = self.warming.changed() => continue,
                 Some(order) = orders.recv() => Some(order),
-                () = sleep_until(due.unwrap_or(schedule.cache().expires_at())) => None,
+                () = sleep_until(due.unwrap_or(schedule.cache.expires_at())) => None,
             };
             if order.is_some() || due.is_some() {
                 let outcome = self.probe().instrument(tracing::info_span!("probe")).await;
@@ -61,7 +61,7 @@ impl Prober {
         let mut schedule = *self.schedule.lock();
         schedule.check_cached(Instant::now()).map_err(pointless)?;
 
-        let launched = call::probe(engine, cached, schedule.probes + 1, schedule.cache(), cancel);
+        let launched = call::probe(engine, cached, schedule.probes + 1, schedule.cache, cancel);
         let Probe { record, started, usage, outcome } = launched.await.inspect_err(|error| {
             let reason =
                 if failover::is_limit(error) { Stopped::NoAllowance } else { Stopped::Changed };
@@ -74,7 +74,7 @@ impl Prober {
         *self.schedule.lock() = schedule;
         if record.hit {
             let extends_life = engine.parking.keep_alive.is_none();
-            engine.pool.refresh(&cached.recipe.signature, schedule.cache(), extends_life);
+            engine.pool.refresh(&cached.recipe.signature, schedule.cache, extends_life);
         }
         engine.launcher.observers.emit(Record::Probe(record.clone()));
         outcome.map(|()| record)

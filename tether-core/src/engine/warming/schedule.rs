@@ -26,7 +26,7 @@ pub(super) struct Schedule {
     /// A reason to stop that only trying has shown.
     pub(super) halted: Option<Stopped>,
     /// As the last request that was answered left it, whether that hit or not.
-    cache: CacheState,
+    pub(super) cache: CacheState,
     replied_at: Instant,
     /// The start of the last request, or of the last try at one.
     tried_at: Instant,
@@ -37,10 +37,6 @@ impl Schedule {
     pub(super) fn new(cache: CacheState, in_tool: bool, replied_at: Instant) -> Self {
         let tried_at = cache.touched_at;
         Self { in_tool, probes: 0, halted: None, cache, replied_at, tried_at, misses: 0 }
-    }
-
-    pub(super) fn cache(&self) -> CacheState {
-        self.cache
     }
 
     /// When the next probe is due, which may be before `now`.

@@ -1,11 +1,11 @@
 //! Indexing of [`Json`], and its conversions.
 
 use std::ops::Index;
-use std::sync::Arc;
 
 use serde_json::{Number, Value};
 
 use super::{Json, Node};
+use crate::IntoText;
 
 /// A field that is missing is `null`.
 impl Index<&str> for Json {
@@ -38,27 +38,9 @@ impl From<Value> for Json {
     }
 }
 
-impl From<&str> for Json {
-    fn from(text: &str) -> Self {
-        Self(Node::String(text.into()))
-    }
-}
-
-impl From<Arc<str>> for Json {
-    fn from(text: Arc<str>) -> Self {
-        Self(Node::String(text))
-    }
-}
-
-impl From<String> for Json {
-    fn from(text: String) -> Self {
-        Self(Node::String(text.into()))
-    }
-}
-
-impl From<&String> for Json {
-    fn from(text: &String) -> Self {
-        text.as_str().into()
+impl<T: IntoText> From<T> for Json {
+    fn from(text: T) -> Self {
+        Self(Node::String(text.into_text()))
     }
 }
 
@@ -102,14 +84,8 @@ impl<T: Into<Json>> FromIterator<T> for Json {
 /// A [`Value`] may sort the keys.
 impl From<&Json> for Value {
     fn from(json: &Json) -> Self {
-        match &json.0 {
-            Node::Null => Self::Null,
-            Node::Bool(value) => Self::Bool(*value),
-            Node::Number(number) => Self::Number(number.clone()),
-            Node::String(text) => Self::from(&**text),
-            Node::Array(items) => items.iter().collect(),
-            Node::Object(_) => json.fields().collect(),
-        }
+        // This fails only for a key that is no string.
+        serde_json::to_value(json).unwrap_or_default()
     }
 }
 

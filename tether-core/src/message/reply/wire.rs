@@ -7,7 +7,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::message::event::KNOWN_FIELDS;
-use crate::{Cause, Error, Json, Message, Notice, Reply, Result, Route};
+use crate::{Cause, Error, Json, Message, Notice, Reply, Result, Route, Stop};
 
 const OWN_FIELD: &str = "tether";
 const FORMAT: u32 = 1;
@@ -68,7 +68,7 @@ impl TryFrom<Json> for Reply {
         };
         Ok(Self {
             message: Message::try_from(json.clone())?,
-            stop: text("stop_reason")?.to_string().into(),
+            stop: Stop::from(&*text("stop_reason")?),
             stop_details: json["stop_details"].clone(),
             stop_sequence: text("stop_sequence").ok(),
             extra: json.without(&[&KNOWN_FIELDS[..], &[OWN_FIELD]].concat()),
