@@ -65,35 +65,46 @@ impl Backend for PrintBackend {
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
-        stream::launch(&self.claude, NAME, launch, command).await
+        stream::launch(&self.claude, NAME, launch, Direct).await
     }
 }
 
-/// No text of the host's is in the arguments: the prompt and the tools follow on stdin.
-fn command(import: &Import) -> Result<Command> {
-    let mut command = import.command(&import.cli.path, &stream::ENVIRONMENT)?;
-    command
-        .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
-        .args(["--verbose", "--include-partial-messages", "--session-mirror", "--debug-to-stderr"])
-        .args([
-            "--tools",
-            import.fit.own_tool().unwrap_or_default(),
-            "--strict-mcp-config",
-            "--no-chrome",
-        ])
-        .args(["--allowedTools", &format!("mcp__{}", tools::SERVER)])
-        // In `auto`, which some versions start in, requests would describe the user's folders.
-        .args(["--permission-mode", "default"])
-        .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
-        .args(["--resume-session-at", &import.files.last_entry().to_string(), "--resume"])
-        .arg(&import.files.transcript);
-    for (flag, value) in import.fit.model_flags() {
-        command.arg(format!("--{flag}")).arg(value);
-    }
-    if let Some(settings) = &import.settings {
+/// The CLI on its own pipes.
+struct Direct;
+
+#[async_trait(?Send)]
+impl stream::Transport for Direct {
+    /// No text of the host's is in the arguments: the prompt and the tools follow on stdin.
+    async fn command(&mut self, import: &Import) -> Result<Command> {
+        let mut command = import.command(&import.cli.path, &stream::ENVIRONMENT)?;
         command
-            .arg("--settings")
-            .arg(import.files.add("settings.json", settings.to_string().as_bytes())?);
+            .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
+            .args([
+                "--verbose",
+                "--include-partial-messages",
+                "--session-mirror",
+                "--debug-to-stderr",
+            ])
+            .args([
+                "--tools",
+                import.fit.own_tool().unwrap_or_default(),
+                "--strict-mcp-config",
+                "--no-chrome",
+            ])
+            .args(["--allowedTools", &format!("mcp__{}", tools::SERVER)])
+            // In `auto`, which some versions start in, requests would describe the user's folders.
+            .args(["--permission-mode", "default"])
+            .args(["--setting-sources", "", "--disable-slash-commands", "--max-turns", "1"])
+            .args(["--resume-session-at", &import.files.last_entry().to_string(), "--resume"])
+            .arg(&import.files.transcript);
+        for (flag, value) in import.fit.model_flags() {
+            command.arg(format!("--{flag}")).arg(value);
+        }
+        if let Some(settings) = &import.settings {
+            command
+                .arg("--settings")
+                .arg(import.files.add("settings.json", settings.to_string().as_bytes())?);
+        }
+        Ok(command)
     }
-    Ok(command)
 }

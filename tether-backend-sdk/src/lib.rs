@@ -137,13 +137,13 @@ impl Backend for SdkBackend {
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         if let Some(bridge) = self.running_bridge() {
             let transport = ThroughSdk::new(bridge.clone());
-            match stream::launch_through(&self.claude, NAME, launch.clone(), transport).await {
+            match stream::launch(&self.claude, NAME, launch.clone(), transport).await {
                 // It had stopped before this launch, which has only found that out.
                 Err(_) if !bridge.is_running() => {}
                 outcome => return outcome,
             }
         }
         let transport = ThroughSdk::new(self.bridge(&launch).await?);
-        stream::launch_through(&self.claude, NAME, launch, transport).await
+        stream::launch(&self.claude, NAME, launch, transport).await
     }
 }

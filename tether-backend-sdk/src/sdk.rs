@@ -15,7 +15,7 @@ const PACKAGE: &str = "@anthropic-ai/claude-agent-sdk";
 #[cfg(feature = "install")]
 pub async fn install(config: &Config) -> Result<PathBuf> {
     let dir = own_dir(config)?;
-    let staged = tether_claude::install::Package::new(PACKAGE, SDK_VERSION).stage(&dir).await?;
+    let staged = tether_claude::install::stage(PACKAGE, &SDK_VERSION, &dir).await?;
     locate(config, Some(staged.path())).await?;
     staged.commit().await.map(|()| dir)
 }

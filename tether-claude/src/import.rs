@@ -4,13 +4,13 @@
 mod command;
 mod files;
 pub mod notes;
-pub(crate) mod rehearsals;
 pub mod transcript;
 
 use std::io;
 use std::path::PathBuf;
 
-use tether_core::backend::{History, Launch, Purpose};
+use tether_core::backend::{Digest, History, Identity, Launch, Purpose};
+use tether_core::plan::Signature;
 use tether_core::{Block, Error, ErrorKind, Json, Notice, Result, Setup};
 
 pub use self::files::Files;
@@ -50,24 +50,9 @@ pub struct Import {
 
 impl Import {
     /// Writes the transcript for `model`, or for what the launch's model last turned out to mean.
+    ///
+    /// It goes into `files`, whose transcript has to be gone, or else into a new folder.
     pub fn write(
-        claude: &Claude,
-        backend: &str,
-        mode: Mode,
-        cli: Cli,
-        launch: Launch,
-        model: Option<String>,
-    ) -> Result<Self> {
-        Self::write_in(None, claude, (backend, mode), cli, launch, model)
-    }
-
-    /// Writes `launch` in the place of this import, whose transcript has to be gone.
-    pub(crate) fn overwrite(&self, backend: &str, launch: Launch) -> Result<Self> {
-        let (files, mode) = (Some(self.files.clone()), self.fit.target.mode);
-        Self::write_in(files, &self.claude, (backend, mode), self.cli.clone(), launch, None)
-    }
-
-    fn write_in(
         files: Option<Files>,
         claude: &Claude,
         (backend, mode): (&str, Mode),
@@ -83,11 +68,13 @@ impl Import {
         let caching = habit.caching(&launch.breakpoints);
         let target = Target { version: cli.version.clone(), mode, effort, own_body, habit };
 
-        let store = Store::of_launch(&home, &working_dir, (backend, mode), &cli, account);
+        let scope =
+            Digest::of([backend, &cli.version.to_string(), &account.name].map(str::as_bytes));
+        let store = Store::new(&home, scope, &working_dir);
         let model = model.or_else(|| store.resolve(&setup.model));
         let model = model.unwrap_or_else(|| setup.model.to_string());
         let mut fit = Fit::new(setup.clone(), history, model, target)?;
-        let store = store.for_request(!fit.setup.tools.is_empty(), claude.config().has_notes);
+        let store = store.for_request(mode, !fit.setup.tools.is_empty(), claude.config().has_notes);
         let found = store.replay(&fit, setup, history, &account.name);
         fit.tuning = fit.tuning_for(setup, marked_effort(&found.notes, usize::MAX));
 
@@ -145,6 +132,13 @@ impl Import {
     /// Whether a start should be spent on learning the notes that the history has to open with.
     pub fn lacks_opening(&self) -> bool {
         self.found.lacks_opening && self.launch.purpose != Purpose::Probe
+    }
+
+    /// What a rehearsal holds for. The binary stands for the backend's identity.
+    pub(crate) fn rehearsal_key(&self) -> (Cli, Signature) {
+        let signature =
+            Signature::new(&self.fit.setup, &self.launch.account, &Identity::new("", ""));
+        (self.cli.clone(), signature)
     }
 
     /// Stores what a [`NoteTracker`](notes::NoteTracker) has to keep.

@@ -30,8 +30,6 @@ mod standby;
 mod transport;
 pub(crate) mod wire;
 
-use std::process::Command;
-
 use tether_core::Result;
 use tether_core::backend::{Capabilities, Launch, Process, Reuse};
 
@@ -39,7 +37,6 @@ use self::machine::BRAKE_ON;
 pub use self::transport::{Link, Pipes, Transport};
 use self::wire::{Frame, Status, System};
 use crate::Claude;
-use crate::import::Import;
 use crate::process::{lines, owner};
 
 /// What such a process can do. Only Linux ends a standby that has yet to start when its host dies.
@@ -48,7 +45,7 @@ pub const CAPABILITIES: Capabilities =
 
 const BRAKE_VARIABLE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 
-/// Variables that the command of a stream-json process needs; see [`Import::command`].
+/// Variables that the command of a stream-json process needs; see [`Import::command`](crate::import::Import::command).
 pub const ENVIRONMENT: [(&str, &str); 3] = [
     // A launch that needs no rehearsal takes the brake off again.
     (BRAKE_VARIABLE, BRAKE_ON),
@@ -67,19 +64,8 @@ pub fn announces_request(line: &[u8]) -> bool {
         )
 }
 
-/// Launches the process that `command` describes. That closure runs on the process's own thread,
-/// so it may block.
-pub async fn launch(
-    claude: &Claude,
-    backend: &'static str,
-    launch: Launch,
-    command: impl Fn(&Import) -> Result<Command> + Send + 'static,
-) -> Result<Box<dyn Process>> {
-    launch_through(claude, backend, launch, transport::Direct(command)).await
-}
-
 /// Launches a process whose lines pass through `transport`.
-pub async fn launch_through(
+pub async fn launch(
     claude: &Claude,
     backend: &'static str,
     launch: Launch,

@@ -6,20 +6,30 @@ use parking_lot::Mutex;
 
 const REMEMBERED: usize = 256;
 
-/// The last 256 things that a user has been told, and need not hear again.
-#[derive(Debug, Default)]
-pub struct Told(Mutex<VecDeque<String>>);
+/// The last 256 things that need not be said again, such as those that a user has been told.
+#[derive(Debug)]
+pub struct Told<T = String>(Mutex<VecDeque<T>>);
 
-impl Told {
-    /// Whether `text` has not been told before. It now has.
-    pub fn is_news(&self, text: &str) -> bool {
-        let mut told = self.0.lock();
-        let is_news = told.iter().all(|it| it != text);
+impl<T> Default for Told<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: PartialEq> Told<T> {
+    /// Whether `thing` has not been told before. It now has.
+    pub fn is_news(&self, thing: &(impl ToOwned<Owned = T> + ?Sized)) -> bool {
+        let (thing, mut told) = (thing.to_owned(), self.0.lock());
+        let is_news = !told.contains(&thing);
         if is_news {
             told.truncate(REMEMBERED - 1);
-            told.push_front(text.to_owned());
+            told.push_front(thing);
         }
         is_news
+    }
+
+    pub(crate) fn contains(&self, thing: &T) -> bool {
+        self.0.lock().contains(thing)
     }
 }
 

@@ -99,8 +99,14 @@ impl Launching {
         let cli = self.backend.locate().await?;
         let (claude, mut launch) = (&self.backend.claude, self.launch.clone());
         launch.history = attempt.history.clone();
-        let mut import =
-            Import::write(claude, NAME, Mode::Interactive, cli, launch, attempt.model.clone())?;
+        let mut import = Import::write(
+            None,
+            claude,
+            (NAME, Mode::Interactive),
+            cli,
+            launch,
+            attempt.model.clone(),
+        )?;
         import.disclose_policy(policy);
         let tracker =
             NoteTracker::new(import.found.notes.clone(), self.launch.account.name.clone());

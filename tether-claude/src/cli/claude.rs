@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::Arc;
 
 use tether_core::backend::{Digest, Identity};
+use tether_core::plan::Signature;
 use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Remedy, Result};
 use tokio::sync::Mutex;
 
 use crate::cli::version;
-use crate::import::rehearsals::Rehearsals;
 use crate::process::pending::Pending;
 use crate::process::run_dir;
 use crate::told::Told;
@@ -20,7 +20,7 @@ use crate::{CEILING, Cli, Config, Version};
 #[derive(Debug, Clone)]
 pub struct Claude(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Inner {
     config: Config,
     home: Option<PathBuf>,
@@ -30,21 +30,13 @@ struct Inner {
     told: Told,
     pending_notes: Pending,
     pending_reports: Pending,
-    rehearsals: Rehearsals,
+    rehearsals: Told<(Cli, Signature)>,
 }
 
 impl Claude {
     /// This does no I/O: a fault in `config` shows on the first use.
     pub fn new(config: Config) -> Self {
-        Self(Arc::new(Inner {
-            home: config.home_dir().ok(),
-            config,
-            probed: Mutex::default(),
-            told: Told::default(),
-            pending_notes: Pending::default(),
-            pending_reports: Pending::default(),
-            rehearsals: Rehearsals::default(),
-        }))
+        Self(Arc::new(Inner { home: config.home_dir().ok(), config, ..Inner::default() }))
     }
 
     /// What it was made with.
@@ -181,7 +173,9 @@ impl Claude {
         &self.0.pending_notes
     }
 
-    pub(crate) fn rehearsals(&self) -> &Rehearsals {
+    /// The launches whose rehearsal has shown that the CLI holds its brake and takes every tool.
+    /// Forgetting one only costs a rehearsal.
+    pub(crate) fn rehearsals(&self) -> &Told<(Cli, Signature)> {
         &self.0.rehearsals
     }
 }

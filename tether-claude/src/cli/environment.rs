@@ -86,10 +86,6 @@ impl Environment {
         self.replaced.clone().unwrap_or_else(|| std::env::vars_os().collect())
     }
 
-    pub(crate) fn search_path(&self) -> Option<OsString> {
-        self.variable("PATH")
-    }
-
     /// The profile of the user's own login.
     pub(crate) fn own_profile(&self) -> Option<PathBuf> {
         self.folder(PROFILE).or_else(|| Some(self.user_home()?.join(".claude")))

@@ -43,19 +43,19 @@ pub(crate) enum Printed {
 }
 
 impl Claude {
-    /// The CLI on the login of `account`, in a folder that holds no project's settings.
-    pub(crate) async fn subcommand(&self, account: &Account) -> Result<Command> {
+    /// Starts the CLI on the login of `account`, in a folder that holds no project's settings.
+    pub(crate) async fn invoke(&self, account: &Account, args: &[&str]) -> Result<Invocation> {
         let mut command = self.command(self.locate().await?.path, account);
         self.config().environment.fix(&mut command, &[])?;
         let home = self.config().home_dir()?;
-        command.current_dir(&home);
+        command.args(args).current_dir(&home);
         let folders: Vec<_> = [home].into_iter().chain(account.profile.clone()).collect();
         let create = |folder: &std::path::PathBuf| {
             private::create_dir(folder)
                 .map_err(|error| Error::io(format!("make {}", folder.display()), error))
         };
         unblock(move || folders.iter().try_for_each(create)).await?;
-        Ok(command)
+        Invocation::start(command, Lock::of(self, account))
     }
 
     /// Starts the CLI on `account` for its greeting. It makes no model request.
@@ -73,17 +73,12 @@ impl Claude {
         account: &Account,
         request: Control,
     ) -> Result<Json> {
-        let mut command = self.subcommand(account).await?;
-        command
-            .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
-            .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
-            .args([
-                "--setting-sources",
-                "",
-                "--disable-slash-commands",
-                "--no-session-persistence",
-            ]);
-        let mut invocation = Invocation::start(command, Lock::of(self, account))?;
+        let args = [
+            ["-p", "--input-format", "stream-json", "--output-format", "stream-json"].as_slice(),
+            &["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"],
+            &["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"],
+        ];
+        let mut invocation = self.invoke(account, &args.concat()).await?;
         let frame = Outgoing::ControlRequest { request_id: "1".into(), request };
         invocation.send(&serde_json::json!(frame).to_string()).await;
         let answer =
@@ -94,7 +89,7 @@ impl Claude {
 }
 
 impl Invocation {
-    pub(crate) fn start(command: Command, renewal: Lock) -> Result<Self> {
+    fn start(command: Command, renewal: Lock) -> Result<Self> {
         let (input, to_write) = mpsc::channel(4);
         let (said, output) = mpsc::channel(16);
         child::on_own_thread(async move || {

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use semver::Version;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use tether_core::{Error, ErrorKind, Remedy, Result};
 
 use crate::Config;
@@ -28,7 +28,6 @@ pub struct Cli {
     /// The program.
     pub path: PathBuf,
     /// What it says its version is.
-    #[serde(serialize_with = "as_text")]
     pub version: Version,
     #[serde(skip)]
     pub(crate) stamp: Stamp,
@@ -58,7 +57,7 @@ fn unusable(kind: ErrorKind, fault: &str, is_named: bool) -> Error {
 pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
     let search = |name: &Path| {
         let here = std::env::current_dir().unwrap_or_default();
-        let path = which::which_in(name, config.environment.search_path(), here).ok()?;
+        let path = which::which_in(name, config.environment.variable("PATH"), here).ok()?;
         let (target, file) = (path.canonicalize().ok()?, path.metadata().ok()?);
         let stamp = Stamp { target, modified: file.modified().ok(), bytes: file.len() };
         Some((std::path::absolute(path).ok()?, stamp))
@@ -116,7 +115,7 @@ impl Cli {
     }
 
     /// Whether it is newer than [`CEILING`].
-    pub fn is_untested(&self) -> bool {
+    pub(crate) fn is_untested(&self) -> bool {
         self.version > CEILING
     }
 
@@ -137,8 +136,4 @@ impl fmt::Display for Cli {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.version, self.path.display())
     }
-}
-
-pub(crate) fn as_text<S: Serializer>(version: &Version, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(version)
 }

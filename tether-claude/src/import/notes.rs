@@ -61,8 +61,10 @@ pub struct Note {
     account: Option<Arc<str>>,
 }
 
-/// What tether itself has to remember of a request. It is stored as a note that the CLI never sees.
-#[derive(Debug, Clone, Copy)]
+/// What tether itself has to remember of a request. It is stored as a note that the CLI never sees,
+/// whose type is the variant's name. So a variant cannot be renamed.
+#[derive(Debug, Clone, Copy, strum::AsRefStr)]
+#[strum(prefix = "tether_", serialize_all = "snake_case")]
 pub(crate) enum Fact {
     /// A block before the user's words in this message.
     Preface,
@@ -77,23 +79,14 @@ pub(crate) enum Fact {
 impl Fact {
     const PREFIX: &str = "tether_";
 
-    fn name(self) -> &'static str {
-        match self {
-            Self::Preface => "tether_preface",
-            Self::PrefaceOnward => "tether_preface_onward",
-            Self::Effort => "tether_effort",
-            Self::DroppedThinking => "tether_dropped_thinking",
-        }
-    }
-
     pub(crate) fn note(self, after: usize, text: &str) -> Note {
-        let attachment = Json::object([("type", self.name().into()), ("text", text.into())]);
+        let attachment = Json::object([("type", self.as_ref().into()), ("text", text.into())]);
         let entry = Json::object([("type", "attachment".into()), ("attachment", attachment)]);
         Note { after, entry, account: None }
     }
 
     pub(crate) fn of(self, note: &Note) -> Option<&str> {
-        note.entry.get("attachment").filter(|it| it.str("type") == Some(self.name()))?.str("text")
+        note.entry.get("attachment").filter(|it| it.str("type") == Some(self.as_ref()))?.str("text")
     }
 
     /// What it last was, up to the message `at`.

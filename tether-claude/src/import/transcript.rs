@@ -1,6 +1,5 @@
 //! A history as a transcript that Claude Code resumes.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -107,8 +106,7 @@ impl<'a> Transcript<'a> {
             let preface = own.clone().find_map(|note| Fact::Preface.of(note)).or(onward);
             let words: Vec<_> =
                 preface.map(Block::text).into_iter().chain(words.to_vec()).collect();
-            let results: Vec<_> =
-                results.iter().map(|result| with_alias(result, tools).into_owned()).collect();
+            let results: Vec<_> = results.iter().map(|result| with_alias(result, tools)).collect();
             for content in [results, words].into_iter().filter(|part| !part.is_empty()) {
                 entries.push(Entry::User { message: Words { index, role: Role::User, content } });
             }
@@ -126,7 +124,7 @@ impl<'a> Transcript<'a> {
                 id: "import_none".into(),
                 role: Role::Assistant,
                 model: "<synthetic>".into(),
-                content: vec![Cow::Owned(Block::text("Ready."))],
+                content: vec![Block::text("Ready.")],
                 stop_reason: "stop_sequence",
                 usage: NoUsage::default(),
             };
@@ -150,26 +148,21 @@ pub fn writer(
 }
 
 /// `block` with the names that the model knows its tools by.
-pub(crate) fn with_alias<'a>(block: &'a Block, tools: &Toolset) -> Cow<'a, Block> {
-    Cow::Owned(match (block, reference(block)) {
-        (Block::ToolCall(call), _) => {
-            let Cow::Owned(name) = tools.model_name(&call.name) else {
-                return Cow::Borrowed(block);
-            };
-            let mut call = call.clone();
-            call.name = name.into();
+pub(crate) fn with_alias(block: &Block, tools: &Toolset) -> Block {
+    match (block.clone(), reference(block)) {
+        (Block::ToolCall(mut call), _) => {
+            call.name = tools.model_name(&call.name).into();
             call.into()
         }
-        (Block::ToolResult(result), _) if tools.needs_search() => {
-            let mut result = result.clone();
-            result.content.iter_mut().for_each(|it| *it = with_alias(it, tools).into_owned());
+        (Block::ToolResult(mut result), _) if tools.needs_search() => {
+            result.content.iter_mut().for_each(|it| *it = with_alias(it, tools));
             result.into()
         }
         (Block::Other(whole), Some(name)) => {
-            Block::Other(whole.with("tool_name", &*tools.model_name(name)))
+            Block::Other(whole.with("tool_name", tools.model_name(name)))
         }
-        _ => return Cow::Borrowed(block),
-    })
+        (block, _) => block,
+    }
 }
 
 /// The fields are in the order in which the CLI writes them.
@@ -192,7 +185,7 @@ enum Entry<'a> {
         message: Words,
     },
     Assistant {
-        message: EarlierReply<'a>,
+        message: EarlierReply,
         /// From these two the CLI marks each change of effort.
         #[serde(skip_serializing_if = "Option::is_none")]
         effort: Option<&'a str>,
@@ -214,11 +207,11 @@ struct Words {
 /// An earlier reply, as the CLI takes it in a transcript and on its input.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "message")]
-pub(crate) struct EarlierReply<'a> {
+pub(crate) struct EarlierReply {
     id: String,
     role: Role,
-    model: Cow<'a, str>,
-    pub(crate) content: Vec<Cow<'a, Block>>,
+    model: String,
+    pub(crate) content: Vec<Block>,
     stop_reason: &'static str,
     usage: NoUsage,
 }
@@ -229,8 +222,8 @@ struct NoUsage {
     output_tokens: u8,
 }
 
-impl<'a> EarlierReply<'a> {
-    pub(crate) fn new(index: usize, message: &'a Message, model: &'a str, tools: &Toolset) -> Self {
+impl EarlierReply {
+    pub(crate) fn new(index: usize, message: &Message, model: &str, tools: &Toolset) -> Self {
         Self {
             // The CLI would give an id that starts with `msg_` to the service, as that of a real reply.
             id: format!("import_{index}"),
@@ -240,11 +233,5 @@ impl<'a> EarlierReply<'a> {
             stop_reason: if message.calls().next().is_some() { "tool_use" } else { "end_turn" },
             usage: NoUsage::default(),
         }
-    }
-
-    pub(crate) fn into_owned(self) -> EarlierReply<'static> {
-        let Self { id, role, model, content, stop_reason, usage } = self;
-        let content = content.into_iter().map(|block| Cow::Owned(block.into_owned())).collect();
-        EarlierReply { id, role, model: model.into_owned().into(), content, stop_reason, usage }
     }
 }

@@ -49,8 +49,9 @@ impl Check {
 }
 
 /// How much a finding matters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// All is well.
@@ -58,6 +59,7 @@ pub enum Verdict {
     /// Calls work, but perhaps not as the user expects.
     Warning,
     /// Calls fail.
+    #[strum(to_string = "FAILED")]
     Failed,
 }
 
@@ -118,12 +120,8 @@ impl Report {
         message: impl ToString,
         remedy: impl Into<Option<Remedy>>,
     ) {
-        self.checks.push(Check {
-            topic,
-            verdict,
-            message: message.to_string(),
-            remedy: remedy.into(),
-        });
+        let check = Check::new(topic, verdict, message.to_string());
+        self.checks.push(Check { remedy: remedy.into(), ..check });
     }
 
     fn unless_failed<T>(&mut self, topic: &'static str, outcome: Result<T>) -> Option<T> {
@@ -303,16 +301,6 @@ fn folder(topic: &'static str, path: &Path) -> Check {
         return Check::new(topic, Verdict::Warning, message);
     }
     Check::new(topic, Verdict::Ok, path.display().to_string())
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Warning => "warning",
-            Self::Failed => "FAILED",
-        })
-    }
 }
 
 impl fmt::Display for Report {

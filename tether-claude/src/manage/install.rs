@@ -3,12 +3,12 @@
 //! [`OwnCli`] does that for Claude Code, with a trial before the swap and a way back. By hand:
 //!
 //! ```no_run
-//! use tether_claude::install::Package;
+//! use tether_claude::install;
 //! use tether_claude::{CEILING, Config};
 //!
 //! # async fn install() -> tether_core::Result<()> {
 //! let folder = Config::new().home_dir()?.join("cli/current");
-//! let staged = Package::claude_code(CEILING).stage(folder).await?;
+//! let staged = install::stage("@anthropic-ai/claude-code", &CEILING, folder).await?;
 //! // `staged.path()` can be tried out here. Dropping `staged` would change nothing.
 //! staged.commit().await
 //! # }
@@ -17,10 +17,10 @@
 mod own;
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
-use std::{fmt, io};
 
 use semver::Version;
 use tether_core::{Error, ErrorKind, Result, private};
@@ -39,52 +39,34 @@ const OTHER_INSTALL_TIME: Duration = Duration::from_mins(10);
 /// How much of npm's complaint an error repeats.
 const MAX_COMPLAINT_LINES: usize = 8;
 
-/// One version of a package on npm.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Package {
-    name: String,
-    version: Version,
-}
-
-impl Package {
-    /// The package of this name.
-    pub fn new(name: impl Into<String>, version: Version) -> Self {
-        Self { name: name.into(), version }
+/// Downloads the package `name` beside `folder`, with the `npm` on `PATH` and the user's registry
+/// settings. It waits for any other install into `folder`. Dropping the future stops npm.
+pub async fn stage(name: &str, version: &Version, folder: impl Into<PathBuf>) -> Result<Candidate> {
+    let package = format!("{name}@{version}");
+    let mut npm = npm(&format!("installing {package}"))?;
+    let folder = folder.into();
+    let staged =
+        unblock(move || Candidate::prepare(&folder).map_err(cannot_install(&folder))).await?;
+    let output = npm
+        .args(["install", "--loglevel=error", "--no-audit", "--no-fund", "--global=false"])
+        // Claude Code's program is an optional dependency, which a script puts in place.
+        .args(["--include=optional", "--ignore-scripts=false", "--save-exact", "--prefix"])
+        .arg(staged.path())
+        .args(["--", &package])
+        .current_dir(staged.path())
+        .output();
+    let output = output.await.map_err(|error| Error::io("run npm", error))?;
+    if output.status.success() {
+        return Ok(staged);
     }
-
-    /// Claude Code. Its program will be `node_modules/.bin/claude`.
-    pub fn claude_code(version: Version) -> Self {
-        Self::new(CLAUDE_CODE, version)
-    }
-
-    /// Downloads the package beside `folder`, with the `npm` on `PATH` and the user's registry
-    /// settings. It waits for any other install into `folder`. Dropping the future stops npm.
-    pub async fn stage(&self, folder: impl Into<PathBuf>) -> Result<Candidate> {
-        let mut npm = npm(&format!("installing {self}"))?;
-        let folder = folder.into();
-        let staged =
-            unblock(move || Candidate::prepare(&folder).map_err(cannot_install(&folder))).await?;
-        let output = npm
-            .args(["install", "--loglevel=error", "--no-audit", "--no-fund", "--global=false"])
-            // Claude Code's program is an optional dependency, which a script puts in place.
-            .args(["--include=optional", "--ignore-scripts=false", "--save-exact", "--prefix"])
-            .arg(staged.path())
-            .args(["--", &self.to_string()])
-            .current_dir(staged.path())
-            .output();
-        let output = output.await.map_err(|error| Error::io("run npm", error))?;
-        if output.status.success() {
-            return Ok(staged);
-        }
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let complaint: Vec<_> = complaint.lines().take(MAX_COMPLAINT_LINES).collect();
-        let message = format!(
-            "npm could not install {self} ({}); check the version and the network\n{}",
-            output.status,
-            complaint.join("\n")
-        );
-        Err(Error::new(ErrorKind::NotInstalled, message))
-    }
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint: Vec<_> = complaint.lines().take(MAX_COMPLAINT_LINES).collect();
+    let message = format!(
+        "npm could not install {package} ({}); check the version and the network\n{}",
+        output.status,
+        complaint.join("\n")
+    );
+    Err(Error::new(ErrorKind::NotInstalled, message))
 }
 
 /// Asks npm for the newest published version of Claude Code.
@@ -104,12 +86,6 @@ fn npm(purpose: &str) -> Result<Command> {
     let mut command = Command::new(program);
     command.stdin(Stdio::null()).kill_on_drop(true);
     Ok(command)
-}
-
-impl fmt::Display for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.name, self.version)
-    }
 }
 
 /// A package that is downloaded and not yet in place. Dropping it discards the download.

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result};
 
 use crate::cli::invocation::{Invocation, Printed, promptly};
-use crate::process::renewal::Lock;
 use crate::{Claude, Dialog};
 
 /// How long a login waits for the user, unless the host says.
@@ -50,17 +49,21 @@ impl Method {
 }
 
 /// Who pays for the requests of a login.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Payer {
     /// A Claude subscription.
     Subscription,
     /// The subscription behind a token in the environment, which outranks every login.
+    #[strum(to_string = "token from the environment")]
     Token,
     /// An API key or a Console account, by the token.
+    #[strum(to_string = "API billing")]
     Api,
     /// A cloud provider or a gateway, by the token.
+    #[strum(to_string = "cloud provider")]
     Provider,
     /// The CLI has named a kind of login that tether does not know.
     Unknown,
@@ -70,18 +73,6 @@ impl Payer {
     /// Whether a plan covers the requests.
     pub fn has_plan(self) -> bool {
         matches!(self, Self::Subscription | Self::Token)
-    }
-}
-
-impl fmt::Display for Payer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Subscription => "subscription",
-            Self::Token => "token from the environment",
-            Self::Api => "API billing",
-            Self::Provider => "cloud provider",
-            Self::Unknown => "unknown",
-        })
     }
 }
 
@@ -128,10 +119,8 @@ impl fmt::Display for Login {
 
 /// Asks the CLI for the login of `account`. Never poll this: a run can disturb a refresh.
 pub(crate) async fn status(claude: &Claude, account: &Account) -> Result<Option<Login>> {
-    let mut command = claude.subcommand(account).await?;
     // Calls load no settings, so a key in the user's must not decide the answer.
-    command.args(["--setting-sources=", "auth", "status"]);
-    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
+    let mut invocation = claude.invoke(account, &["--setting-sources=", "auth", "status"]).await?;
     let (exit, output) = promptly("`claude auth status`", invocation.finish()).await?;
     let status = output.parse::<Json>().unwrap_or_default();
     let logged_in = status.get("loggedIn").and_then(Json::as_bool).ok_or_else(|| {
@@ -143,9 +132,7 @@ pub(crate) async fn status(claude: &Claude, account: &Account) -> Result<Option<
 }
 
 pub(crate) async fn log_out(claude: &Claude, account: &Account) -> Result<()> {
-    let mut command = claude.subcommand(account).await?;
-    command.args(["auth", "logout"]);
-    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
+    let mut invocation = claude.invoke(account, &["auth", "logout"]).await?;
     let (exit, _) = promptly("`claude auth logout`", invocation.finish()).await?;
     if exit.success() {
         return Ok(());
@@ -164,12 +151,10 @@ pub(crate) async fn log_in(
     limit: Duration,
 ) -> Result<()> {
     method.check()?;
-    let mut command = claude.subcommand(account).await?;
-    command.args(["auth", "login", if method.console { "--console" } else { "--claudeai" }]);
-    command.args(method.email.iter().flat_map(|email| ["--email", email]));
-    command.args(method.sso.then_some("--sso"));
-
-    let mut invocation = Invocation::start(command, Lock::of(claude, account))?;
+    let mut args = vec!["auth", "login", if method.console { "--console" } else { "--claudeai" }];
+    args.extend(method.email.iter().flat_map(|email| ["--email", email]));
+    args.extend(method.sso.then_some("--sso"));
+    let mut invocation = claude.invoke(account, &args).await?;
     let outcome =
         tokio::time::timeout(limit, converse(&mut invocation, &account.name, dialog)).await;
     invocation.stop().await;

@@ -67,7 +67,7 @@ pub fn parse(line: &[u8]) -> serde_json::Result<Json> {
 }
 
 /// [`parse`], to any type.
-pub fn parse_as<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+pub(crate) fn parse_as<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_lone_surrogates(line)))
 }
 

@@ -10,6 +10,7 @@ use tether_core::backend::{Call, Launch, Output, Process, Reporter, Staged, asyn
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
 pub use self::responder::Responder;
@@ -85,7 +86,13 @@ pub async fn launch<F: Future<Output = ()>>(
     let (orders, order_queue) = mpsc::channel(BUFFERED_ORDERS);
     let (answer_queue, answers) = mpsc::channel(BUFFERED_ANSWERS);
     let mut handle = Handle { orders, answers, attention: Attention::default() };
-    let responder = Responder::new(order_queue, answer_queue, handle.attention.clone(), reporter);
+    let responder = Responder {
+        orders: order_queue,
+        answers: answer_queue,
+        attention: handle.attention.clone(),
+        reporter,
+        reporting: JoinSet::new(),
+    };
     child::on_own_thread(move || owner(responder))?;
     match handle.answer().await? {
         Answer::Launched(Ok(())) => Ok(Box::new(handle)),

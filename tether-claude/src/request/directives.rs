@@ -120,7 +120,7 @@ impl Directives {
             "type": "deferred_tools_delta", "addedNames": [], "addedLines": [], "removedNames": [],
             "toolSearchAbsent": true,
         }));
-        let attachment = fields.fields().fold(empty, |all, (key, it)| all.with(key, it.clone()));
+        let attachment = empty.merged(fields);
         let text = format!("<system-reminder>\n{words}: {}\n</system-reminder>", names.join(", "));
         let entry = json!({ "type": "attachment", "rendered": [{ "content": text }], "renderedRole": "system" });
         self.entries.push((after, Json::from(entry).with("attachment", attachment)));

@@ -11,7 +11,7 @@ use super::caching::{Caching, Habit};
 use super::directives::Directives;
 use super::fidelity;
 use super::tools::Toolset;
-use super::tuning::{Efforts, Tuning};
+use super::tuning::Tuning;
 use crate::cli::Mode;
 use crate::{CEILING, Claude, Config};
 
@@ -66,8 +66,7 @@ impl Fit {
         let mut setup = Setup::clone(&asked);
         let directives = Directives::new(&mut setup, history, &model, &target)?;
         let tools = Toolset::exact(&setup.tools, (history, &directives), &model, &target)?;
-        let tuning =
-            Tuning::new(&setup, &model, Efforts { configured: target.effort, marked: None });
+        let tuning = Tuning::new(&setup, &model, target.effort, None);
         let setup = Arc::new(setup);
         let this =
             Self { model, setup, tools, directives, tuning, target, asked, cli_window: None };
@@ -85,7 +84,7 @@ impl Fit {
 
     /// The options of a call with `setup`, in a conversation whose prefix last marks that effort.
     pub(crate) fn tuning_for(&self, setup: &Setup, marked: Option<Effort>) -> Tuning {
-        Tuning::new(setup, &self.model, Efforts { configured: self.target.effort, marked })
+        Tuning::new(setup, &self.model, self.target.effort, marked)
     }
 
     /// Takes the model that the CLI really runs, and says whether that is sent the same.
@@ -138,7 +137,7 @@ impl Fit {
 
     /// A notice for each way in which the model does not get the tools and system messages as given.
     pub(crate) fn notices(&self) -> impl Iterator<Item = Notice> {
-        self.directives.notices.iter().chain(self.tools.notices()).cloned()
+        self.directives.notices.iter().chain(&self.tools.notices).cloned()
     }
 
     /// The text that the CLI sends for the host's system messages.

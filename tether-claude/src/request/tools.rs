@@ -15,7 +15,8 @@ use tether_core::{Block, Error, Event, Json, Message, Notice, NoticeKind, Result
 
 pub(crate) use self::exact::definition;
 use self::results::MAX_RESULT_CHARS;
-pub use self::results::{call_result, split_results, survives_live};
+pub(crate) use self::results::call_result;
+pub use self::results::{split_results, survives_live};
 use super::directives::Directives;
 use super::fit::Target;
 use super::options::ignored;
@@ -67,12 +68,14 @@ pub struct Toolset {
     /// What MCP lists.
     tools: Vec<Tool>,
     mode: Mode,
+    /// The host's name for each tool, under its alias.
     host_names: HashMap<String, Arc<str>>,
     /// What replaces the CLI's list in each request, if anything has to.
     exact_list: Option<Json>,
     /// The CLI sends a `tool_reference` only for a tool that its own search would have to load.
     referenced: BTreeSet<String>,
-    notices: Vec<Notice>,
+    /// A notice for each way in which the model does not get the tools as they were given.
+    pub(super) notices: Vec<Notice>,
 }
 
 impl Toolset {
@@ -155,11 +158,6 @@ impl Toolset {
         }
     }
 
-    /// The host's name for the tool that the model calls `alias`.
-    pub fn host_name(&self, alias: &str) -> Option<&Arc<str>> {
-        self.host_names.get(alias)
-    }
-
     /// The result of MCP's `tools/list`.
     pub fn listing(&self) -> Json {
         let meta = Json::from(json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS }));
@@ -194,9 +192,9 @@ impl Toolset {
     }
 
     /// Gives the call that `event` starts, if any, the host's name for its tool.
-    pub fn restore_name(&self, event: &mut Event) {
+    pub(crate) fn restore_name(&self, event: &mut Event) {
         if let Event::BlockStart { block: Block::ToolCall(call), .. } = event
-            && let Some(name) = self.host_name(&call.name)
+            && let Some(name) = self.host_names.get(&*call.name)
         {
             call.name = name.clone();
         }
@@ -206,7 +204,7 @@ impl Toolset {
     /// reply's calls are named as the model wrote them.
     pub fn is_harmless(&self, reply: &Message, stop: &Stop) -> bool {
         let is_kept = |block: &Block| match block {
-            Block::ToolCall(call) => self.host_name(&call.name).is_some(),
+            Block::ToolCall(call) => self.host_names.contains_key(&*call.name),
             Block::Thinking(thinking) => !thinking.signature.is_empty(),
             block => !block.is_blank(),
         };
@@ -218,13 +216,8 @@ impl Toolset {
         waits && reply.content.iter().all(is_kept)
     }
 
-    /// A notice for each way in which the model does not get the tools as they were given.
-    pub(crate) fn notices(&self) -> &[Notice] {
-        &self.notices
-    }
-
     /// A notice if the CLI will normalise the text of any tool.
-    pub fn notice(&self) -> Option<Notice> {
+    fn notice(&self) -> Option<Notice> {
         let altered =
             self.tools.iter().filter(|it| self.exact_list.is_none() && exact::is_normalised(it));
         let names: Vec<_> = altered.map(|tool| &tool.name).collect();

@@ -16,15 +16,6 @@ const MIN_BUDGET: u32 = 1024;
 const DEFAULT_CAP: u32 = 32_000;
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 
-/// What decides a call's effort, beside its setup and its model.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Efforts {
-    /// The level in the host's Claude settings, which takes the place of the model's default.
-    pub(crate) configured: Option<Effort>,
-    /// The level that the conversation's prefix last marks.
-    pub(crate) marked: Option<Effort>,
-}
-
 /// The options of a [`Setup`], fitted to one model.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Tuning {
@@ -50,11 +41,19 @@ pub(crate) struct Tuning {
 
 impl Tuning {
     /// Fits `setup` to the model called `name`. What is only a guess is left for the service to judge.
-    pub(crate) fn new(setup: &Setup, name: &str, efforts: Efforts) -> Self {
+    ///
+    /// The effort that is `configured` in the host's Claude settings takes the place of the model's
+    /// default. `marked` is the one that the conversation's prefix last marks.
+    pub(crate) fn new(
+        setup: &Setup,
+        name: &str,
+        configured: Option<Effort>,
+        marked: Option<Effort>,
+    ) -> Self {
         let model = &Model::of(name);
         let unasked =
             if model.thinks_by_default { ThinkingMode::Adaptive } else { ThinkingMode::Off };
-        let wanted_effort = setup.effort.or(efforts.configured).or(model.default_effort);
+        let wanted_effort = setup.effort.or(configured).or(model.default_effort);
         let mut this = Self {
             thinking: setup.thinking.unwrap_or(unasked),
             wanted_effort,
@@ -71,7 +70,7 @@ impl Tuning {
         if !model.is_guess {
             this.fit_cap(model, name);
             this.thinking = this.fit_thinking(model, name);
-            this.fit_effort(model, efforts.marked);
+            this.fit_effort(model, marked);
             let omissions = sampling::fit(&mut this.options, model, this.thinking, name);
             this.omissions = omissions.into_iter().map(ignored).collect();
             this.refusal = sampling::refusal(&this.options, model, this.thinking, name);

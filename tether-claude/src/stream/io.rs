@@ -117,7 +117,9 @@ impl<'a> Io<'a> {
             Effect::Totals(usage, cost_usd) => self.import.launch.reporter.totals(usage, cost_usd),
             Effect::Save(save) => self.import.keep([save]),
             Effect::EraseTranscript => self.import.files.erase_transcript(),
-            Effect::Rehearsed => self.import.claude.rehearsals().pass(&self.import),
+            Effect::Rehearsed => {
+                _ = self.import.claude.rehearsals().is_news(&self.import.rehearsal_key())
+            }
             Effect::Check => {
                 return Some(Input::Checked(
                     check::started(&mut self.import, self.session.machine()).await,

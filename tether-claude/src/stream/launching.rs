@@ -7,7 +7,7 @@ use tether_core::backend::{Call, Launch, Purpose};
 
 use super::io::Io;
 use super::machine::{BRAKE_OFF, BRAKE_ON, CallOptions, Outset};
-use super::session::{Restart, Start};
+use super::session::{Restart, Start, Starting};
 use super::{BRAKE_VARIABLE, Pipes, Transport};
 use crate::cli::Mode;
 use crate::import::Import;
@@ -94,14 +94,16 @@ impl Launching {
         let start = Start {
             outset,
             fit: import.fit.clone(),
-            history: import.launch.history.clone(),
             markers: import.caching.blocks.clone(),
             user_entries: import.files.user_entries.clone(),
             notes: import.found.notes.clone(),
             account: import.launch.account.name.clone(),
-            settings: import.settings.clone().unwrap_or_default(),
-            is_repeated,
-            first_call: self.first_call.clone(),
+            starting: Starting {
+                history: import.launch.history.clone(),
+                settings: import.settings.clone().unwrap_or_default(),
+                is_repeated,
+                first_call: self.first_call.clone(),
+            },
         };
         Ok(Io::new(import, start, child, self.transport.connect(pipes)?, core))
     }
@@ -114,7 +116,8 @@ impl Launching {
         prepare: impl FnOnce(&Import, &mut Command) -> Result<()>,
     ) -> Result<Spawned> {
         let (cli, launch) = (self.cli.clone(), self.launch.clone());
-        let import = Import::write(&self.claude, self.backend, Mode::Print, cli, launch, model)?;
+        let import =
+            Import::write(None, &self.claude, (self.backend, Mode::Print), cli, launch, model)?;
         let command =
             core.retired().run_until_cancelled_owned(self.transport.command(&import)).await;
         let mut command = command.ok_or_else(gone)??;
@@ -134,5 +137,5 @@ impl Launching {
 /// Whether a rehearsal of the first request could show anything new.
 fn needs_rehearsal(import: &Import) -> bool {
     let may_show_notes = !import.launch.history.has_reply() || import.found.lacks_opening;
-    may_show_notes || !import.claude.rehearsals().has_passed(import)
+    may_show_notes || !import.claude.rehearsals().contains(&import.rehearsal_key())
 }

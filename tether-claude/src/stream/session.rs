@@ -13,13 +13,13 @@ mod starting;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tether_core::backend::{Call, Figures, History, Output, Staged};
+use tether_core::backend::{Call, Figures, Output, Staged};
 use tether_core::{Allowance, Error, Event, Json, Notice, NoticeKind, Result, Usage};
 
 use self::anchors::Anchors;
 use self::feed::Feed;
 use self::observing::Reports;
-pub(super) use self::starting::{Checked, Restart};
+pub(super) use self::starting::{Checked, Restart, Starting};
 use super::machine::{self, Action, Machine, Outset, Step};
 use super::wire::{Frame, Outgoing};
 use crate::import::notes::{Found, Note, NoteTracker, Save};
@@ -34,18 +34,12 @@ use crate::request::caching::Markers;
 pub(super) struct Start {
     pub(super) outset: Outset,
     pub(super) fit: Fit,
-    pub(super) history: Arc<History>,
     /// The cache markers in the transcript.
     pub(super) markers: Markers,
     pub(super) user_entries: Vec<UserEntry>,
     pub(super) notes: Vec<Note>,
     pub(super) account: Arc<str>,
-    /// The host's explicit settings, or `null`.
-    pub(super) settings: Json,
-    /// Whether an earlier start of this launch has already shown the model and the notes.
-    pub(super) is_repeated: bool,
-    /// The call that a standby has been given, for which core waits in place of the launch.
-    pub(super) first_call: Option<Call>,
+    pub(super) starting: Starting,
 }
 
 #[derive(Debug)]
@@ -110,7 +104,7 @@ pub(super) struct Session {
 
 /// What the session is doing for core.
 enum Activity {
-    Starting(starting::Starting),
+    Starting(Starting),
     Waiting,
     /// It waits for the CLI to come to rest, so that it can rewind for this call.
     Stopping(Call),
@@ -125,32 +119,16 @@ enum Activity {
 impl Session {
     /// The session of a CLI that has just been spawned, and what to do first.
     pub(super) fn start(start: Start, now: Instant) -> (Self, Vec<Effect>) {
-        let Start {
-            outset,
-            fit,
-            history,
-            markers,
-            user_entries,
-            notes,
-            account,
-            settings,
-            is_repeated,
-            first_call,
-        } = start;
+        let Start { outset, fit, markers, user_entries, notes, account, starting } = start;
         let (machine, actions) = Machine::start(outset, now);
         let mut this = Self {
             machine,
             fit,
-            anchors: Anchors::new(history.clone(), &user_entries, &notes),
+            anchors: Anchors::new(starting.history.clone(), &user_entries, &notes),
             markers,
             books: Bookkeeper::new(NoteTracker::new(notes, account.clone())),
             reports: Reports::new(account),
-            activity: Activity::Starting(starting::Starting {
-                history,
-                settings,
-                is_repeated,
-                first_call,
-            }),
+            activity: Activity::Starting(starting),
             has_fed_replies: false,
             rejection: None,
             owes_notes: false,

@@ -18,6 +18,7 @@ use tether_core::backend::Purpose;
 
 use super::Link;
 use super::launching::{Launching, Spawned};
+use crate::cli::Mode;
 use crate::import::Import;
 use crate::process::owner::{Answer, Order, Responder};
 use crate::process::renewal;
@@ -85,7 +86,11 @@ impl Launching {
     fn hand_over(&self, blank: &Import, mut pipe: PipeWriter) -> Option<Import> {
         // The CLI adds to the file of that name.
         fs::remove_file(&blank.files.transcript).ok()?;
-        let import = blank.overwrite(self.backend, self.launch.clone()).ok()?;
+        let (files, cli, launch) =
+            (Some(blank.files.clone()), self.cli.clone(), self.launch.clone());
+        let import =
+            Import::write(files, &self.claude, (self.backend, Mode::Print), cli, launch, None)
+                .ok()?;
         let is_same =
             import.files.transcript == blank.files.transcript && import.fit.starts_as(&blank.fit);
         let transcript = fs::read(&import.files.transcript).ok().filter(|_| is_same)?;

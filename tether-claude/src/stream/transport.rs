@@ -21,8 +21,10 @@ pub trait Transport: Send + 'static {
     /// The command that starts the CLI on `import`.
     async fn command(&mut self, import: &Import) -> Result<Command>;
 
-    /// Connects to the CLI that the last command has started.
-    fn connect(&mut self, pipes: Pipes) -> Result<Box<dyn Link>>;
+    /// Connects to the CLI that the last command has started. By default nothing lies between.
+    fn connect(&mut self, pipes: Pipes) -> Result<Box<dyn Link>> {
+        Ok(Box::new(pipes))
+    }
 }
 
 /// The lines of stream-json, in both directions.
@@ -96,19 +98,5 @@ async fn write_lines(mut pipe: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
         if pipe.write_all(&line).await.is_err() {
             return;
         }
-    }
-}
-
-/// Nothing between.
-pub(super) struct Direct<F>(pub(super) F);
-
-#[async_trait(?Send)]
-impl<F: Fn(&Import) -> Result<Command> + Send + 'static> Transport for Direct<F> {
-    async fn command(&mut self, import: &Import) -> Result<Command> {
-        self.0(import)
-    }
-
-    fn connect(&mut self, pipes: Pipes) -> Result<Box<dyn Link>> {
-        Ok(Box::new(pipes))
     }
 }

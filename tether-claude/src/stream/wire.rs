@@ -32,7 +32,7 @@ pub(crate) enum Outgoing {
     },
     /// Adds an earlier reply. Nothing answers it.
     Assistant {
-        message: EarlierReply<'static>,
+        message: EarlierReply,
         parent_tool_use_id: (),
         uuid: Uuid,
     },

@@ -73,7 +73,7 @@ impl Keeper {
                 self.store.save(model, end, notes);
             }
             Change::Answered(key, notes) => {
-                self.answered = Some(self.store.keep(model, &self.bookmark, key, notes));
+                self.answered = Some(self.store.archive(model).keep(&self.bookmark, key, notes));
             }
             Change::Opened(_) | Change::Unanswered(..) => {}
         }

@@ -7,11 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tether_core::backend::{Digest, History, Mark};
 use tether_core::model::Model;
-use tether_core::{Account, Role, Setup};
+use tether_core::{Role, Setup};
 
-use super::archive::{self, Archive, Bookmark, ReplyKey};
+use super::archive::{self, Archive, Bookmark};
 use super::{ARCHIVE, FOLDER, Fact, Note, RECENT, record};
-use crate::Cli;
 use crate::cli::Mode;
 use crate::request::Fit;
 
@@ -71,20 +70,8 @@ impl Store {
         Self { root, scope, working_dir, mode: Mode::Print, has_tools: true, has_all_notes: true }
     }
 
-    pub(crate) fn of_launch(
-        home: &Path,
-        working_dir: &Path,
-        (backend, mode): (&str, Mode),
-        cli: &Cli,
-        account: &Account,
-    ) -> Self {
-        let version = cli.version.to_string();
-        let scope = Digest::of([backend, &version, &account.name].map(str::as_bytes));
-        Self { mode, ..Self::new(home, scope, working_dir) }
-    }
-
-    pub(crate) fn for_request(self, has_tools: bool, has_all_notes: bool) -> Self {
-        Self { has_tools, has_all_notes, ..self }
+    pub(crate) fn for_request(self, mode: Mode, has_tools: bool, has_all_notes: bool) -> Self {
+        Self { mode, has_tools, has_all_notes, ..self }
     }
 
     /// The notes to replay for `history`, in a call with `setup` on `account`.
@@ -183,26 +170,15 @@ impl Store {
         record::write(&self.recent(model, end), FORMAT, Requested { working_dir, notes });
     }
 
-    /// Keeps the notes of the request that got `reply`, for months.
-    pub(crate) fn keep(
-        &self,
-        model: &str,
-        before: &Bookmark,
-        reply: ReplyKey,
-        notes: Vec<Note>,
-    ) -> Bookmark {
-        self.archive(model).keep(before, reply, notes)
-    }
-
     /// What `alias` last turned out to mean.
-    pub fn resolve(&self, alias: &str) -> Option<String> {
+    pub(crate) fn resolve(&self, alias: &str) -> Option<String> {
         let path = self.alias_path(alias);
         let Alias { model } = record::read(&path, FORMAT, RECENT_LIFETIME)?;
         record::renew(&path).then_some(model)
     }
 
     /// Keeps what `alias` means.
-    pub fn save_alias(&self, alias: &str, model: &str) {
+    pub(crate) fn save_alias(&self, alias: &str, model: &str) {
         record::write(&self.alias_path(alias), FORMAT, Alias { model: model.to_owned() });
     }
 
@@ -215,7 +191,7 @@ impl Store {
 
     /// The models that bind their thinking share their notes, since they can read each other's
     /// thinking and an alias moves from one to the next. The CLI adds a note on the change.
-    fn archive(&self, model: &str) -> Archive {
+    pub(super) fn archive(&self, model: &str) -> Archive {
         let binds = Model::of(model).binds_thinking;
         let parts = [self.mode.tool_prefix(), if binds { "" } else { model }];
         Archive { folder: self.root.join(ARCHIVE), scope: Digest::of(parts.map(str::as_bytes)) }

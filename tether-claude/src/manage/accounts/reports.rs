@@ -42,8 +42,9 @@ pub struct Listed {
 }
 
 /// Whether an account is known to be logged in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum LoginState {
     /// Claude Code has confirmed its login.
@@ -52,16 +53,6 @@ pub enum LoginState {
     Pending,
     /// The user's own login, which calls try even though it is not confirmed.
     Unconfirmed,
-}
-
-impl fmt::Display for LoginState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ready => "ready",
-            Self::Pending => "pending",
-            Self::Unconfirmed => "unconfirmed",
-        })
-    }
 }
 
 impl Overview {

@@ -7,9 +7,8 @@ use semver::Version;
 use serde::Serialize;
 use tether_core::{Error, ErrorKind, Remedy, Result};
 
-use super::{Candidate, Package, cannot_install};
+use super::{CLAUDE_CODE, Candidate, cannot_install, stage};
 use crate::cli::claude::unblock;
-use crate::cli::version::as_text;
 use crate::manage::table::cell;
 use crate::{CEILING, Claude, Cli, Config, Dialog, FLOOR};
 
@@ -34,10 +33,8 @@ pub struct CliStatus {
     /// The one that a rollback returns to.
     pub previous: Option<Cli>,
     /// The oldest version that tether runs.
-    #[serde(serialize_with = "as_text")]
     pub oldest_supported: Version,
     /// The newest version that tether was tested with.
-    #[serde(serialize_with = "as_text")]
     pub newest_tested: Version,
 }
 
@@ -96,9 +93,8 @@ impl OwnCli {
             return self.status().await;
         }
 
-        let package = Package::claude_code(version.clone());
-        dialog.tell(&format!("Downloading {package} with npm.")).await;
-        let staged = package.stage(current).await?;
+        dialog.tell(&format!("Downloading {CLAUDE_CODE}@{version} with npm.")).await;
+        let staged = stage(CLAUDE_CODE, &version, current).await?;
         let candidate = self.inspect(staged.path()).await.map_err(|error| refused(&error))?;
         if candidate.version != version {
             return Err(refused(&format!("the download says that it is {}", candidate.version)));

@@ -19,24 +19,15 @@ const SAVE_TIME: Duration = Duration::from_secs(2);
 /// Takes core's orders, and gives the answers. It starts out owing [`Answer::Launched`].
 #[derive(Debug)]
 pub struct Responder {
-    orders: mpsc::Receiver<Order>,
-    answers: mpsc::Sender<Answer>,
+    pub(super) orders: mpsc::Receiver<Order>,
+    pub(super) answers: mpsc::Sender<Answer>,
     pub(crate) attention: Attention,
-    reporter: Reporter,
+    pub(super) reporter: Reporter,
     /// The reports of an allowance that the guard is still saving.
-    reporting: JoinSet<()>,
+    pub(super) reporting: JoinSet<()>,
 }
 
 impl Responder {
-    pub(super) fn new(
-        orders: mpsc::Receiver<Order>,
-        answers: mpsc::Sender<Answer>,
-        attention: Attention,
-        reporter: Reporter,
-    ) -> Self {
-        Self { orders, answers, attention, reporter, reporting: JoinSet::new() }
-    }
-
     /// What core wants next. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Order {
         let order = self.orders.recv().await.unwrap_or(Order::Retire);

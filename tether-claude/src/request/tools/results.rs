@@ -12,7 +12,7 @@ pub fn split_results(blocks: &[Block]) -> (&[Block], &[Block]) {
 }
 
 /// The result of MCP's `tools/call`, for a result that [`survives_live`].
-pub fn call_result(result: &ToolResult) -> Json {
+pub(crate) fn call_result(result: &ToolResult) -> Json {
     let texts = result.content.iter().filter_map(Block::as_text);
     let content = texts.map(|text| Json::object([("type", "text".into()), ("text", text.into())]));
     Json::object([("content", Json::array(content)), ("isError", json!(result.is_error).into())])

@@ -30,7 +30,7 @@ pub(in crate::stream) enum Step {
     /// Makes the brake hold, which the steps that add anything need.
     Brake,
     Set(Variable),
-    Reply(EarlierReply<'static>),
+    Reply(EarlierReply),
     /// Adds results, or words.
     User(Vec<Block>),
     /// Starts a request that the brake stops, so that the CLI adds its notes.

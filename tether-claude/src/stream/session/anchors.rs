@@ -76,7 +76,7 @@ impl Anchors {
                 self.last_line = Some(*uuid);
             }
             Outgoing::Assistant { message, .. } => {
-                self.blocks += count(message.content.iter().map(|block| &**block));
+                self.blocks += count(&message.content);
             }
             _ => {}
         }
@@ -113,6 +113,6 @@ impl Anchors {
 }
 
 /// As a [`Mark`] counts them.
-fn count<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> usize {
-    blocks.into_iter().filter(|block| !block.is_thinking()).count()
+fn count(blocks: &[Block]) -> usize {
+    blocks.iter().filter(|block| !block.is_thinking()).count()
 }

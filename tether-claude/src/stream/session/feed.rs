@@ -56,16 +56,12 @@ impl Feed {
             let (results, words) = split_results(lacking);
             if message.role == Role::Assistant {
                 if !lacking.is_empty() {
-                    add(Step::Reply(
-                        EarlierReply::new(index, message, &fit.model, &fit.tools).into_owned(),
-                    ));
+                    add(Step::Reply(EarlierReply::new(index, message, &fit.model, &fit.tools)));
                 }
                 continue;
             }
             if !results.is_empty() {
-                add(Step::User(
-                    results.iter().map(|it| with_alias(it, &fit.tools).into_owned()).collect(),
-                ));
+                add(Step::User(results.iter().map(|it| with_alias(it, &fit.tools)).collect()));
             }
             // A reply shows in the mirror only at the next user line, so that cannot wait for the request.
             let is_only_input = index == last && index == first && results.is_empty();
@@ -117,9 +113,7 @@ impl Feed {
             Outgoing::User { message, uuid, .. } if !message.content.is_empty() => {
                 (*uuid, message.content.clone())
             }
-            Outgoing::Assistant { message, uuid, .. } => {
-                (*uuid, message.content.iter().map(|block| Block::clone(block)).collect())
-            }
+            Outgoing::Assistant { message, uuid, .. } => (*uuid, message.content.clone()),
             _ => return,
         });
     }

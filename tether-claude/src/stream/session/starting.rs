@@ -14,11 +14,14 @@ use crate::request::Fit;
 use crate::stream::machine::Step;
 
 /// The parts of a [`Start`](super::Start) that are needed only until the launch is over.
-pub(super) struct Starting {
-    pub(super) history: Arc<History>,
-    pub(super) settings: Json,
-    pub(super) is_repeated: bool,
-    pub(super) first_call: Option<Call>,
+pub(in crate::stream) struct Starting {
+    pub(in crate::stream) history: Arc<History>,
+    /// The host's explicit settings, or `null`.
+    pub(in crate::stream) settings: Json,
+    /// Whether an earlier start of this launch has already shown the model and the notes.
+    pub(in crate::stream) is_repeated: bool,
+    /// The call that a standby has been given, for which core waits in place of the launch.
+    pub(in crate::stream) first_call: Option<Call>,
 }
 
 /// What has become of the check of a CLI that may make requests.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
+use tether_core::backend::History;
 use tether_core::{Block, Effort, Message, Request, Role, Setup, Tool};
 use uuid::Uuid;
 
@@ -106,13 +107,15 @@ impl Harness {
             },
             user_entries: transcript.write(std::io::sink(), id, history.messages()).unwrap(),
             fit: fit.clone(),
-            history: history.clone(),
             markers: Markers::new(),
             notes: Vec::new(),
             account: "default".into(),
-            settings: Json::NULL,
-            is_repeated: false,
-            first_call: calls.pop_front_if(|_| is_standby),
+            starting: Starting {
+                history: history.clone(),
+                settings: Json::NULL,
+                is_repeated: false,
+                first_call: calls.pop_front_if(|_| is_standby),
+            },
         };
         change(&mut start);
         let lacks_opening = history.has_reply();
@@ -294,7 +297,7 @@ fn a_launch_starts_again_once_at_most_and_core_does_not_hear_of_it() {
     assert_eq!((first.count("Launched"), first.session.is_leaving()), (0, false));
     assert_eq!(first.session.into_restart(), Some(Restart::Rewrite(MODEL.into())));
 
-    let second = Harness::new(name, &lines, |start| start.is_repeated = true).play(&lines);
+    let second = Harness::new(name, &lines, |start| start.starting.is_repeated = true).play(&lines);
     assert_eq!(second.log[0], "Launched(Ok(()))");
     assert_eq!(second.session.into_restart(), None);
 }

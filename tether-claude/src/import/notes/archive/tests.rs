@@ -98,3 +98,12 @@ fn only_the_records_with_an_accounts_address_go_with_it() {
     notes::forget_address(home.path(), "work").unwrap();
     assert!(!path.exists() && other.exists());
 }
+
+#[test]
+fn facts_keep_their_stored_names() {
+    use crate::import::notes::Fact;
+    let facts = [Fact::Preface, Fact::PrefaceOnward, Fact::Effort, Fact::DroppedThinking];
+    let names =
+        ["tether_preface", "tether_preface_onward", "tether_effort", "tether_dropped_thinking"];
+    assert_eq!(facts.map(|fact| fact.note(0, "").kind().to_owned()), names);
+}
