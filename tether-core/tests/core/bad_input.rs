@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 use tether_core::limits::{MAX_JSON_DEPTH, MAX_TOOLS};
-use tether_core::{Block, ErrorKind, Event, Message, NoticeKind, Request, Tool, ToolChoice};
+use tether_core::{
+    Block, ErrorKind, Event, Message, NoticeKind, Request, Tool, ToolCall, ToolChoice,
+};
 use tether_testkit::Answer;
 
 use crate::normal_form::nested;
@@ -20,16 +22,21 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
     let answered = chat.request();
     let good = chat.next_request();
     let offering = |name, schema: Value| good.clone().tools([Tool::new(name, "", schema)]);
+    let calling =
+        [Message::user("Read."), Message::assistant(ToolCall::new("a", "read", json!({})))];
+    let prefill = "the history ends with a reply, and Claude Code takes no prefill; add a user message, \
+                   or the results of the reply's calls";
     let cases = [
         (Request::new("sonnet", []), "the history is empty; add a user message with some text"),
         (
             Request::new("sonnet", [Message::user(" ")]),
             "the history is empty; add a user message with some text",
         ),
+        (answered, prefill),
+        (Request::new("sonnet", &calling), prefill),
         (
-            answered,
-            "the history ends with a reply, and Claude Code takes no prefill; add a user message, or \
-             the results of the reply's calls",
+            Request::new("sonnet", [&calling[..], &[Message::user("Go on.")]].concat()),
+            r#"message 2: call "a" has no result; answer it, if only with an error"#,
         ),
         (
             Request::new("--help", good.messages()),
@@ -66,6 +73,14 @@ async fn a_refusal_names_the_remedy_and_the_next_call_is_warm() {
         ),
         (offering("", json!({"type": "object"})), r#"tool "" has no name"#),
         (offering("a", json!({})), r#"tool "a" needs a schema with "type": "object""#),
+        (
+            offering("a", json!({"type": "object", "anyOf": []})),
+            r#"tool "a" has `anyOf` at the root of its schema; move it into a property"#,
+        ),
+        (
+            offering("a", json!({"type": "object", "allOf": []})),
+            r#"tool "a" has `allOf` at the root of its schema; move it into a property"#,
+        ),
         (
             offering("a", json!({"type": "object", "oneOf": []})),
             r#"tool "a" has `oneOf` at the root of its schema; move it into a property"#,
