@@ -44,11 +44,7 @@ impl Inquiries {
             let message = "your organisation's managed settings come from the service, and Claude \
                            Code does not fetch them behind the TUI backend's relay; use the print \
                            backend";
-            if policy.is_served() {
-                Err(Error::new(ErrorKind::Config, message))
-            } else {
-                Ok(policy)
-            }
+            if policy.is_served { Err(Error::new(ErrorKind::Config, message)) } else { Ok(policy) }
         };
         self.policies.get(account, Instant::now(), ask).await
     }

@@ -148,7 +148,7 @@ impl Import {
 
     /// Adds the policy that the process runs under.
     pub fn disclose_policy(&mut self, policy: &Policy) {
-        self.findings.get_or_insert_default().splice(..0, policy.findings().iter().cloned());
+        self.findings.get_or_insert_default().splice(..0, policy.findings.iter().cloned());
     }
 
     /// The notices that a host needs only once, whatever the process, unless it has had them.

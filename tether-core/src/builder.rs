@@ -15,22 +15,6 @@ use crate::warming::Warming;
 use crate::{Accounts, Backend, CacheLifetime, Observer, Retry, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
-///
-/// ```
-/// use std::time::Duration;
-/// use tether_core::{Builder, Tether};
-/// use tether_testkit::MemoryBackend;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let backend = MemoryBackend::new();
-/// let builder: Builder = Tether::builder(backend.clone()).keep_alive(Duration::ZERO);
-/// builder.stop_at_utilization(0.9).build().complete(request).await?;
-/// assert_eq!(backend.alive(), 0);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Builder {

@@ -53,7 +53,7 @@ impl Family {
     }
 
     /// Whether a limit on this family can apply to the model called `name`.
-    pub fn may_include(self, name: &str) -> bool {
+    pub(crate) fn may_include(self, name: &str) -> bool {
         Self::of(name).is_none_or(|family| family == self)
     }
 }

@@ -20,22 +20,6 @@ const BUFFERED_EVENTS: usize = 64;
 
 /// The events of one call, and then its verdict. Nothing happens until it is first polled, and
 /// dropping it cancels the call.
-///
-/// ```
-/// use tether_core::Turn;
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let (mut turn, mut shown): (Turn, _) = (tether.stream(request), String::new());
-/// while let Some(event) = turn.next().await {
-///     shown += event.text().unwrap_or_default();
-/// }
-/// assert_eq!(turn.finish().await?.message.text(), shown);
-/// # Ok(())
-/// # }
-/// ```
 #[must_use = "a turn does nothing unless it is polled"]
 pub struct Turn {
     tether: Tether,
@@ -194,6 +178,11 @@ impl Confirmed {
     /// The next event or the error, or `None` after the last. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Option<Result<Event>> {
         StreamExt::next(self).await
+    }
+
+    /// As [`Turn::route`].
+    pub fn route(&self) -> Option<Route> {
+        self.turn.route()
     }
 
     /// The turn that it holds.

@@ -86,8 +86,7 @@ impl Io<'_> {
             said("message").unwrap_or(&status_line),
         );
         failure.should_retry = self.exchange.should_retry;
-        failure
-            .allowance(self.exchange.allowance.as_ref())
-            .into_error(&self.import.launch.account.name)
+        failure.allowance = self.exchange.allowance.as_ref();
+        failure.into_error(&self.import.launch.account.name)
     }
 }

@@ -26,12 +26,6 @@ impl<'a> FailedRequest<'a> {
         Self { status, category, text, allowance: None, should_retry: None }
     }
 
-    /// Adds what the service last said about the account.
-    #[must_use]
-    pub fn allowance(self, allowance: Option<&'a Allowance>) -> Self {
-        Self { allowance, ..self }
-    }
-
     /// The error, with the remedy for `account`.
     pub fn into_error(self, account: &str) -> Error {
         let text: String = self.text.chars().filter(|c| !c.is_control()).take(600).collect();

@@ -68,7 +68,8 @@ impl Claude {
         policy: &Policy,
     ) -> Result<()> {
         let Login { api_key_source, token_source, api_provider, .. } = &greeting.account;
-        let chosen = Vec::from_iter(self.config().named_settings().chain(policy.names()));
+        let managed = policy.names.iter().map(String::as_str);
+        let chosen = Vec::from_iter(self.config().named_settings().chain(managed));
         let provider = api_provider.as_deref().filter(|provider| {
             !matches!(*provider, "firstParty" | "gateway")
                 && !chosen.iter().any(|name| name.starts_with(PROVIDER_SWITCH))

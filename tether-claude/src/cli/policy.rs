@@ -21,9 +21,12 @@ const PROXIES: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PR
 /// tether leaves them in force.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {
-    findings: Vec<String>,
-    names: Vec<String>,
-    is_served: bool,
+    /// One sentence for each way in which it changes a call.
+    pub(crate) findings: Vec<String>,
+    /// The settings and variables that it sets.
+    pub(super) names: Vec<String>,
+    /// Whether it comes from the service. The CLI fetches it only while it has no base URL.
+    pub is_served: bool,
 }
 
 impl Policy {
@@ -61,21 +64,6 @@ impl Policy {
             && answer.served_settings_state.as_deref().is_none_or(|state| state == "ok");
         let names = names_in(settings).map(str::to_owned).collect();
         Self { findings: findings.collect(), names, is_served }
-    }
-
-    /// The settings and variables that it sets.
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(String::as_str)
-    }
-
-    /// One sentence for each way in which it changes a call.
-    pub fn findings(&self) -> &[String] {
-        &self.findings
-    }
-
-    /// Whether it comes from the service. The CLI fetches it only while it has no base URL.
-    pub fn is_served(&self) -> bool {
-        self.is_served
     }
 }
 

@@ -218,11 +218,11 @@ impl Report {
         let account =
             profile.map_or_else(Account::default, |it| Account::new(&*overview.selected, it));
         match Policy::of(claude, &account).await {
-            Ok(policy) if policy.findings().is_empty() => {
+            Ok(policy) if policy.findings.is_empty() => {
                 self.add("policy", Verdict::Ok, "no managed setting changes a call");
             }
             Ok(policy) => {
-                policy.findings().iter().for_each(|it| self.add("policy", Verdict::Warning, it));
+                policy.findings.iter().for_each(|it| self.add("policy", Verdict::Warning, it));
             }
             Err(error) => self.add("policy", Verdict::Warning, error),
         }

@@ -453,12 +453,10 @@ impl Machine {
     fn tune(&mut self) {
         let (wanted, mut last) = (self.call.options.clone(), None);
         if wanted.body != self.options.body {
-            let settings = FlagSettings::Env(Variable::Body(wanted.body.clone()));
-            last = Some(self.ask(Control::ApplyFlagSettings { settings }));
+            last = Some(self.set(Variable::Body(wanted.body.clone())));
         }
         if wanted.caching != self.options.caching {
-            let settings = FlagSettings::Env(Variable::Caching(wanted.caching.clone()));
-            last = Some(self.ask(Control::ApplyFlagSettings { settings }));
+            last = Some(self.set(Variable::Caching(wanted.caching.clone())));
         }
         if wanted.effort != self.options.effort {
             self.ask(Control::ApplyFlagSettings {
@@ -510,15 +508,18 @@ impl Machine {
     /// Returns the id of the answer that confirms it.
     fn set_brake(&mut self, on: bool) -> u64 {
         let brake = if on && self.brake != Brake::Broken { BRAKE_ON } else { BRAKE_OFF };
-        let id = self.ask(Control::ApplyFlagSettings {
-            settings: FlagSettings::Env(Variable::Brake(brake)),
-        });
+        let id = self.set(Variable::Brake(brake));
         match (self.brake, on) {
             (Brake::Broken, _) | (Brake::On, true) => {}
             (_, true) => self.brake = Brake::Engaging(id),
             (_, false) => self.brake = Brake::Off,
         }
         id
+    }
+
+    /// Sets a variable, and returns the id of the answer that confirms it.
+    fn set(&mut self, variable: Variable) -> u64 {
+        self.ask(Control::ApplyFlagSettings { settings: FlagSettings::Env(variable) })
     }
 
     /// Sends a control request, and returns the id that its answer will have.

@@ -52,7 +52,8 @@ fn each_refusal_has_its_kind() {
 fn a_used_up_plan_is_final_and_says_when_it_resets() {
     let mut allowance = Allowance::new(AllowanceStatus::Rejected);
     allowance.resets_at = Some(SystemTime::now() + Duration::from_secs(3600));
-    let failure = FailedRequest::new(Some(429), None, "").allowance(Some(&allowance));
+    let mut failure = FailedRequest::new(Some(429), None, "");
+    failure.allowance = Some(&allowance);
     let error = failure.into_error("work");
     assert_eq!((error.kind(), error.resets_at()), (ErrorKind::UsageLimit, allowance.resets_at));
     assert!(!error.is_retryable());

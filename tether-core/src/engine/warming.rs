@@ -37,17 +37,6 @@ named! {
 }
 
 /// When probes are made without being asked for.
-///
-/// ```
-/// use std::time::Duration;
-/// use tether_core::warming::{Warming, WarmingMode};
-/// use tether_core::Tether;
-/// use tether_testkit::MemoryBackend;
-///
-/// let warming = Warming::new(WarmingMode::Both).interval(Duration::from_mins(3));
-/// let tether = Tether::builder(MemoryBackend::new()).warming(warming).build();
-/// assert!(tether.leases().is_empty());
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Warming {

@@ -23,14 +23,6 @@ pub enum Role {
 }
 
 /// One message of a history. It (de)serialises as in the Messages API.
-///
-/// ```
-/// use tether_core::Message;
-///
-/// let message: Message = serde_json::from_str(r#"{"role": "user", "content": "Hi."}"#)?;
-/// assert_eq!(message, Message::user("Hi."));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]

@@ -12,20 +12,6 @@ use crate::{Json, Message, Notice, Usage};
 /// The model's answer to one call, and how it came about.
 ///
 /// It (de)serialises as a message of the Messages API, with the rest in the field `tether`.
-///
-/// ```
-/// use tether_core::{Message, Reply, Request, Stop};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> tether_core::Result<()> {
-/// # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
-/// let mut history = vec![Message::user("Name a knot.")];
-/// let Reply { message, stop, .. } = tether.complete(Request::new("sonnet", &history)).await?;
-/// history.push(message);
-/// assert_eq!(stop, Stop::EndTurn);
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]

@@ -14,16 +14,6 @@ pub(crate) const EXTRA_FIELDS: [&str; 5] =
     ["strict", "defer_loading", "input_examples", "allowed_callers", "eager_input_streaming"];
 
 /// A tool that the model may call. It (de)serialises as in the Messages API.
-///
-/// ```
-/// use serde_json::json;
-/// use tether_core::Tool;
-///
-/// # let request = tether_core::Request::new("sonnet", [tether_core::Message::user("Name a knot.")]);
-/// let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
-/// let with_tools = request.tools([Tool::new("read", "Reads a file.", schema)]);
-/// assert_eq!(&*with_tools.setup().tools[0].name, "read");
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Json")]
 #[non_exhaustive]

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::process::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
-    CliRequest, Control, FlagSettings, Frame, Outgoing, Response, SessionCost, Status, System,
-    TurnResult, Variable,
+    CliRequest, Control, Frame, Outgoing, Response, SessionCost, Status, System, TurnResult,
+    Variable,
 };
 
 impl Machine {
@@ -303,8 +303,7 @@ impl Machine {
         if said.answered.iter().copied().eq(INITIALIZE..=GET_SETTINGS) {
             // After the brake has stopped a request, the CLI would cut a message that fills much of
             // its window down to an excerpt. It has just told us the real window.
-            let settings = FlagSettings::Env(Variable::Window(BRAKE_OFF));
-            self.ask(Control::ApplyFlagSettings { settings });
+            self.set(Variable::Window(BRAKE_OFF));
             self.state = State::Idle;
             self.actions.push(Action::Started);
         }

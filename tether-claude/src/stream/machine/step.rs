@@ -7,7 +7,7 @@ use super::{Action, Brake, CallOptions, Fault, Machine, Progress, State};
 use crate::import::transcript::EarlierReply;
 use crate::process::owner::{Answer, gone, protocol};
 use crate::request::tools::split_results;
-use crate::stream::wire::{Control, FlagSettings, Outgoing, Variable};
+use crate::stream::wire::{Control, Outgoing, Variable};
 
 /// The steps from `Rewind` on change what an idle CLI holds, make no request, and end in
 /// [`Action::Stepped`].
@@ -72,10 +72,7 @@ impl Machine {
             (Step::Rewind { target, last_seen }, _) => {
                 self.state = awaiting(self.ask(Control::RewindConversation { target, last_seen }));
             }
-            (Step::Set(variable), _) => {
-                let settings = FlagSettings::Env(variable);
-                self.state = awaiting(self.ask(Control::ApplyFlagSettings { settings }));
-            }
+            (Step::Set(variable), _) => self.state = awaiting(self.set(variable)),
             (Step::Brake, Brake::Off) => self.state = awaiting(self.set_brake(true)),
             (Step::Brake, Brake::Engaging(id)) => self.state = awaiting(id),
             (Step::Brake, Brake::On) => self.end_step(true),

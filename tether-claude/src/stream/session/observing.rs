@@ -40,7 +40,7 @@ impl Reports {
         let text = self.words.clone().filter(|_| is_too_long).unwrap_or_else(|| result.text());
         let category = self.reason.as_deref().or(category.as_deref());
         let failure = FailedRequest::new(*result.api_error_status, category, &text);
-        failure.allowance(self.allowance.as_ref()).into_error(&self.account)
+        FailedRequest { allowance: self.allowance.as_ref(), ..failure }.into_error(&self.account)
     }
 }
 
