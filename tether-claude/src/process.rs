@@ -4,6 +4,7 @@
 pub mod bookkeeper;
 pub mod child;
 pub mod lines;
+pub(crate) mod link;
 pub mod mcp;
 pub mod owner;
 pub(crate) mod pending;

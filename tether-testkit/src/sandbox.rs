@@ -21,6 +21,7 @@ mod process;
 #[cfg(unix)]
 pub(crate) mod tracking;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -104,7 +105,7 @@ impl Sandbox {
 
     /// The complete environment for a CLI that talks to `upstream_url` with a placeholder token.
     ///
-    /// Nothing in it is inherited. Clear the child's environment before you apply it.
+    /// Nothing in it is inherited but Windows' own folder. Clear the child's environment before you apply it.
     pub fn env(&self, upstream_url: &str) -> Vec<(OsString, OsString)> {
         let [base_url, token, essential_traffic_only] = PASSED;
         let variables: [(&str, OsString); _] = [
@@ -116,7 +117,25 @@ impl Sandbox {
             (token, "placeholder".into()),
             (essential_traffic_only, "1".into()),
         ];
+        let variables = variables.into_iter().chain(self.windows_env().filter(|_| cfg!(windows)));
+        // A later value replaces an earlier one.
+        let variables: BTreeMap<_, _> = variables.collect();
         variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// Windows finds the user's folders by other names, and opens no socket without `SystemRoot`.
+    fn windows_env(&self) -> impl Iterator<Item = (&'static str, OsString)> {
+        let system = PathBuf::from(std::env::var_os("SystemRoot").unwrap_or_default());
+        let variables = [
+            ("USERPROFILE", self.home.clone()),
+            ("APPDATA", self.home.join("AppData/Roaming")),
+            ("LOCALAPPDATA", self.home.join("AppData/Local")),
+            ("TEMP", self.tmp.clone()),
+            ("TMP", self.tmp.clone()),
+            ("PATH", system.join("System32")),
+            ("SystemRoot", system),
+        ];
+        variables.into_iter().map(|(name, path)| (name, path.into()))
     }
 
     /// The files anywhere in the sandbox that contain `needle`, sorted.

@@ -58,6 +58,7 @@ pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
     let search = |name: &Path| {
         let here = std::env::current_dir().unwrap_or_default();
         let path = which::which_in(name, config.environment.variable("PATH"), here).ok()?;
+        let path = behind_npms_script(&path).unwrap_or(path);
         let (target, file) = (path.canonicalize().ok()?, path.metadata().ok()?);
         let stamp = Stamp { target, modified: file.modified().ok(), bytes: file.len() };
         Some((std::path::absolute(path).ok()?, stamp))
@@ -79,6 +80,18 @@ pub(crate) fn find(config: &Config) -> Result<(PathBuf, Stamp)> {
         let fault = format!("Claude Code was not found: {fault}");
         unusable(ErrorKind::NotInstalled, &fault, config.claude.is_some())
     })
+}
+
+/// On Windows npm installs a `claude.cmd`. To kill that would leave the CLI running, and it would read
+/// our arguments as commands.
+fn behind_npms_script(script: &Path) -> Option<PathBuf> {
+    const PROGRAM: &str = "@anthropic-ai/claude-code/bin/claude.exe";
+    let folder = script
+        .parent()
+        .filter(|_| script.extension().is_some_and(|it| it.eq_ignore_ascii_case("cmd")))?;
+    // A global install has the script beside `node_modules`, and any other in `node_modules/.bin`.
+    let packages = [Some(folder.join("node_modules")), folder.parent().map(Path::to_owned)];
+    packages.into_iter().flatten().map(|it| it.join(PROGRAM)).find(|it| it.is_file())
 }
 
 /// Runs `command --version`.
@@ -135,5 +148,17 @@ impl Cli {
 impl fmt::Display for Cli {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.version, self.path.display())
+    }
+}
+
+#[test]
+fn npms_script_leads_to_the_program() {
+    let root = tempfile::tempdir().unwrap();
+    let program = root.path().join("node_modules/@anthropic-ai/claude-code/bin/claude.exe");
+    tether_core::private::replace_unsynced(&program, b"").unwrap();
+    for (script, is_npms) in
+        [("claude.cmd", true), ("node_modules/.bin/claude.CMD", true), ("claude", false)]
+    {
+        assert_eq!(behind_npms_script(&root.path().join(script)), is_npms.then(|| program.clone()));
     }
 }

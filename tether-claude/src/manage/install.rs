@@ -125,7 +125,29 @@ impl Candidate {
 
     /// As [`Self::commit`], but what the folder held takes the place of `previous`.
     async fn commit_keeping(self, previous: PathBuf) -> Result<()> {
-        unblock(move || self.swap(&previous).map_err(cannot_install(&self.folder))).await
+        let commit = move || {
+            let settled = if cfg!(windows) { self.put_behind_a_link() } else { Ok(()) };
+            settled.and_then(|()| self.swap(&previous)).map_err(cannot_install(&self.folder))
+        };
+        unblock(commit).await
+    }
+
+    /// Windows moves no folder from which a program runs. So there each download keeps a place of its
+    /// own, and only links to it are swapped.
+    fn put_behind_a_link(&self) -> io::Result<()> {
+        let store = self.folder.with_added_extension("installs");
+        private::create_dir(&store)?;
+        let links = fs::read_dir(self.folder.parent().unwrap_or(&store))?.flatten();
+        let linked: Vec<_> = links.filter_map(|link| link.path().canonicalize().ok()).collect();
+        for install in fs::read_dir(&store)?.flatten() {
+            if !linked.contains(&install.path().canonicalize()?) {
+                // This fails while it is in use, and a later install tries again.
+                fs::rename(install.path(), self.scratch.join(install.file_name())).ok();
+            }
+        }
+        let place = store.join(uuid::Uuid::new_v4().simple().to_string());
+        fs::rename(&self.download, &place)?;
+        crate::process::link::to_folder(&place, &self.download)
     }
 
     fn swap(&self, previous: &Path) -> io::Result<()> {
@@ -202,6 +224,20 @@ mod tests {
         stage("3").commit().await.unwrap();
         assert_eq!(installed().as_deref(), Some("3"));
         assert!(!scratch.exists());
+    }
+
+    #[test]
+    fn behind_a_link_an_install_never_moves_and_an_old_one_goes() {
+        let home = tempfile::tempdir().unwrap();
+        let (folder, previous) = (home.path().join("current"), home.path().join("previous"));
+        let install = || {
+            let staged = Candidate::prepare(&folder).unwrap();
+            staged.put_behind_a_link().and_then(|()| staged.swap(&previous)).unwrap();
+            folder.canonicalize().unwrap()
+        };
+        let places = [(); 4].map(|()| install());
+        assert_eq!(previous.canonicalize().unwrap(), places[2]);
+        assert_eq!(places.map(|it| it.exists()), [false, true, true, true]);
     }
 
     #[cfg(target_os = "linux")]

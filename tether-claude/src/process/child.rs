@@ -20,6 +20,8 @@ const KILL_TIME: Duration = Duration::from_secs(10);
 /// Where nothing reaps orphans, as in some containers, a group never empties.
 #[cfg(unix)]
 const GROUP_TIME: Duration = Duration::from_millis(500);
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 /// Runs the owner of one child on a thread and a runtime of its own.
 ///
@@ -28,6 +30,8 @@ const GROUP_TIME: Duration = Duration::from_millis(500);
 pub fn on_own_thread<F: Future<Output = ()>>(
     owner: impl FnOnce() -> F + Send + 'static,
 ) -> Result<()> {
+    #[cfg(unix)]
+    allow_enough_open_files();
     let (span, subscriber) =
         (tracing::Span::current(), tracing::dispatcher::get_default(Clone::clone));
     let run = move || {
@@ -39,6 +43,27 @@ pub fn on_own_thread<F: Future<Output = ()>>(
     };
     let thread = std::thread::Builder::new().name("tether-child".into()).spawn(run);
     thread.map(drop).map_err(|error| Error::io("start a thread", error))
+}
+
+/// A process takes about ten descriptors, and macOS starts a program with a limit of 256.
+#[cfg(unix)]
+fn allow_enough_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    /// Any more could break a host that uses `select`.
+    const ENOUGH: u64 = 1024;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|limit| limit < ENOUGH) {
+        let current = Some(maximum.map_or(ENOUGH, |most| most.min(ENOUGH)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}
+
+/// A Job Object, whose processes Windows ends when it is closed, be it by the death of the host.
+#[cfg(windows)]
+fn job_of(process: &tokio::process::Child) -> Option<win32job::Job> {
+    let mut limits = win32job::ExtendedLimitInfo::new();
+    let job = win32job::Job::create_with_limit_info(limits.limit_kill_on_job_close()).ok()?;
+    job.assign_process(process.raw_handle()? as isize).ok().map(|()| job)
 }
 
 /// Has Linux kill the child when the spawning thread ends, be it by SIGKILL of the host. Elsewhere
@@ -72,6 +97,8 @@ pub struct Child {
     /// A second handle on that pipe, with which to read it at once.
     #[cfg(unix)]
     stderr_pipe: Option<std::fs::File>,
+    #[cfg(windows)]
+    job: Option<win32job::Job>,
 }
 
 impl Child {
@@ -83,6 +110,11 @@ impl Child {
         // In a group of its own it is also spared the Ctrl-C that is meant for the host.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(
+            &mut command,
+            CREATE_NEW_PROCESS_GROUP,
+        );
         let failed = |error| Error::io(format!("start {}", program.display()), error);
         let mut process = tokio::process::Command::from(command).spawn().map_err(failed)?;
         let pipes = process.stdin.take().zip(process.stdout.take());
@@ -98,6 +130,8 @@ impl Child {
             stderr_pipe: pipe.as_ref().and_then(|pipe| {
                 std::os::fd::AsFd::as_fd(pipe).try_clone_to_owned().ok().map(Into::into)
             }),
+            #[cfg(windows)]
+            job: job_of(&process),
             reading_stderr: pipe.map(|pipe| tokio::spawn(read_all(pipe, stderr.clone()))),
             stderr,
             process,
@@ -134,6 +168,8 @@ impl Child {
     pub fn kill(&mut self) {
         #[cfg(unix)]
         signal_group(self.process.id(), rustix::process::Signal::KILL);
+        #[cfg(windows)]
+        drop(self.job.take());
         let _ = self.process.start_kill();
     }
 

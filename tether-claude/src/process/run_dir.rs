@@ -2,14 +2,12 @@
 
 use std::fs::{self, File};
 use std::io;
-#[cfg(unix)]
-use std::os::unix::fs::symlink;
-#[cfg(windows)]
-use std::os::windows::fs::symlink_dir as symlink;
 use std::path::{Path, PathBuf};
 
 use tether_core::private;
 use uuid::Uuid;
+
+use super::link::to_folder;
 
 const OWNER: &str = "owner.lock";
 /// A link to the link that leads to the folder, by which a sweep finds that.
@@ -51,8 +49,8 @@ impl RunDir {
     pub(crate) fn link_from(&self, parent: &Path) -> io::Result<PathBuf> {
         let link = parent.join(format!("tether-{}", Uuid::new_v4().simple()));
         private::create_dir(parent)?;
-        symlink(&link, self.path.join(BACKLINK))?;
-        symlink(&self.path, &link).map(|()| link)
+        to_folder(&link, &self.path.join(BACKLINK))?;
+        to_folder(&self.path, &link).map(|()| link)
     }
 }
 

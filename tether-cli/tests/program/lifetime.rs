@@ -118,3 +118,16 @@ fn tree(path: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(path).into_iter().flatten().flatten();
     entries.flat_map(|entry| tree(&entry.path())).chain([path.to_owned()]).collect()
 }
+
+/// macOS gives a program 256.
+#[tokio::test]
+async fn a_low_limit_on_open_files_stops_no_call() {
+    let machine = Machine::new().await;
+    let script = ["-c", r#"ulimit -Sn 40 && exec "$0" stdio"#, crate::host::TETHER];
+    let mut host = crate::host::Host::start(&mut machine.command("sh", &script));
+    for id in 0..6 {
+        let mut frame = turn(id, &[user("Hi")]);
+        frame["conversation"] = id.to_string().into();
+        host.done(frame).await;
+    }
+}
