@@ -39,6 +39,8 @@ pub struct Slot {
     pub(crate) unmarked: Unmarked,
     /// Whether it may hold thinking that its host has dropped, which no other conversation may get.
     pub(crate) hides_thinking: bool,
+    /// Whether its last request was for a first message.
+    pub(crate) is_first: bool,
 }
 
 impl Slot {
@@ -57,6 +59,7 @@ impl Slot {
             marks: history.marks().chain([Mark::start()]).collect(),
             unmarked: history.unmarked.clone(),
             hides_thinking: false,
+            is_first: !history.has_reply(),
         }
     }
 
@@ -127,7 +130,7 @@ pub struct Wanted<'a> {
     pub may_rewind: bool,
     /// Whether nothing will follow, so that it takes no conversation's process.
     pub one_off: bool,
-    /// The process that the pool would retire to make room for a new one.
+    /// The process that the pool would rather give up than launch a new one.
     pub(crate) evictee: Option<ProcessId>,
 }
 

@@ -16,11 +16,17 @@ use crate::{Cause, ProcessId, Route};
 /// How many retired processes are remembered, to name the cause of a later import.
 const REMEMBERED: usize = 64;
 
+/// How many answered first messages may wait, with no key and one signature, before the next such
+/// message is taken for one of a run of single questions.
+const FIRST_MESSAGES: usize = 3;
+
 pub(crate) struct Pool(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
     capacity: usize,
+    /// [`FIRST_MESSAGES`], doubled each time that a conversation has shown it to be too low.
+    first_messages: usize,
     /// From the least recently used.
     slots: Vec<Slot>,
     parked: HashMap<ProcessId, Parked>,
@@ -36,15 +42,18 @@ struct Parked {
 
 impl Pool {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self(Mutex::new(Entries { capacity, ..Entries::default() }))
+        Self(Mutex::new(Entries { capacity, first_messages: FIRST_MESSAGES, ..Entries::default() }))
     }
 
     /// Plans a call, and takes its process out of the pool.
     pub(crate) fn claim(&self, wanted: Wanted<'_>) -> (Plan, Option<Worker>) {
         self.change(|entries| {
             let is_full = entries.parked.len() >= entries.capacity;
-            let evictee = entries.lowest().filter(|_| is_full);
+            let evictee = entries.single_question(wanted).or(entries.lowest().filter(|_| is_full));
             let plan = plan(&entries.slots, Wanted { evictee, ..wanted }, Instant::now());
+            if plan.cause == Some(Cause::Evicted) {
+                entries.first_messages = entries.first_messages.saturating_mul(2);
+            }
             plan.superseded.iter().for_each(|(id, cause)| entries.retire(*id, *cause));
             let Some((slot, worker)) = plan.process.and_then(|id| entries.take(id)) else {
                 return (plan, None);
@@ -180,6 +189,23 @@ impl Entries {
     fn lowest(&self) -> Option<ProcessId> {
         let live = self.slots.iter().filter(|slot| self.parked.contains_key(&slot.id));
         live.min_by_key(|slot| slot.state.rank()).map(|slot| slot.id)
+    }
+
+    /// The oldest process of a run of single questions, if the call is another of them.
+    fn single_question(&self, wanted: Wanted<'_>) -> Option<ProcessId> {
+        let is_alike = |slot: &&Slot| {
+            slot.state == SlotState::Idle
+                && slot.is_first
+                && slot.conversation.is_none()
+                && slot.signature == *wanted.signature
+        };
+        let alike = self.slots.iter().filter(is_alike);
+        let is_another = wanted.conversation.is_none() && !wanted.history.has_reply();
+        alike
+            .clone()
+            .next()
+            .filter(|_| is_another && alike.count() >= self.first_messages)
+            .map(|slot| slot.id)
     }
 
     fn standby(&self) -> Option<&Slot> {

@@ -1,5 +1,6 @@
 //! The bound on parked processes, and who has to go.
 
+use tether_core::backend::{Capabilities, Reuse};
 use tether_core::{Cause, Message, Request};
 use tether_testkit::Answer;
 use tokio::time::timeout;
@@ -85,4 +86,34 @@ async fn a_stream_that_nobody_reads_keeps_no_other_call_from_running() {
     unread.next().await;
     timeout(MINUTE, rig.chat().go_on()).await.unwrap();
     assert_eq!(unread.finish().await.unwrap().message.content.len(), 100);
+}
+
+#[tokio::test]
+async fn single_questions_share_processes_until_they_turn_out_to_be_conversations() {
+    let backend = tether_testkit::MemoryBackend::new();
+    backend.set_capabilities(Capabilities::new(Reuse::Standby));
+    let tether = tether_core::Tether::new(backend.clone());
+    let ask = async |history: &mut Vec<Message>, words: String| {
+        history.push(Message::user(words));
+        let reply = tether.complete(tether_core::Request::new("sonnet", &history)).await.unwrap();
+        history.push(reply.message);
+        reply.route
+    };
+    for number in 0..12 {
+        ask(&mut Vec::new(), format!("Question {number}")).await;
+    }
+    assert!(backend.launches().len() <= 4, "{:?}", backend.launches().len());
+
+    let mut routes = Vec::new();
+    for round in 0..2 {
+        let mut histories = vec![Vec::new(); 5];
+        routes.clear();
+        for _ in 0..3 {
+            for (number, history) in histories.iter_mut().enumerate() {
+                routes.push(ask(history, format!("Talk {round} {number}")).await);
+            }
+        }
+        assert_eq!(routes[10..], [tether_core::Route::Append; 5]);
+    }
+    assert_eq!(routes[5..10], [tether_core::Route::Append; 5]);
 }
