@@ -67,6 +67,10 @@ impl Backend for PrintBackend {
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         stream::launch(&self.claude, NAME, launch, Direct).await
     }
+
+    async fn count_tokens(&self, launch: Launch) -> Result<u64> {
+        self.claude.count_tokens(launch).await
+    }
 }
 
 /// The CLI on its own pipes.

@@ -146,4 +146,8 @@ impl Backend for SdkBackend {
         let transport = ThroughSdk::new(self.bridge(&launch).await?);
         stream::launch(&self.claude, NAME, launch, transport).await
     }
+
+    async fn count_tokens(&self, launch: Launch) -> Result<u64> {
+        self.claude.count_tokens(launch).await
+    }
 }

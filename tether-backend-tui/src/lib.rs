@@ -117,4 +117,8 @@ impl Backend for TuiBackend {
         let launching = io::Launching { backend: self.clone(), launch };
         owner::launch(reporter, |core| launching.run(core)).await
     }
+
+    async fn count_tokens(&self, launch: Launch) -> Result<u64> {
+        self.claude.count_tokens(launch).await
+    }
 }

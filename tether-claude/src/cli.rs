@@ -3,6 +3,7 @@
 
 pub(crate) mod claude;
 pub(crate) mod config;
+mod count;
 pub(crate) mod environment;
 mod failure;
 pub(crate) mod greeting;

@@ -84,6 +84,11 @@ pub trait Backend: Debug + Send + Sync + 'static {
     ///
     /// Dropping the future must end what it has started.
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>>;
+
+    /// About how many tokens the input of a request from `launch` would have. It makes none.
+    async fn count_tokens(&self, _launch: Launch) -> Result<u64> {
+        Err(crate::Error::invalid("this backend cannot count tokens"))
+    }
 }
 
 #[async_trait]
@@ -102,6 +107,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         (**self).launch(launch).await
+    }
+
+    async fn count_tokens(&self, launch: Launch) -> Result<u64> {
+        (**self).count_tokens(launch).await
     }
 }
 

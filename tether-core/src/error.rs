@@ -227,6 +227,49 @@ impl Error {
         self.0.status
     }
 
+    /// The status with which the Messages API would report it. What concerns the account has one, in
+    /// whichever way the service has said it.
+    #[doc(hidden)]
+    pub fn api_status(&self) -> u16 {
+        use ErrorKind::{
+            Config, ContextOverflow, InvalidRequest, NeedsTrust, NotInstalled, UnsupportedVersion,
+        };
+        match (self.kind(), self.status()) {
+            (ErrorKind::SignedOut, _) => 401,
+            (ErrorKind::Overage, _) => 402,
+            (ErrorKind::UsageLimit, _) => 429,
+            (_, Some(status @ 400..600)) => status,
+            (
+                InvalidRequest | ContextOverflow | Config | NotInstalled | UnsupportedVersion
+                | NeedsTrust,
+                _,
+            ) => 400,
+            (ErrorKind::Forbidden, _) => 403,
+            (ErrorKind::RateLimited, _) => 429,
+            (ErrorKind::Timeout, _) => 504,
+            (ErrorKind::Overloaded, _) => 529,
+            _ => 500,
+        }
+    }
+
+    /// The `type` that goes with [`Self::api_status`].
+    #[doc(hidden)]
+    pub fn api_type(&self) -> &'static str {
+        match self.api_status() {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            409 => "conflict_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            408 | 504 => "timeout_error",
+            529 => "overloaded_error",
+            ..500 => "invalid_request_error",
+            _ => "api_error",
+        }
+    }
+
     /// The service's id for the request that has failed, if it is known.
     pub fn request_id(&self) -> Option<&str> {
         self.0.request_id.as_deref()

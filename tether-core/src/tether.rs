@@ -96,6 +96,13 @@ impl Tether {
             .await
     }
 
+    /// About how many tokens the input of `request` has. This makes no model request, but on Claude
+    /// Code it takes a launch.
+    pub async fn count_tokens(&self, request: Request) -> Result<u64> {
+        let engine = &self.0.engine;
+        unless_cancelled(&engine.closing, ActiveCall::new(engine, request)?.count_tokens()).await
+    }
+
     /// Changes [`Builder::cache_lifetime`], from the next call on.
     pub fn set_cache_lifetime(&self, lifetime: CacheLifetime) {
         *self.0.engine.cache_lifetime.lock() = lifetime;

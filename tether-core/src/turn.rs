@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +26,7 @@ pub struct Turn {
     cancel: CancellationToken,
     events: mpsc::Receiver<Event>,
     course: Arc<Mutex<Course>>,
+    is_waiting: watch::Receiver<bool>,
     unstarted: Option<(Request, Outlet)>,
     task: Option<JoinHandle<Result<Reply>>>,
 }
@@ -34,8 +35,16 @@ impl Turn {
     pub(crate) fn new(tether: Tether, request: Request, cancel: CancellationToken) -> Self {
         let (sender, events) = mpsc::channel(BUFFERED_EVENTS);
         let outlet = Outlet::new(sender, cancel.clone());
-        let course = outlet.course.clone();
-        Self { tether, cancel, events, course, unstarted: Some((request, outlet)), task: None }
+        let (course, is_waiting) = (outlet.course.clone(), outlet.is_waiting.subscribe());
+        Self {
+            tether,
+            cancel,
+            events,
+            course,
+            is_waiting,
+            unstarted: Some((request, outlet)),
+            task: None,
+        }
     }
 
     /// The next event, or `None` once the call has ended. It is safe to use in `select!`.
@@ -56,6 +65,12 @@ impl Turn {
     /// The service's id for the request, once the backend has learnt it.
     pub fn request_id(&self) -> Option<Arc<str>> {
         self.course.lock().request_id.clone()
+    }
+
+    /// Follows whether the call waits: for its turn, a process, a retry or a reset. It is false while a
+    /// request is under way, which is all that a host's own timeout should count.
+    pub fn waiting(&self) -> watch::Receiver<bool> {
+        self.is_waiting.clone()
     }
 
     /// Ends the call. Unless it has finished already, [`Turn::finish`] then gives an error of kind

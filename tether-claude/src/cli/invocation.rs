@@ -45,6 +45,10 @@ pub(crate) enum Printed {
 impl Claude {
     /// Starts the CLI on the login of `account`, in a folder that holds no project's settings.
     pub(crate) async fn invoke(&self, account: &Account, args: &[&str]) -> Result<Invocation> {
+        Invocation::start(self.subcommand(account, args).await?, Lock::of(self, account))
+    }
+
+    async fn subcommand(&self, account: &Account, args: &[&str]) -> Result<Command> {
         let mut command = self.command(self.locate().await?.path, account);
         self.config().environment.fix(&mut command, &[])?;
         let home = self.config().home_dir()?;
@@ -55,7 +59,7 @@ impl Claude {
                 .map_err(|error| Error::io(format!("make {}", folder.display()), error))
         };
         unblock(move || folders.iter().try_for_each(create)).await?;
-        Invocation::start(command, Lock::of(self, account))
+        Ok(command)
     }
 
     /// Starts the CLI on `account` for its greeting. It makes no model request.
@@ -73,16 +77,37 @@ impl Claude {
         account: &Account,
         request: Control,
     ) -> Result<Json> {
-        let args = [
-            ["-p", "--input-format", "stream-json", "--output-format", "stream-json"].as_slice(),
-            &["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"],
-            &["--setting-sources", "", "--disable-slash-commands", "--no-session-persistence"],
-        ];
-        let mut invocation = self.invoke(account, &args.concat()).await?;
-        let frame = Outgoing::ControlRequest { request_id: "1".into(), request };
-        invocation.send(&serde_json::json!(frame).to_string()).await;
-        let answer =
-            promptly(&format!("asking Claude Code to {purpose}"), invocation.answer(purpose)).await;
+        self.ask(purpose, self.subcommand(account, &[]).await?, account, [request]).await
+    }
+
+    /// The same for a `command` and several requests. It gives the answer to the last.
+    pub(super) async fn ask(
+        &self,
+        purpose: &str,
+        mut command: Command,
+        account: &Account,
+        requests: impl IntoIterator<Item = Control, IntoIter: Send> + Send,
+    ) -> Result<Json> {
+        command
+            .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
+            .args(["--verbose", "--tools", "", "--strict-mcp-config", "--no-chrome"])
+            .args([
+                "--setting-sources",
+                "",
+                "--disable-slash-commands",
+                "--no-session-persistence",
+            ]);
+        let mut invocation = Invocation::start(command, Lock::of(self, account))?;
+        let in_turn = async {
+            let mut answer = Json::NULL;
+            for (id, request) in (1..).zip(requests) {
+                let frame = Outgoing::ControlRequest { request_id: format!("{id}"), request };
+                invocation.send(&serde_json::json!(frame).to_string()).await;
+                answer = invocation.answer(purpose).await?;
+            }
+            Ok(answer)
+        };
+        let answer = promptly(&format!("asking Claude Code to {purpose}"), in_turn).await;
         invocation.stop().await;
         answer
     }

@@ -316,7 +316,7 @@ impl Machine {
             actions: Vec::new(),
         };
         let host = Host {
-            sdk_mcp_servers: [SERVER],
+            sdk_mcp_servers: vec![SERVER],
             system_prompt: [system],
             system_prompt_snapshot: false,
         };

@@ -85,7 +85,7 @@ pub(crate) enum Control {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Host {
-    pub(crate) sdk_mcp_servers: [&'static str; 1],
+    pub(crate) sdk_mcp_servers: Vec<&'static str>,
     pub(crate) system_prompt: [Arc<str>; 1],
     pub(crate) system_prompt_snapshot: bool,
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +42,7 @@ pub(crate) struct ActiveCall<'a> {
     conversation: Option<Arc<str>>,
     account: Option<Arc<str>>,
     pub(crate) one_off: bool,
+    pub(crate) waits_for_reset: bool,
     purpose: Purpose,
     /// What the host has to know of its request.
     pub(crate) notices: Vec<Notice>,
@@ -53,6 +54,8 @@ pub(crate) struct Outlet {
     events: mpsc::Sender<Event>,
     pub(crate) cancel: CancellationToken,
     pub(crate) course: Arc<Mutex<Course>>,
+    /// Whether the call has no request under way.
+    pub(crate) is_waiting: watch::Sender<bool>,
     notices: Vec<Notice>,
     /// Whether any event of a reply has been sent.
     pub(crate) has_output: bool,
@@ -73,7 +76,15 @@ pub(crate) struct Course {
 impl Outlet {
     pub(crate) fn new(events: mpsc::Sender<Event>, cancel: CancellationToken) -> Self {
         let (course, notices, has_output, permit) = Default::default();
-        Self { events, cancel, course, notices, has_output, permit }
+        Self {
+            events,
+            cancel,
+            course,
+            is_waiting: watch::Sender::new(true),
+            notices,
+            has_output,
+            permit,
+        }
     }
 
     /// Waits while the host is behind, unless it has cancelled.
@@ -98,6 +109,7 @@ impl Outlet {
     /// Waits, and lets another call run meanwhile.
     pub(crate) async fn pause(&mut self, time: Duration) -> Result<()> {
         self.permit = None;
+        self.is_waiting.send_replace(true);
         self.cancel.run_until_cancelled(tokio::time::sleep(time)).await.ok_or_else(cancelled)
     }
 
@@ -126,8 +138,16 @@ pub(crate) async fn unless_cancelled<T>(
 impl<'a> ActiveCall<'a> {
     pub(crate) fn new(engine: &'a Engine, request: Request) -> Result<Self> {
         let started = Instant::now();
-        let Request { mut setup, messages, markers, conversation, account, one_off, mut notices } =
-            request;
+        let Request {
+            mut setup,
+            messages,
+            markers,
+            conversation,
+            account,
+            one_off,
+            waits_for_reset,
+            mut notices,
+        } = request;
         setup.check()?;
         // The API takes a cap of 0 only with no stream, and Claude Code always streams.
         let only_caches = setup.max_tokens == Some(0);
@@ -144,6 +164,7 @@ impl<'a> ActiveCall<'a> {
             conversation,
             account,
             one_off: one_off || only_caches,
+            waits_for_reset,
             purpose: Purpose::Call,
             notices,
             started,
@@ -225,6 +246,14 @@ impl<'a> ActiveCall<'a> {
         Ok(())
     }
 
+    /// Has the backend count this call's input.
+    pub(crate) async fn count_tokens(&self) -> Result<u64> {
+        let _permit = self.engine.running.acquire().await;
+        let Recipe { setup, account, .. } = self.first_recipe().await?;
+        let count = self.engine.launcher.count_tokens(setup, account, self.history.clone());
+        self.within(Phase::Launch, count).await
+    }
+
     fn reuse(&self) -> Reuse {
         self.engine.launcher.backend.capabilities().reuse
     }
@@ -270,7 +299,11 @@ impl<'a> ActiveCall<'a> {
             tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
         let (standing, now) = (standing?, SystemTime::now());
         guard.policy().admit(&name, &self.setup.model, &standing, now)?;
-        if let Some(reset) = standing.exhausted_at(now).filter(|_| can_move) {
+        // Any other call is sent all the same, since the plan may have been raised.
+        let heeds_the_report = can_move || self.waits_for_reset;
+        if let Some(reset) =
+            standing.exhausted_for(&self.setup.model, now).filter(|_| heeds_the_report)
+        {
             let message = format!("the allowance resets {}", clock::in_words(reset, now));
             return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
         }

@@ -1,9 +1,15 @@
 //! Sending a failed call again, for a host that has asked for that.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::engine::call::{ActiveCall, Cached, Outlet};
+use crate::spend::failover;
 use crate::{Error, Notice, NoticeKind, Reply, Result};
+
+/// How long a limit is waited for that has no reset ahead by our clock.
+const BLIND_WAIT: Duration = Duration::from_mins(1);
+/// A timer stands still while the machine sleeps, so a long wait looks at the clock this often.
+const CLOCK_CHECK: Duration = Duration::from_secs(30);
 
 /// When a call that has failed is sent again; see [`Builder::retry`](crate::Builder::retry).
 ///
@@ -62,6 +68,10 @@ impl Retry {
                 Err(error) if !(is_watched && outlet.has_output) => error,
                 outcome => return outcome,
             };
+            if call.waits_for_reset && failover::is_limit(&error) {
+                wait_for_reset(&error, outlet).await?;
+                continue;
+            }
             let Some(wait) = self.wait(retries, &error) else { return Err(error) };
             retries += 1;
             let (kind, times) = (error.kind(), self.times);
@@ -79,6 +89,22 @@ impl Retry {
             error.retry_after().unwrap_or_else(|| full - (full / 4).mul_f64(fastrand::f64()));
         (error.is_retryable() && retries < self.times && wait <= self.longest_wait).then_some(wait)
     }
+}
+
+async fn wait_for_reset(limit: &Error, outlet: &mut Outlet) -> Result<()> {
+    let now = SystemTime::now();
+    let reset = limit.resets_at().filter(|reset| *reset > now).unwrap_or(now + BLIND_WAIT);
+    let time = humantime::format_rfc3339_seconds(reset);
+    let message = format!(
+        "The plan has no room, so the call waits until {time}, and sends nothing meanwhile."
+    );
+    outlet.notify([Notice::new(NoticeKind::Waiting, message)]).await;
+    let mut left = reset.duration_since(now).unwrap_or_default();
+    while !left.is_zero() {
+        outlet.pause(left.min(CLOCK_CHECK)).await?;
+        left = reset.duration_since(SystemTime::now()).unwrap_or_default();
+    }
+    Ok(())
 }
 
 /// Four retries.

@@ -96,6 +96,26 @@ impl Launcher {
         Ok(Recipe { setup, account, identity, signature, is_on_credits: false })
     }
 
+    pub(crate) async fn count_tokens(
+        &self,
+        setup: Arc<Setup>,
+        account: Account,
+        history: Arc<History>,
+    ) -> Result<u64> {
+        let _turn = self.pace.acquire().await;
+        let launch = Launch {
+            setup,
+            reporter: Reporter::new(|_: &Record| {}),
+            account,
+            history,
+            breakpoints: Breakpoints::default(),
+            purpose: Purpose::Probe,
+            cause: Cause::Probe,
+            idle_timeout: self.idle_timeout,
+        };
+        self.backend.count_tokens(launch).await
+    }
+
     pub(crate) fn launch(
         &self,
         recipe: &Recipe,

@@ -37,6 +37,10 @@ named! {
         GuardImpaired,
         /// The call has failed, and is sent again after a wait.
         Retrying,
+        /// The call waits for the plan to reset.
+        Waiting,
+        /// A batch runs on this machine, and not on the service.
+        LocalBatch,
     }
 }
 

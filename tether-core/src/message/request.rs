@@ -160,6 +160,7 @@ pub struct Request {
     pub(crate) conversation: Option<Arc<str>>,
     pub(crate) account: Option<Arc<str>>,
     pub(crate) one_off: bool,
+    pub(crate) waits_for_reset: bool,
     pub(crate) notices: Vec<Notice>,
 }
 
@@ -175,6 +176,7 @@ impl Request {
             conversation: None,
             account: None,
             one_off: false,
+            waits_for_reset: false,
             notices: Vec::new(),
         }
     }
@@ -331,6 +333,19 @@ impl Request {
     pub fn one_off(mut self) -> Self {
         self.one_off = true;
         self
+    }
+
+    /// At a usage limit, an overage latch or the threshold, has the call wait for the reset instead of
+    /// failing. It gives a notice, holds no process meanwhile, and can be cancelled.
+    pub fn wait_for_reset(mut self) -> Self {
+        self.waits_for_reset = true;
+        self
+    }
+
+    /// Fails if a call would be refused for what it says, whatever its model takes.
+    pub fn check(&self) -> Result<()> {
+        self.setup.check()?;
+        crate::backend::History::new(self.messages.clone())?.check_answerable()
     }
 
     /// The model, prompt, tools and options.

@@ -38,6 +38,7 @@ pub(super) async fn spawn(shared: Arc<Shared>, stop: CancellationToken) -> io::R
     });
     let router = Router::new()
         .route("/v1/messages", post(messages).fallback(other))
+        .route("/v1/messages/count_tokens", post(count_tokens))
         .fallback(other)
         .with_state(App { shared, stop: stop.clone() });
     let server = axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned());
@@ -76,6 +77,19 @@ async fn other(State(app): State<App>, method: Method, uri: Uri, body: Body) -> 
     }
     let status = StatusCode::from_u16(status).unwrap_or_default();
     (status, [("content-type", "application/json")], answer.to_string()).into_response()
+}
+
+/// It is free, so it is not recorded.
+async fn count_tokens(body: Body) -> impl IntoResponse {
+    let body = serde_json::from_slice(&read(body).await.ok().flatten().unwrap_or_default());
+    let tokens: u64 = prompt::parts(&body.unwrap_or_default())
+        .iter()
+        .map(|part| prompt::tokens(&part.text))
+        .sum();
+    (
+        [("content-type", "application/json")],
+        serde_json::json!({"input_tokens": tokens}).to_string(),
+    )
 }
 
 async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> impl IntoResponse {

@@ -10,7 +10,7 @@ fn read(frame: serde_json::Value) -> Frame {
 #[test]
 fn what_is_sent() {
     let host = Host {
-        sdk_mcp_servers: ["host"],
+        sdk_mcp_servers: vec!["host"],
         system_prompt: ["Be brief.".into()],
         system_prompt_snapshot: false,
     };

@@ -232,6 +232,7 @@ impl<'a> Attempt<'a> {
         }
         let process = worker.process().await?;
         self.requested_at = Some(Instant::now());
+        outlet.is_waiting.send_replace(false);
         let made = self.call.within(Phase::Response, async { Ok(process.request().await) }).await?;
         self.requested_at.take_if(|_| made.is_err());
         Ok(made)

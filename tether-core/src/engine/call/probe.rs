@@ -82,6 +82,7 @@ pub(crate) async fn probe(
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
         one_off: true,
+        waits_for_reset: false,
         purpose: Purpose::Probe,
         notices: Vec::new(),
         started: Instant::now(),

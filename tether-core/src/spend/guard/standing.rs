@@ -101,12 +101,15 @@ impl Standing {
         self.overage_for("default", now).is_some()
     }
 
-    /// Until when the service is known to refuse this account, whatever the model.
-    pub(crate) fn exhausted_at(&self, now: SystemTime) -> Option<SystemTime> {
+    /// Until when the service is known to refuse `model` on this account.
+    pub(crate) fn exhausted_for(&self, model: &str, now: SystemTime) -> Option<SystemTime> {
         let allowance = self.allowance.as_ref()?;
         let refused = allowance.status == AllowanceStatus::Rejected && !allowance.using_overage;
-        let is_general = allowance.window.as_deref().is_some_and(is_general);
-        allowance.resets_at.filter(|reset| is_general && refused && now < *reset)
+        let window = allowance.window.as_deref()?;
+        let is_own = Family::of_window(window).is_some_and(|it| Family::of(model) == Some(it));
+        allowance
+            .resets_at
+            .filter(|reset| (is_general(window) || is_own) && refused && now < *reset)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::upstream::{Gate, Response, call, text, thinking};
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
+        tokens_are_counted_with_no_request[Cli],
         a_reply_arrives_whole_with_its_usage,
         a_tool_loop_stays_on_one_process[Append],
         each_kind_of_output_streams,
@@ -133,4 +134,20 @@ async fn redacted_thinking_is_kept(host: &mut Host) {
     host.restart().await;
     host.say("Go on.").await;
     assert_eq!(host.sent().blocks("assistant"), blocks);
+}
+
+async fn tokens_are_counted_with_no_request(host: &mut Host) {
+    let filler = crate::suite::fixtures::filler;
+    let mut tool = crate::suite::fixtures::tool("read");
+    tool.description = filler("Reads", 4000).into();
+    let history = [
+        Message::user(filler("Why", 4000)),
+        Message::assistant(filler("So", 4000)),
+        Message::user("Go on."),
+    ];
+    let request = host.chat.request_for(history).system(filler("Rules", 4000)).tools([tool]);
+    let counted = host.tether.count_tokens(request.clone()).await.expect("a count");
+    let billed = host.upstream.bill_directly("", &serde_json::json!(request)).total();
+    assert!(counted.abs_diff(billed) < billed / 20, "{counted} for {billed}");
+    assert_eq!(host.sandbox.files_holding("Why rope"), [""; 0].map(std::path::PathBuf::from));
 }
