@@ -8,6 +8,8 @@ mod readme {}
 mod accounts {}
 #[doc = include_str!("../docs/backend-sdk.md")]
 mod backend_sdk {}
+#[doc = include_str!("../docs/batches.md")]
+mod batches {}
 #[doc = include_str!("../docs/caching.md")]
 mod caching {}
 #[doc = include_str!("../docs/embedding.md")]

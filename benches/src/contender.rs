@@ -75,7 +75,7 @@ impl From<Name> for &str {
             Name::ClaudeWrapper => "claude-wrapper",
             Name::ClaudeAgentSdkRs => "claude-agent-sdk-rs",
             Name::TetherPi => "tether in Pi",
-            Name::PiDirect => "Pi 1.10.0, direct",
+            Name::PiDirect => "Pi 1.11.0, direct",
             Name::OldPiDirect => "Pi 0.84.4, direct",
             Name::PiClaudeBridge => "pi-claude-bridge",
             Name::AiSdkProvider => "ai-sdk-provider-claude-code",

@@ -9,6 +9,7 @@ pub(crate) mod crowd;
 pub(crate) mod launch;
 pub(crate) mod micro;
 pub(crate) mod reuse;
+pub(crate) mod stored_batch;
 pub(crate) mod warm;
 
 use std::time::Duration;
@@ -38,6 +39,7 @@ pub(crate) struct Scale {
     pub(crate) agent_turns: usize,
     /// Of the crowd, and the calls of a batch.
     pub(crate) conversations: usize,
+    pub(crate) batch_items: usize,
     pub(crate) sub_agents: usize,
     pub(crate) calls_of_a_workload: usize,
     pub(crate) micro_bytes: usize,
@@ -56,6 +58,7 @@ impl Scale {
         starts: 9,
         agent_turns: 100,
         conversations: 200,
+        batch_items: 10_000,
         sub_agents: 8,
         calls_of_a_workload: 10,
         micro_bytes: 10_000_000,
@@ -73,6 +76,7 @@ impl Scale {
         starts: 1,
         agent_turns: 5,
         conversations: 1,
+        batch_items: 10,
         sub_agents: 1,
         calls_of_a_workload: 2,
         micro_bytes: 100_000,

@@ -6,7 +6,9 @@ use std::time::Instant;
 use clap::{Parser, ValueEnum};
 
 use crate::contender::{Contender, Name, Programs};
-use crate::measure::{Scale, agent, batch, cost, cpu, crowd, launch, micro, reuse, warm};
+use crate::measure::{
+    Scale, agent, batch, cost, cpu, crowd, launch, micro, reuse, stored_batch, warm,
+};
 use crate::report::Report;
 use crate::{Result, system};
 
@@ -35,6 +37,10 @@ struct Arguments {
     /// Be the host of the crowd, whose memory has to be measured apart
     #[arg(long, hide = true, value_name = "JSON")]
     crowd_host: Option<String>,
+
+    /// The same for a stored batch of so many items
+    #[arg(long, hide = true, value_name = "N")]
+    batch_host: Option<usize>,
 }
 
 /// Those whose times are compared closely come first, while the machine is known to be quiet.
@@ -56,6 +62,8 @@ enum Part {
     Pi,
     /// 200 one-off calls, and a parent with eight sub-agents
     Batch,
+    /// The memory of a stored batch of 1,000 and of 10,000 items
+    StoredBatch,
     /// 200 conversations on a pool of 4
     Crowd,
     /// The prompt cache over a disturbed agent run
@@ -69,6 +77,9 @@ pub(crate) async fn main() -> Result {
     let arguments = Arguments::parse();
     if let Some(order) = &arguments.crowd_host {
         return crowd::host(serde_json::from_str(order)?).await;
+    }
+    if let Some(items) = arguments.batch_host {
+        return stored_batch::host(items).await;
     }
     let scale = if arguments.smoke { Scale::SMOKE } else { Scale::FULL };
     let mut contenders = Vec::new();
@@ -91,6 +102,7 @@ pub(crate) async fn main() -> Result {
             Part::Cpu => cpu::run(&arguments.programs, scale).await?,
             Part::Batch => batch::run(&alone, &arguments.programs, scale).await?,
             Part::Pi => warm::in_pi(&in_pi, scale).await?,
+            Part::StoredBatch => stored_batch::run(scale)?,
             Part::Crowd => crowd::run(scale).await?,
             Part::Cost => cost::run(&contenders, &arguments.programs, scale).await?,
             Part::Agent => agent::run(&contenders, scale).await?,

@@ -19,6 +19,7 @@
 //! | `sdk`, `tui` | `SdkBackend`, and on Unix `TuiBackend` |
 //! | `schemars` | `Tether::extract`, `Request::output` and `Tool::of` |
 //! | `blocking` | `blocking`, for a host with no async runtime |
+//! | `batch` | `batch`, for many calls that may outlast the windows of a plan |
 //! | `ledger` | `ledger`, a local record of requests |
 //! | `accounts` | `accounts`, `login` and `models`: several logins, and what each can use |
 
@@ -49,6 +50,20 @@ pub mod prelude {
         Block, CacheLifetime, Effort, ErrorKind, Event, Json, Message, Notice, Reply, Request,
         Retry, Stop, Tether, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Usage, mend,
     };
+}
+
+/// Batches that run locally, wait at a usage limit and resume after a kill.
+#[cfg(feature = "batch")]
+pub mod batch {
+    pub use tether_batch::{
+        Batch, Batches, Counts, Item, ItemResult, MAX_BYTES, MAX_ITEMS, Outcome, Progress, Results,
+        Runner, Status, read_items,
+    };
+
+    /// The batches in tether's home, which the `tether` program sees too.
+    pub fn in_home(config: &crate::Config) -> crate::Result<Batches> {
+        Ok(Batches::new(config.home_dir()?.join(tether_batch::FOLDER_NAME)))
+    }
 }
 
 /// A local record of launches and requests, with no text of any conversation.

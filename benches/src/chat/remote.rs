@@ -134,7 +134,7 @@ async fn pi(contender: &Contender) -> Result<Command> {
     // The bridge does not run on Pi 1, and tether in Pi needs it.
     let modules = match contender.name {
         Name::PiClaudeBridge | Name::OldPiDirect => tools::find("pi-bridge-0.6.3/node_modules"),
-        _ => tools::find("pi-1.10.0/node_modules"),
+        _ => tools::find("pi-1.11.0/node_modules"),
     };
     let mut command = sealed(&node(), contender)?;
     command.arg(modules.join(".bin/pi")).env("PI_OFFLINE", "1");

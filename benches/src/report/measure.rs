@@ -32,6 +32,8 @@ pub(crate) enum Measure {
     DeltaCpu,
     Batch,
     FanOut,
+    /// In a stored batch.
+    Items(usize),
     FollowUp,
     /// Each of these two with the host's markers, or with none.
     Unread(Workload, bool),
@@ -85,6 +87,7 @@ impl fmt::Display for Measure {
             Self::DeltaCpu => write!(f, "Each event of a reply"),
             Self::Batch => write!(f, "Seconds for the batch"),
             Self::FanOut => write!(f, "Launches for the sub-agents"),
+            Self::Items(items) => write!(f, "{} items", grouped(items as u64)),
             Self::FollowUp => write!(f, "Follow-up"),
             Self::Unread(workload, is_marked) | Self::Cost(workload, is_marked) => {
                 write!(f, "{}, {}", workload.label(), if is_marked { "marked" } else { "unmarked" })

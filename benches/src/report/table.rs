@@ -39,6 +39,9 @@ impl Table {
     pub(crate) const UNREAD: &str = "Input that is not read from the cache, over the API's";
     pub(crate) const COST: &str = "The cost of input at list prices, over the API's";
     pub(crate) const CROWD: &str = "The crowd";
+    pub(crate) const STORED_BATCH: &str = "Peak memory of a host that runs a stored batch";
+    /// The contender where no backend of the CLI's takes part.
+    pub(crate) const HOST: &str = "tether";
     pub(crate) const MICRO: &str = "Micro-benchmarks";
 
     pub(crate) fn new(title: &'static str, unit: &'static str) -> Self {

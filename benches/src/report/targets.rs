@@ -87,6 +87,9 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
     let follow_up = |name: Name| of(FollowUp, name.label());
     let in_pi = over(follow_up(Name::TetherPi), follow_up(Name::PiClaudeBridge));
     hold_print("Follow-up in Pi, over pi-claude-bridge", 0.1, in_pi);
+    let memory = |items| of(Items(items), Table::HOST);
+    let growth = over(memory(scale.batch_items), memory(scale.batch_items / 10));
+    hold_print("Stored batch: memory for ten times the items", 1.5, growth);
     let print = |row| of(row, Name::Print.label());
     let both = |row: fn(bool) -> Measure| print(row(false)).zip(print(row(true)));
     let failed = both(|is_long| Failed { is_long });

@@ -1,0 +1,134 @@
+//! One batch, which is a folder.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tether_core::{Error, ErrorKind, Result, private};
+
+use crate::lines::{Lines, cannot};
+use crate::{ItemResult, Status, unblock};
+
+/// The version of the files of a batch, which its status states.
+const FORMAT: u32 = 1;
+
+/// It is written last, so a folder that has it is whole.
+const STATUS: &str = "batch.json";
+/// The items in the order in which they are sent, until the batch has ended.
+pub(crate) const REQUESTS: &str = "requests.jsonl";
+pub(crate) const RESULTS: &str = "results.jsonl";
+/// An empty file, by which any process can stop the one that runs the batch.
+const CANCEL: &str = "cancel";
+
+/// A stored batch. Clones name the same one.
+#[derive(Debug, Clone)]
+pub struct Batch(Arc<Path>);
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    #[serde(flatten)]
+    status: T,
+}
+
+impl Batch {
+    /// How it stands.
+    pub async fn status(&self) -> Result<Status> {
+        self.unblock(Self::read_status).await
+    }
+
+    /// Asks it to stop. Its runner finishes the replies that have begun, and marks the other items as
+    /// cancelled.
+    pub async fn cancel(&self) -> Result<()> {
+        self.unblock(|batch| {
+            let path = batch.file(CANCEL);
+            private::open(&path, File::options().create(true).append(true))
+                .map(drop)
+                .map_err(cannot("write", &path))
+        })
+        .await
+    }
+
+    /// Removes it with its results. It has to have ended.
+    pub async fn delete(self) -> Result<()> {
+        self.unblock(|batch| {
+            batch.require_end()?;
+            fs::remove_dir_all(&batch.0).map_err(cannot("remove", &batch.0))
+        })
+        .await
+    }
+
+    /// Its results, in the order in which they came. It has to have ended.
+    pub async fn results(&self) -> Result<Results> {
+        self.unblock(|batch| {
+            batch.require_end()?;
+            Lines::open(&batch.file(RESULTS)).map(|lines| Results(Some(lines)))
+        })
+        .await
+    }
+
+    pub(crate) fn at(folder: PathBuf) -> Self {
+        Self(folder.into())
+    }
+
+    /// Runs any of the methods below, which block.
+    pub(crate) async fn unblock<T: Send + 'static>(
+        &self,
+        work: fn(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let batch = self.clone();
+        unblock(move || work(&batch)).await
+    }
+
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.file(STATUS).is_file()
+    }
+
+    pub(crate) fn read_status(&self) -> Result<Status> {
+        let path = self.file(STATUS);
+        let text = fs::read(&path).map_err(cannot("read", &path))?;
+        let broken = |fault: String| {
+            Error::new(ErrorKind::Config, format!("cannot use {}: {fault}", path.display()))
+        };
+        let unreadable = |error: serde_json::Error| broken(error.to_string());
+        let Stored { version, status: serde::de::IgnoredAny } =
+            serde_json::from_slice(&text).map_err(unreadable)?;
+        if version != FORMAT {
+            return Err(broken(format!("it has format {version}; upgrade tether")));
+        }
+        let status = serde_json::from_slice(&text).map_err(unreadable)?;
+        let cancelled_at = self.file(CANCEL).metadata().and_then(|file| file.modified()).ok();
+        Ok(Status { cancelled_at, ..status })
+    }
+
+    pub(crate) fn write_status(&self, status: &Status) -> Result<()> {
+        let path = self.file(STATUS);
+        let text = serde_json::to_vec(&Stored { version: FORMAT, status }).map_err(Into::into);
+        text.and_then(|text| private::replace(&path, &text)).map_err(cannot("write", &path))
+    }
+
+    fn require_end(&self) -> Result<()> {
+        match self.read_status()? {
+            Status { ended_at: Some(_), .. } => Ok(()),
+            Status { id, .. } => {
+                Err(Error::invalid(format!("{id} has not ended; wait for it, or cancel it")))
+            }
+        }
+    }
+}
+
+/// Reads the results of a batch one by one, so that they need not fit in memory.
+#[derive(Debug)]
+pub struct Results(Option<Lines>);
+
+impl Results {
+    /// The next result, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<ItemResult>> {
+        crate::lines::take_next(&mut self.0).await
+    }
+}

@@ -1,0 +1,78 @@
+//! How a batch stands.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tether_core::Usage;
+
+use crate::Outcome;
+
+/// Long enough to wait for two resets of a weekly window.
+const TIME_TO_RUN: Duration = Duration::from_hours(15 * 24);
+/// As long as the API keeps results.
+pub(crate) const TIME_TO_KEEP: Duration = Duration::from_hours(29 * 24);
+
+/// How a batch stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// It starts with `msgbatch_`.
+    pub id: String,
+    /// The account that its items name, whichever host runs them.
+    pub account: Option<String>,
+    /// When it was stored.
+    pub created_at: SystemTime,
+    /// When it was first asked to stop.
+    #[serde(skip)]
+    pub cancelled_at: Option<SystemTime>,
+    /// When its last item has ended.
+    pub ended_at: Option<SystemTime>,
+    /// How many items it has.
+    pub items: usize,
+    /// Those that have ended.
+    pub counts: Counts,
+    /// The tokens of those that have succeeded.
+    pub usage: Usage,
+}
+
+/// How many items have ended in each way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// See [`Outcome::Succeeded`].
+    pub succeeded: usize,
+    /// See [`Outcome::Errored`].
+    pub errored: usize,
+    /// See [`Outcome::Canceled`].
+    pub canceled: usize,
+    /// See [`Outcome::Expired`].
+    pub expired: usize,
+}
+
+impl Counts {
+    /// All four together.
+    pub fn sum(&self) -> usize {
+        [self.succeeded, self.errored, self.canceled, self.expired]
+            .into_iter()
+            .fold(0, usize::saturating_add)
+    }
+}
+
+impl Status {
+    /// When the items that have not been sent expire.
+    pub fn expires_at(&self) -> SystemTime {
+        self.created_at.checked_add(TIME_TO_RUN).unwrap_or(self.created_at)
+    }
+
+    pub(crate) fn count(&mut self, outcome: &Outcome) {
+        match outcome {
+            Outcome::Succeeded { message } => {
+                self.counts.succeeded += 1;
+                self.usage += message["usage"].clone().into();
+            }
+            Outcome::Errored { .. } => self.counts.errored += 1,
+            Outcome::Canceled => self.counts.canceled += 1,
+            Outcome::Expired => self.counts.expired += 1,
+        }
+    }
+}

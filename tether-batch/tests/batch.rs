@@ -1,0 +1,212 @@
+//! Batches on the backend that runs in memory. The program's tests kill one, and fill a window.
+#![allow(clippy::unwrap_used)]
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tether_batch::{Batch, Batches, Item, MAX_BYTES, MAX_ITEMS, Outcome, Runner, read_items};
+use tether_core::{Error, ErrorKind, Message, Request, Tether};
+use tether_testkit::{Answer, MemoryBackend};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+const FIXTURE_ID: &str = "msgbatch_0123456789abcdef0123456789abcdef";
+
+struct Rig {
+    folder: TempDir,
+    backend: MemoryBackend,
+    batches: Batches,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self {
+            batches: Batches::new(folder.path().join("batches")),
+            backend: MemoryBackend::new(),
+            folder,
+        }
+    }
+
+    fn runner(&self) -> Runner {
+        Runner::new(Tether::new(self.backend.clone()))
+    }
+
+    async fn numbered(&self, items: usize) -> Batch {
+        self.batches.create((0..items).map(|it| item(it, &[&it.to_string()]))).await.unwrap()
+    }
+
+    async fn read_file(&self, text: impl AsRef<[u8]>) -> tether_core::Result<Batch> {
+        let path = self.folder.path().join("items.jsonl");
+        fs::write(&path, text).unwrap();
+        self.batches.create_or_resume(read_items(&path)).await
+    }
+
+    /// The stored batch of format 1, as if it had been made so many days ago.
+    fn fixture(&self, days: u64) -> PathBuf {
+        let folder = self.folder.path().join("batches").join(FIXTURE_ID);
+        fs::create_dir_all(&folder).unwrap();
+        for file in fs::read_dir(FIXTURE).unwrap().flatten() {
+            fs::copy(file.path(), folder.join(file.file_name())).unwrap();
+        }
+        let mut status: Value =
+            fs::read_to_string(folder.join("batch.json")).unwrap().parse().unwrap();
+        let then = SystemTime::now() - Duration::from_hours(24 * days);
+        status["created_at"]["secs_since_epoch"] = tether_core::clock::to_unix(then).into();
+        fs::write(folder.join("batch.json"), status.to_string()).unwrap();
+        folder
+    }
+}
+
+fn item(id: usize, blocks: &[&str]) -> tether_core::Result<Item> {
+    let message =
+        blocks[1..].iter().fold(Message::user(blocks[0]), |message, it| message.with(*it));
+    Item::new(id.to_string(), &Request::new("sonnet", [message]))
+}
+
+fn line(id: &str) -> String {
+    json!({"custom_id": id, "params": {"model": "sonnet", "messages": [{"role": "user", "content": "é"}]}}).to_string()
+}
+
+/// Each result as its id and its type.
+async fn outcomes(batch: &Batch) -> Vec<String> {
+    let (mut results, mut all) = (batch.results().await.unwrap(), Vec::new());
+    while let Some(it) = results.next().await.unwrap() {
+        assert_eq!(it.message().is_some(), matches!(it.result, Outcome::Succeeded { .. }));
+        all.push(format!("{} {}", it.custom_id, json!(it.result)["type"].as_str().unwrap()));
+    }
+    all
+}
+
+#[tokio::test]
+async fn items_that_share_a_prefix_follow_each_other() {
+    let rig = Rig::new();
+    let items = (0..12).map(|it| item(it, &["Rules", ["A", "B", "C"][it % 3], &it.to_string()]));
+    let batch = rig.batches.create(items).await.unwrap();
+    rig.runner().parallel(1).run(&batch, |_| {}).await.unwrap();
+    let document =
+        |outcome: &String| outcome.split(' ').next().unwrap().parse::<usize>().unwrap() % 3;
+    let mut documents: Vec<_> = outcomes(&batch).await.iter().map(document).collect();
+    documents.dedup();
+    assert_eq!(documents.len(), 3);
+}
+
+#[tokio::test]
+async fn two_hosts_send_each_item_once() {
+    let rig = Rig::new();
+    let (batch, [one, other]) = (rig.numbered(40).await, [rig.runner(), rig.runner()]);
+    let (first, second) =
+        tokio::try_join!(one.run(&batch, |_| {}), other.run(&batch, |_| {})).unwrap();
+    assert_eq!((first.counts.succeeded, &first), (40, &second));
+    assert_eq!((rig.backend.requests().len(), outcomes(&batch).await.len()), (40, 40));
+}
+
+#[tokio::test]
+async fn a_failure_costs_its_item_unless_every_item_would_have_it() {
+    let rig = Rig::new();
+    let (batch, runner) = (rig.numbered(4).await, rig.runner().parallel(1));
+    let failure = |kind| Answer::error(Error::new(kind, "No."));
+    let broken = Answer::text("Half").then_fail(Error::new(ErrorKind::Upstream, "It broke off."));
+    rig.backend.script([
+        failure(ErrorKind::Overloaded),
+        Answer::text("ok"),
+        failure(ErrorKind::InvalidRequest),
+        broken,
+        failure(ErrorKind::SignedOut),
+    ]);
+    assert_eq!(runner.run(&batch, |_| {}).await.unwrap_err().kind(), ErrorKind::SignedOut);
+    runner.run(&batch, |_| {}).await.unwrap();
+    assert_eq!(outcomes(&batch).await, ["0 succeeded", "1 errored", "2 errored", "3 succeeded"]);
+    assert_eq!(rig.backend.requests().len(), 6);
+}
+
+#[tokio::test]
+async fn a_cancel_ends_the_wait_for_a_reset() {
+    let rig = Rig::new();
+    let (batch, runner) = (rig.numbered(3).await, rig.runner().parallel(1));
+    let limit = Error::new(ErrorKind::UsageLimit, "Full.")
+        .with_reset(SystemTime::now() + Duration::from_hours(1));
+    rig.backend.script([Answer::text("ok"), Answer::error(limit)]);
+    let cancel = async {
+        rig.backend.wait_for_requests(2).await;
+        batch.cancel().await
+    };
+    tokio::try_join!(runner.run(&batch, |_| {}), cancel).unwrap();
+    assert_eq!(outcomes(&batch).await, ["0 succeeded", "1 canceled", "2 canceled"]);
+    assert_eq!(rig.backend.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn format_1_resumes_behind_a_torn_result_and_expires() {
+    for (days, last) in [(14, "b succeeded"), (16, "b expired")] {
+        let rig = Rig::new();
+        let folder = rig.fixture(days);
+        let batch = rig.batches.get(FIXTURE_ID).await.unwrap().unwrap();
+        let status = rig.runner().run(&batch, |_| {}).await.unwrap();
+        assert_eq!(outcomes(&batch).await, ["a succeeded", last]);
+        assert!(status.usage.input >= 12 && !folder.join("requests.jsonl").exists());
+        assert_eq!(rig.backend.requests().len(), usize::from(days == 14));
+    }
+    let rig = Rig::new();
+    let folder = rig.fixture(30);
+    rig.batches.sweep().await.unwrap();
+    assert!(!folder.exists());
+}
+
+#[tokio::test]
+async fn a_file_is_the_same_batch_however_it_was_saved() {
+    let (rig, [a, b]) = (Rig::new(), ["a", "b"].map(line));
+    for text in
+        [format!("{a}\n{b}\n"), format!("\u{feff}{a}\r\n\r\n  \r\n{b}"), format!("\n{a} \n{b}\n\n")]
+    {
+        rig.runner().run(&rig.read_file(text).await.unwrap(), |_| {}).await.unwrap();
+    }
+    assert_eq!((rig.batches.list().await.unwrap().len(), rig.backend.requests().len()), (1, 2));
+}
+
+#[tokio::test]
+async fn a_bad_line_is_named_and_nothing_is_stored() {
+    let (rig, a) = (Rig::new(), line("a"));
+    let unanswerable = json!({"custom_id": "b", "params": {"model": "sonnet", "messages": []}});
+    for (third, fault) in [
+        (a.clone().into_bytes(), r#"line 1 has the id "a" too"#),
+        (line("a b").into_bytes(), "1 to 64 letters"),
+        (a[..30].into(), "at column 30"),
+        (br#"{"custom_id": "b"}"#.into(), "`params`"),
+        (br#"{"custom_id": "b", "params": {}}"#.into(), "no `model`"),
+        (unanswerable.to_string().into_bytes(), "message"),
+        (b"\xff\xfe{\0".into(), "UTF-8"),
+    ] {
+        let message =
+            rig.read_file([a.as_bytes(), b"\n\n", &third].concat()).await.unwrap_err().to_string();
+        assert!(message.contains("line 3") && message.contains(fault), "{message}");
+    }
+    assert!(rig.read_file("\n").await.unwrap_err().to_string().contains("no items"));
+    assert_eq!(fs::read_dir(rig.folder.path().join("batches")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_batch_past_the_limits_is_refused() {
+    let rig = Rig::new();
+    let path = rig.folder.path().join("sparse.jsonl");
+    fs::File::create(&path).unwrap().set_len(MAX_BYTES + 1).unwrap();
+    let many = rig.batches.create((0..=MAX_ITEMS).map(|it| item(it, &["Hi"]))).await;
+    for refusal in [rig.batches.create(read_items(&path)).await, many] {
+        assert!(refusal.unwrap_err().to_string().contains("split it"));
+    }
+}
+
+#[tokio::test]
+async fn an_id_is_never_a_path_and_what_is_stored_is_private() {
+    let rig = Rig::new();
+    let batch = rig.numbered(1).await;
+    let id = rig.runner().run(&batch, |_| {}).await.unwrap().id;
+    assert!(rig.batches.get(&format!("{id}/../{id}")).await.unwrap().is_none());
+    #[cfg(unix)]
+    for file in fs::read_dir(rig.folder.path().join("batches").join(id)).unwrap().flatten() {
+        let mode = std::os::unix::fs::PermissionsExt::mode(&file.metadata().unwrap().permissions());
+        assert_eq!(mode & 0o777, 0o600, "{file:?}");
+    }
+}
