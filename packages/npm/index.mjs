@@ -1,20 +1,15 @@
 // A `fetch` that carries each request to a child `tether stdio`, which decides everything.
 
-import { Client } from "./client.mjs";
+import { spawnSync } from "node:child_process";
+import { Child } from "./child.mjs";
+import { Exchange } from "./exchange.mjs";
+import { hook } from "./hook.cjs";
 import { locate } from "./program.mjs";
 
-/**
- * @typedef {object} Frame
- * @property {{ status: number, headers: Record<string, string> }} [head]
- * @property {string} [chunk]
- * @property {import("./types.js").Notice} [notice]
- * @property {object} [done]
- * @property {object} [stopped]
- * @property {{ kind: string, message: string }} [error]
- * @property {import("./client.mjs").Fault} [fault]
- */
-
-const MAX_LINE_BYTES = 64 << 20;
+/** Anthropic's SDK waits 8 s at most before a retry. */
+const RETRY_MS = 10_000;
+/** The SDK starts its timer a moment before it calls `fetch`. */
+const TIMER_SLACK_MS = 100;
 const OPTIONS = [
   "backend",
   "home",
@@ -25,6 +20,7 @@ const OPTIONS = [
   "passEnv",
   "allowOverage",
   "stopAtUtilization",
+  "waitForReset",
   "cacheLifetime",
   "noLedger",
   "workingDir",
@@ -42,102 +38,111 @@ const OPTIONS = [
 
 /** @type {typeof import("./types.js").createFetch} */
 export function createFetch({ onNotice = warn, ...options } = {}) {
-  /** @type {Client<Frame>} */
-  const client = new Client({
-    program: locate(),
-    arguments: ["stdio"],
-    maxLineBytes: MAX_LINE_BYTES,
-    env: { ...process.env, ...asVariables(options) },
-    log: process.env.TETHER_LOG ? (text) => process.stderr.write(text) : undefined,
-  });
+  const child = Child.shared({ ...process.env, ...asVariables(options) });
+  /** @type {Set<Exchange>} */
+  const open = new Set();
+  /** @type {Set<{ key: string, exchange: Exchange, expiry: NodeJS.Timeout }>} */
+  const awaitingRetry = new Set();
+
+  /** @type {(op: object) => Exchange} */
+  const start = (op) => {
+    child.hold(open);
+    const exchange = new Exchange(child.client, op, onNotice);
+    open.add(exchange);
+    exchange.whenOver(() => open.delete(exchange));
+    return exchange;
+  };
+
+  /** @type {(op: object) => Exchange | undefined} */
+  const resume = (op) => {
+    const key = JSON.stringify(op);
+    const found = [...awaitingRetry].find((kept) => kept.key === key);
+    if (found) awaitingRetry.delete(found);
+    clearTimeout(found?.expiry);
+    return found?.exchange;
+  };
+
+  /** @type {(op: object, exchange: Exchange) => void} */
+  const keepForRetry = (op, exchange) => {
+    const expire = () => {
+      awaitingRetry.delete(kept);
+      exchange.stop(undefined);
+    };
+    const kept = {
+      key: JSON.stringify(op),
+      exchange,
+      expiry: setTimeout(expire, RETRY_MS).unref(),
+    };
+    awaitingRetry.add(kept);
+  };
 
   /** @type {typeof globalThis.fetch} */
   const fetch = async (input, init) => {
+    const calledAt = performance.now();
     const request = new Request(input, init);
-    const isJson = request.headers.get("content-type")?.startsWith("application/json");
-    const op = {
-      op: "http",
-      method: request.method,
-      path: new URL(request.url).pathname,
-      betas: request.headers.get("anthropic-beta"),
-      user_agent: request.headers.get("user-agent"),
-      body: isJson && request.body ? await request.json() : null,
-    };
+    const op = await asOp(request);
     // The copy's own signal stops following once the copy is collected.
     const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
     signal?.throwIfAborted();
-    return respond(client, op, signal, onNotice);
+    const isRetry = Number(request.headers.get("x-stainless-retry-count")) > 0;
+    const exchange = (isRetry && resume(op)) || start(op);
+    const timeoutMs = Number(request.headers.get("x-stainless-timeout")) * 1000;
+
+    return new Promise((resolve, reject) => {
+      const abort = () => {
+        const now = performance.now();
+        const isTimeout = now - calledAt + TIMER_SLACK_MS >= timeoutMs;
+        // The SDK's timer has also run while the call waited for its turn. The reply is being paid
+        // for, so the SDK's retry gets it.
+        const isEarly = now - (exchange.requestedAt ?? -Infinity) < timeoutMs;
+        if (isTimeout && isEarly) keepForRetry(op, exchange);
+        else exchange.stop(signal?.reason);
+        reject(signal?.reason);
+      };
+      signal?.addEventListener("abort", abort, { once: true });
+      exchange.whenOver(() => signal?.removeEventListener("abort", abort));
+      exchange.response.then(resolve, reject);
+    });
   };
-  return Object.assign(fetch, { close: () => client.close() });
+
+  const close = () => {
+    for (const exchange of open) exchange.end({ stopped: {} });
+    child.release(open);
+  };
+  return Object.assign(fetch, { close });
 }
 
-/**
- * @param {Client<Frame>} client
- * @param {object} op
- * @param {AbortSignal | undefined} signal
- * @param {(notice: import("./types.js").Notice) => void} onNotice
- * @returns {Promise<Response>}
- */
-function respond(client, op, signal, onNotice) {
-  return new Promise((resolve, reject) => {
-    const encoder = new TextEncoder();
-    /** @type {ReadableStreamDefaultController<Uint8Array> | undefined} */
-    let reply;
-    /** @type {(reason?: unknown) => void} */
-    const stop = (reason) => {
-      signal?.removeEventListener("abort", abort);
-      cancel();
-      reject(reason);
-      reply?.error(reason);
-      reply = undefined;
-    };
-    /** @type {() => void} */
-    const abort = () => stop(signal?.reason);
-    // Its queue holds one reply at most.
-    const body = new ReadableStream({
-      start: (controller) => {
-        reply = controller;
-      },
-      cancel: stop,
-    });
-    const cancel = client.start(op, (frame) => {
-      const { head, chunk, notice, done } = frame;
-      // Apart, so that a listener that throws cannot disturb the other calls.
-      if (notice) queueMicrotask(() => onNotice(notice));
-      if (head) resolve(new Response(body, head));
-      if (chunk) reply?.enqueue(encoder.encode(chunk));
-      if (!Client.isVerdict(frame)) return;
-      if (done) {
-        reply?.close();
-        reply = undefined;
-      }
-      const message = refusal(frame);
-      const error = { type: "invalid_request_error", message };
-      // As a response, the SDK shows its reason and does not retry.
-      if (message) resolve(Response.json({ type: "error", error }, { status: 400 }));
-      stop(new TypeError("tether has ended, and starts again with the next call"));
-    });
-    signal?.addEventListener("abort", abort);
-  });
-}
-
-/**
- * Why an op has failed, if it would fail again.
- * @param {Frame} frame
- * @returns {string | undefined}
- */
-function refusal({ fault, error, stopped }) {
-  if (stopped) return "the call was cancelled, since its fetch was closed";
-  switch (fault?.kind) {
-    case "missing":
-      return `cannot run tether (${fault.cause}); install tether-claude again`;
-    case "refused":
-      return `tether would not start: ${fault.cause}`;
-    case "tooLong":
-      return `the request is larger than ${MAX_LINE_BYTES >> 20} MiB; shorten it`;
-    default:
-      return error?.kind === "cancelled" ? undefined : error?.message;
+/** @type {typeof import("./types.js").install} */
+export function install({ onNotice, ...options } = {}) {
+  const env = { ...process.env, ...asVariables(options) };
+  const asked = spawnSync(locate(), ["run", "--print-variables"], { env, encoding: "utf8" });
+  if (asked.status !== 0) {
+    throw new Error(`tether would not start: ${asked.error?.message ?? asked.stderr.trim()}`);
   }
+  for (const [name, value] of Object.entries(JSON.parse(asked.stdout))) {
+    if (value === null) delete process.env[name];
+    else process.env[name] = value;
+  }
+  const carrier = createFetch({ onNotice });
+  hook(() => carrier);
+}
+
+/**
+ * @param {Request} request
+ * @returns {Promise<object>}
+ */
+async function asOp(request) {
+  const { pathname, search } = new URL(request.url);
+  return {
+    op: "http",
+    method: request.method,
+    path: pathname + search,
+    betas: request.headers.get("anthropic-beta"),
+    user_agent: request.headers.get("user-agent"),
+    // An upload has none, and the program refuses a call that has none.
+    body: await request.json().catch(() => null),
+    report_waits: true,
+  };
 }
 
 /**

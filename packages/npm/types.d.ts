@@ -12,6 +12,7 @@ export interface Options {
   passEnv?: string[];
   allowOverage?: boolean;
   stopAtUtilization?: number | string;
+  waitForReset?: boolean;
   cacheLifetime?: "5m" | "1h" | "default";
   noLedger?: boolean;
   workingDir?: string;
@@ -37,12 +38,18 @@ export interface Notice {
 }
 
 export type Fetch = typeof fetch & {
-  /** Cancels what runs, and ends the child now. It also ends with this process. */
+  /** Cancels its calls. The child ends soon after its last fetch is closed, or with this process. */
   close(): void;
 };
 
 /**
  * A `fetch` that answers the Messages API from Claude Code. It opens no connection, whatever the
- * URL. Keep it, and Claude Code stays warm.
+ * URL. All those with equal options share one child, which keeps Claude Code warm.
  */
 export function createFetch(options?: Options): Fetch;
+
+/**
+ * Does for this program and its later children what `tether run` does. Call it before any client is
+ * made, since a client keeps the `fetch` that it finds.
+ */
+export function install(options?: Options): void;

@@ -20,7 +20,7 @@ import { spawn } from "node:child_process";
  */
 /**
  * @template Frame
- * @typedef {{ child: Child, ops: Map<number, OpenOp<Frame>> }} Run
+ * @typedef {{ child: Child, ops: Map<number, OpenOp<Frame>>, isHeld: boolean }} Run
  */
 /**
  * @template Frame
@@ -71,7 +71,7 @@ export class Client {
     const { child, ops } = this.#run;
     const open = { listener, isCancelled: false };
     ops.set(id, open);
-    hold(child, true);
+    hold(this.#run, true);
     child.stdin.write(`${line}\n`);
     return () => {
       open.isCancelled = true;
@@ -110,6 +110,7 @@ export class Client {
     const child = /** @type {Child} */ (spawn(program, words, options));
     /** @type {Run<Frame>["ops"]} */
     const ops = new Map();
+    const run = { child, ops, isHeld: true };
     let unfinished = "";
     let stderr = "";
 
@@ -127,7 +128,7 @@ export class Client {
         open.listener(frame);
       }
       if (ops.size > 0) return;
-      hold(child, false);
+      hold(run, false);
       if (this.#run?.child !== child) child.stdin.end();
     });
     child.stderr.setEncoding("utf8").on("data", (/** @type {string} */ chunk) => {
@@ -146,18 +147,22 @@ export class Client {
     child.on("close", (code) =>
       fail(code === 1 || code === 2 ? { kind: "refused", cause: stderr.trim() } : { kind: "lost" }),
     );
-    return { child, ops };
+    return run;
   }
 }
 
 /**
- * @param {Child} child
+ * @param {{ child: Child, isHeld: boolean }} run
  * @param {boolean} held Whether it keeps this process alive.
  * @returns {void}
  */
-function hold(child, held) {
+function hold(run, held) {
+  // Bun counts each `ref`, and its input pipe has none.
+  if (run.isHeld === held) return;
+  run.isHeld = held;
+  const { child } = run;
   for (const handle of [child, child.stdin, child.stdout, child.stderr]) {
-    if (held) handle.ref();
-    else handle.unref();
+    if (held) handle.ref?.();
+    else handle.unref?.();
   }
 }

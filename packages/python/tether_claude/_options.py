@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     pass_env: list[str]
     allow_overage: bool
     stop_at_utilization: float | str
+    wait_for_reset: bool
     cache_lifetime: Literal["5m", "1h", "default"]
     no_ledger: bool
     working_dir: str | PathLike[str]

@@ -1,0 +1,12 @@
+// What `tether run` has each Node and Bun load as it starts. It is no part of the npm package.
+
+/** @type {Promise<typeof fetch> | undefined} */
+let carrier;
+
+// Node before 18 has no fetch.
+if (typeof fetch === "function") {
+  require("./hook.cjs").hook(() => {
+    carrier ??= import("./index.mjs").then(({ createFetch }) => createFetch());
+    return carrier;
+  });
+}
