@@ -6,6 +6,7 @@ mod accounts;
 mod advice;
 mod agent;
 mod allowance;
+mod batch;
 mod chat;
 mod cli;
 mod completions;
@@ -19,6 +20,7 @@ mod options;
 #[doc(hidden)]
 pub mod pi;
 mod report;
+mod run;
 mod serve;
 mod stdio;
 mod terminal;
@@ -38,6 +40,7 @@ const EXAMPLES: &str = "\
 Examples:
   tether demo                        See it work, with no login and no cost
   tether chat \"What is in src/?\"     Ask on your own Claude Code login
+  tether run -- python agent.py      Put any program on that login
   tether stdio --max-parked 4        Serve a host in any language
 
 Set TETHER_LOG=debug for a trace on standard error.";
@@ -59,6 +62,10 @@ enum Command {
     Demo(demo::Args),
     /// Talk to a small agent that can read the working directory
     Chat(chat::Args),
+    /// Run a Python, Node or Bun program, with its calls to Anthropic's API on your login
+    Run(run::Args),
+    /// Send the items of a JSONL file, and wait out any usage limit
+    Batch(batch::Args),
     /// Serve one host over JSON lines on standard input and output
     Stdio(stdio::Args),
     /// Show requests, cache share and what imports have cost
@@ -82,21 +89,25 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self, advice: Advice) -> Result<()> {
+    /// `matches` are those of this subcommand.
+    fn run(self, matches: &ArgMatches, advice: Advice) -> Result<ExitCode> {
         match self {
-            Self::Demo(args) => demo::run(args, advice).await,
-            Self::Chat(args) => chat::run(args, advice).await,
-            Self::Stdio(args) => stdio::run(args, advice).await,
-            Self::Ledger(args) => ledger::run(args).await,
-            Self::Accounts(args) => accounts::run(args, advice).await,
-            Self::Allowance(args) => allowance::run(args, advice).await,
-            Self::Models(args) => models::run(args, advice).await,
+            Self::Run(args) => return run::run(args, matches),
+            Self::Batch(args) => block_on(batch::run(args, advice)),
+            Self::Demo(args) => block_on(demo::run(args, advice)),
+            Self::Chat(args) => block_on(chat::run(args, advice)),
+            Self::Stdio(args) => block_on(stdio::run(args, advice)),
+            Self::Ledger(args) => block_on(ledger::run(args)),
+            Self::Accounts(args) => block_on(accounts::run(args, advice)),
+            Self::Allowance(args) => block_on(allowance::run(args, advice)),
+            Self::Models(args) => block_on(models::run(args, advice)),
             Self::Notes(args) => notes::run(args, advice),
-            Self::Cli(args) => cli::run(args, advice).await,
-            Self::Doctor(args) => doctor::run(args, advice).await,
-            Self::Pi(args) => pi::run(args, advice).await,
+            Self::Cli(args) => block_on(cli::run(args, advice)),
+            Self::Doctor(args) => block_on(doctor::run(args, advice)),
+            Self::Pi(args) => block_on(pi::run(args, advice)),
             Self::Completions(args) => completions::run(args, Program::command()),
         }
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 
@@ -106,8 +117,9 @@ pub fn run() -> ExitCode {
     let matches = matches.unwrap_or_else(|error| pi::reworded(error).exit());
     let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let advice = Advice::Flags(shell(&matches));
-    match start_tracing().and_then(|()| block_on(program.command.run(advice.clone()))) {
-        Ok(()) => ExitCode::SUCCESS,
+    let own_matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
+    match start_tracing().and_then(|()| program.command.run(own_matches, advice.clone())) {
+        Ok(code) => code,
         Err(error) if error.kind() == ErrorKind::Cancelled => INTERRUPTED.into(),
         Err(error) => {
             terminal::report(&advice.explain(&error));

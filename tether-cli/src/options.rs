@@ -11,6 +11,7 @@ use tether_backend_print::PrintBackend;
 use tether_backend_sdk::SdkBackend;
 #[cfg(unix)]
 use tether_backend_tui::TuiBackend;
+use tether_batch::Batches;
 use tether_claude::accounts::Roster;
 use tether_claude::{Claude, Config};
 use tether_core::warming::{Warming, WarmingMode};
@@ -62,6 +63,7 @@ pub(crate) struct Installation {
 impl Installation {
     pub(crate) fn config(&self) -> Config {
         let config = Config::new().strict_version(self.strict_version);
+        let config = set(config, crate::run::variables::unhooked(), Config::environment);
         let config = set(config, self.home.clone(), Config::home);
         set(config, self.claude.clone(), Config::claude)
     }
@@ -121,6 +123,10 @@ pub(crate) struct Spending {
     /// Refuse calls once this much of the plan is used, such as 90% or 0.9
     #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
     pub(crate) stop_at_utilization: Option<f64>,
+
+    /// At a usage limit or that share, wait for the reset instead of failing
+    #[arg(long, env = "TETHER_WAIT_FOR_RESET", value_parser = BoolishValueParser::new())]
+    pub(crate) wait_for_reset: bool,
 
     /// How long the prompt cache lasts, unless the request says [default: 1h on a plan]
     #[arg(long, env = "TETHER_CACHE_LIFETIME", value_name = "TIME", value_parser = cache_lifetimes())]
@@ -228,10 +234,18 @@ impl Options {
         Ok(set(config, settings, Config::settings))
     }
 
-    /// The tether that these options describe. The files of killed hosts are removed first.
+    /// The stored batches. New ones run on the account that is named, if one is.
+    pub(crate) fn batches(&self) -> Result<Batches> {
+        let batches =
+            Batches::new(self.access.config().home_dir()?.join(tether_batch::FOLDER_NAME));
+        Ok(set(batches, self.access.account.as_deref(), Batches::account))
+    }
+
+    /// The tether that these options describe. The files of killed hosts and old batches are removed first.
     pub(crate) async fn tether(&self) -> Result<Tether> {
         let config = self.config()?;
-        if let Err(error) = Claude::new(config.clone()).sweep().await {
+        let (claude, batches) = (Claude::new(config.clone()), self.batches()?);
+        if let Err(error) = tokio::try_join!(claude.sweep(), batches.sweep()) {
             tracing::warn!("{error}");
         }
         self.tether_with(config)
@@ -277,6 +291,7 @@ impl Options {
     pub(crate) fn complete(&self, request: Request, account: Option<&str>) -> Request {
         let display = request.setup().thinking_display.or(self.behaviour.thinking_display);
         let request = set(request, display, Request::thinking_display);
+        let request = if self.spending.wait_for_reset { request.wait_for_reset() } else { request };
         set(request, account, Request::account)
     }
 }

@@ -1,24 +1,31 @@
 //! The `http` op: a request of the Messages API, answered as the service would answer it. A transport
 //! for an SDK then only has to carry bytes.
 
+mod batches;
+mod models;
 mod refusal;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::Serialize;
-use serde_json::{Value, json};
-use tether_claude::models::Models;
-use tether_core::{Error, ErrorKind, Event, Json, NoticeKind, Request, Result, Turn};
+use serde_json::json;
+use tether_core::{Error, ErrorKind, Event, Json, Notice, NoticeKind, Request, Result, Turn};
 
+pub(super) use self::batches::Attended;
 use self::refusal::Refusal;
 use super::inbound::HttpRequest;
 use super::ops::Service;
 use super::outbound::{Body, Headers, headers};
 use crate::serve::Exchange;
+use crate::{run, terminal};
 
 impl Service {
     /// Every failure but a cancel is a response.
     pub(super) async fn http(&self, http: &HttpRequest, exchange: &Exchange<Body>) -> Result<()> {
+        if !self.has_witnessed.swap(true, Ordering::Relaxed) {
+            terminal::blocking(run::variables::bear_witness).await;
+        }
         let mut response = Response {
             service: self,
             exchange,
@@ -26,23 +33,13 @@ impl Service {
             of_the_call: Headers::new(),
             has_head: false,
         };
-        // The client's base URL may have a path of its own, and may stand for the version too.
-        let endpoint =
-            http.path.rsplit_once("/v1/").map_or(http.path.trim_start_matches('/'), |(_, it)| it);
-        let outcome = match (http.method.as_str(), endpoint) {
-            // An SDK goes on without a thread once it is told this.
-            ("POST", "messages") if http.body.get("thread").is_some() => {
-                Ok(Some(Refusal::thread()))
+        let refusal = match response.answer(http).await {
+            Ok(()) => return Ok(()),
+            Err(Failure::Refused(refusal)) => refusal,
+            Err(Failure::Failed(error)) if error.kind() == ErrorKind::Cancelled => {
+                return Err(error);
             }
-            ("POST", "messages") => response.message(http).await.map(|()| None),
-            ("GET", "models") => response.models().await.map(|()| None),
-            (method, _) => Ok(Some(Refusal::endpoint(method, &http.path))),
-        };
-        let refusal = match outcome {
-            Ok(None) => return Ok(()),
-            Ok(Some(refusal)) => refusal,
-            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            Err(error) => {
+            Err(Failure::Failed(error)) => {
                 Refusal::of(&error, http.user_agent.as_deref().unwrap_or_default(), &self.advice)
             }
         };
@@ -50,6 +47,34 @@ impl Service {
             true => response.event(&refusal.body).await,
             false => response.whole(refusal.status, refusal.headers, &refusal.body).await,
         }
+    }
+}
+
+enum Failure {
+    Failed(Error),
+    /// For what no error of a call stands for.
+    Refused(Refusal),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl HttpRequest {
+    /// The betas of the header that concern the model, and not an endpoint that tether stands in for.
+    fn model_betas(&self) -> impl Iterator<Item = &str> {
+        let is_ours = |beta: &str| {
+            ["message-threads-", "message-batches-", "token-counting-"]
+                .iter()
+                .any(|it| beta.starts_with(it))
+        };
+        self.betas
+            .iter()
+            .flat_map(|header| header.split(','))
+            .map(str::trim)
+            .filter(move |beta| !is_ours(beta))
     }
 }
 
@@ -63,25 +88,66 @@ struct Response<'a> {
 }
 
 impl Response<'_> {
-    async fn message(&mut self, http: &HttpRequest) -> Result<()> {
-        let Service { tether, options, advice, told } = self.service;
-        let betas = http.betas.iter().flat_map(|header| header.split(','));
-        let betas = betas.filter(|beta| !beta.trim().starts_with("message-threads-"));
-        let request = options.complete(Request::try_from(http.body.clone())?.betas(betas), None);
-        let is_streamed = http.body["stream"].as_bool().unwrap_or_default();
+    async fn answer(&mut self, http: &HttpRequest) -> Result<(), Failure> {
+        let (path, query) = http.path.split_once('?').unwrap_or((&http.path, ""));
+        // The client's base URL may have a path of its own, and may stand for the version too.
+        let endpoint = path.rsplit_once("/v1/").map_or(path.trim_start_matches('/'), |(_, it)| it);
+        let Service { tether, options, .. } = self.service;
+        let request = || -> Result<_> {
+            Ok(options
+                .complete(Request::try_from(http.body.clone())?.betas(http.model_betas()), None))
+        };
+        let body = match (http.method.as_str(), &*Vec::from_iter(endpoint.split('/'))) {
+            // An SDK goes on without a thread once it is told this.
+            ("POST", ["messages"]) if http.body.get("thread").is_some() => {
+                return Err(Failure::Refused(Refusal::thread()));
+            }
+            ("POST", ["messages"]) => return Ok(self.message(request()?, http).await?),
+            ("POST", ["messages", "count_tokens"]) => {
+                json!({"input_tokens": tether.count_tokens(request()?).await?})
+            }
+            ("POST", ["messages", "batches"]) => self.create_batch(http).await?,
+            ("GET", ["messages", "batches"]) => self.list_batches(query).await?,
+            ("GET", ["messages", "batches", id]) => self.attend(&self.batch(id).await?).await?,
+            ("GET", ["messages", "batches", id, "results"]) => {
+                return Ok(self.batch_results(&self.batch(id).await?).await?);
+            }
+            ("POST", ["messages", "batches", id, "cancel"]) => {
+                self.cancel_batch(&self.batch(id).await?).await?
+            }
+            ("DELETE", ["messages", "batches", id]) => {
+                self.batch(id).await?.delete().await?;
+                json!({"id": id, "type": "message_batch_deleted"})
+            }
+            ("GET", ["models"]) => page(models::all(&self.service.models(None).await?), false),
+            ("GET", ["models", name]) => models::find(&self.service.models(None).await?, name)
+                .ok_or_else(|| missing("model", name))?,
+            (method, _) => return Err(Failure::Refused(Refusal::endpoint(method, path))),
+        };
+        Ok(self.whole(200, Headers::new(), &body).await?)
+    }
 
-        let mut turn = tether.stream(request).confirmed();
-        while let Some(event) = turn.next().await {
+    async fn message(&mut self, request: Request, http: &HttpRequest) -> Result<()> {
+        let is_streamed = http.body["stream"].as_bool().unwrap_or_default();
+        let mut turn = self.service.tether.stream(request).confirmed();
+        let mut waiting = turn.turn().waiting();
+        waiting.mark_changed();
+        loop {
+            let event = tokio::select! {
+                biased;
+                Ok(()) = waiting.changed(), if http.report_waits == Some(true) && !self.has_head => {
+                    let is_waiting = *waiting.borrow_and_update();
+                    self.exchange.send(Body::Waiting(is_waiting)).await;
+                    continue;
+                }
+                event = turn.next() => event,
+            };
+            let Some(event) = event else { break };
             if !self.has_head {
                 self.follow(turn.turn());
             }
             match event? {
-                Event::Notice(notice) if !recurs(notice.kind) || told.is_news(&notice.message) => {
-                    self.exchange
-                        .send(Body::of(Event::Notice(notice), &advice.without_flags()))
-                        .await;
-                }
-                Event::Notice(_) => {}
+                Event::Notice(notice) => self.notify(notice).await,
                 event if is_streamed => self.event(&event).await?,
                 _ => {}
             }
@@ -101,9 +167,11 @@ impl Response<'_> {
         self.of_the_call.extend(route.into_iter().chain(id));
     }
 
-    async fn models(&mut self) -> Result<()> {
-        let page = page(&self.service.models(None).await?);
-        self.whole(200, Headers::new(), &page).await
+    async fn notify(&self, notice: Notice) {
+        let Service { advice, told, .. } = self.service;
+        if !recurs(notice.kind) || told.is_news(&notice.message) {
+            self.exchange.send(Body::of(Event::Notice(notice), &advice.without_flags())).await;
+        }
     }
 
     async fn event(&mut self, event: &impl Serialize) -> Result<()> {
@@ -137,25 +205,21 @@ fn encode(value: &impl Serialize) -> Result<Json> {
     Json::encode(value).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
 }
 
-/// The API's list of models. Claude Code does not say when one was released.
-fn page(models: &Models) -> Value {
-    let data = models.distinct().map(|(id, model)| {
-        json!({
-            "type": "model", "id": id, "display_name": model.title(),
-            "created_at": "1970-01-01T00:00:00Z",
-            "max_input_tokens": model.context_window, "max_tokens": model.max_output_tokens,
-        })
-    });
-    let data: Vec<_> = data.collect();
-    let [first, last] = [data.first(), data.last()].map(|model| model.map(|model| &model["id"]));
-    json!({"data": data, "has_more": false, "first_id": first, "last_id": last})
+/// One page of a list of the API's.
+fn page(data: Vec<serde_json::Value>, has_more: bool) -> serde_json::Value {
+    let [first, last] = [data.first(), data.last()].map(|entry| entry.map(|entry| &entry["id"]));
+    json!({"data": data, "has_more": has_more, "first_id": first, "last_id": last})
+}
+
+fn missing(kind: &str, name: &str) -> Failure {
+    Failure::Refused(Refusal::not_found(&format!("there is no {kind} {name:?}")))
 }
 
 /// Whether a notice of this kind would come again with every call.
 fn recurs(kind: NoticeKind) -> bool {
     use NoticeKind::{
-        CacheLimited, ClaudeSettings, EnvironmentWithheld, InputAdjusted, OptionIgnored,
-        UntestedVersion,
+        CacheLimited, ClaudeSettings, EnvironmentWithheld, InputAdjusted, LocalBatch,
+        OptionIgnored, UntestedVersion,
     };
     matches!(
         kind,
@@ -165,5 +229,6 @@ fn recurs(kind: NoticeKind) -> bool {
             | UntestedVersion
             | ClaudeSettings
             | CacheLimited
+            | LocalBatch
     )
 }

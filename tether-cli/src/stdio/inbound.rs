@@ -6,8 +6,18 @@ use tether_core::{Error, Json, Request, Result};
 use super::schema;
 use crate::options::{Options, set};
 
-pub(super) const OPS: [&str; 9] =
-    ["turn", "cancel", "prewarm", "allowance", "warm", "warming", "hello", "models", "http"];
+pub(super) const OPS: [&str; 10] = [
+    "turn",
+    "cancel",
+    "prewarm",
+    "count_tokens",
+    "allowance",
+    "warm",
+    "warming",
+    "hello",
+    "models",
+    "http",
+];
 
 /// Work that ends in one `done` or `error`.
 #[derive(Debug, JsonSchema)]
@@ -15,6 +25,7 @@ pub(super) const OPS: [&str; 9] =
 pub(super) enum Op {
     Turn(CallFrame),
     Prewarm(CallFrame),
+    CountTokens(CallFrame),
     Allowance { account: Option<String> },
     Warm { conversation: String },
     Warming,
@@ -31,6 +42,7 @@ pub(super) struct HttpRequest {
     pub(super) path: String,
     pub(super) betas: Option<String>,
     pub(super) user_agent: Option<String>,
+    pub(super) report_waits: Option<bool>,
     #[schemars(with = "Option<serde_json::Value>")]
     pub(super) body: Json,
 }
@@ -54,6 +66,7 @@ impl TryFrom<&Json> for Op {
         match frame.str("op") {
             Some("turn") => CallFrame::from_frame(frame).map(Self::Turn),
             Some("prewarm") => CallFrame::from_frame(frame).map(Self::Prewarm),
+            Some("count_tokens") => CallFrame::from_frame(frame).map(Self::CountTokens),
             Some("allowance") => Ok(Self::Allowance { account: text(frame, "account")? }),
             Some("warm") => match text(frame, "conversation")? {
                 Some(conversation) => Ok(Self::Warm { conversation }),
@@ -67,6 +80,7 @@ impl TryFrom<&Json> for Op {
                 path: text(frame, "path")?.unwrap_or_default(),
                 betas: text(frame, "betas")?,
                 user_agent: text(frame, "user_agent")?,
+                report_waits: field(frame, "report_waits", "true or false", Json::as_bool)?,
                 body: frame["body"].clone(),
             })),
             _ => Err(Error::invalid(format!("`op` must be one of: {}", OPS.join(", ")))),

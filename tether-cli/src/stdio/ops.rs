@@ -1,11 +1,13 @@
 //! What each op does. A new one is a variant of [`Op`], one of [`Done`], and an arm below.
 
 use std::pin::pin;
+use std::sync::atomic::AtomicBool;
 
 use tether_claude::models::{self, Models};
 use tether_claude::told::Told;
 use tether_core::{Account, Accounts, Error, ErrorKind, Result, Tether};
 
+use super::http::Attended;
 use super::inbound::{CallFrame, Op};
 use super::outbound::{Body, Done, ErrorFrame, Hello, TurnDone, headers};
 use crate::advice::Advice;
@@ -19,6 +21,8 @@ pub(super) struct Service {
     pub(super) options: Options,
     pub(super) advice: Advice,
     pub(super) told: Told,
+    pub(super) attended: Attended,
+    pub(super) has_witnessed: AtomicBool,
 }
 
 impl Dialect for Service {
@@ -43,7 +47,8 @@ impl Dialect for Service {
 
 impl Service {
     pub(super) fn new(tether: Tether, options: Options, advice: Advice) -> Self {
-        Self { tether, options, advice, told: Told::default() }
+        let (told, attended, has_witnessed) = Default::default();
+        Self { tether, options, advice, told, attended, has_witnessed }
     }
 
     async fn perform(&self, op: Op, exchange: &Exchange<Body>) -> Result<Done> {
@@ -54,6 +59,10 @@ impl Service {
                     .unless_cancelled(self.tether.prewarm(call.into_request(&self.options)))
                     .await?;
                 Ok(Done::Prewarm {})
+            }
+            Op::CountTokens(call) => {
+                let count = self.tether.count_tokens(call.into_request(&self.options));
+                Ok(Done::CountTokens { input_tokens: exchange.unless_cancelled(count).await? })
             }
             Op::Warm { conversation } => {
                 let probed = exchange.unless_cancelled(self.tether.warm(&conversation)).await?;

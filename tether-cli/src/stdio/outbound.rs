@@ -32,6 +32,7 @@ pub(super) enum Body {
         headers: Headers,
     },
     Chunk(String),
+    Waiting(bool),
 }
 
 impl Body {
@@ -54,6 +55,8 @@ pub(super) enum Done {
     Turn(Box<TurnDone>),
     #[schemars(title = "prewarm_done")]
     Prewarm {},
+    #[schemars(title = "count_tokens_done")]
+    CountTokens { input_tokens: u64 },
     #[schemars(title = "warm_done")]
     Warm {
         hit: bool,

@@ -41,7 +41,7 @@ async fn a_failure_is_a_status_before_the_reply_and_an_event_within_it() {
     assert!(head["status"] == 200 && body.starts_with("event: message_start\ndata: {"), "{body}");
     assert!(body.contains("event: error\n") && !body.contains("message_stop"), "{body}");
 
-    assert_eq!(post(&mut host, "/v1/messages/batches", false).await.0["status"], 404);
+    assert_eq!(post(&mut host, "/v1/files", false).await.0["status"], 404);
     assert_eq!(machine.upstream.count(), 3);
 }
 

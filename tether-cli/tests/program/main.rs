@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accounts;
+mod batch;
 mod chat;
 mod demo;
 mod doctor;
@@ -17,6 +18,7 @@ mod notes;
 mod options;
 mod pi;
 mod pty;
+mod run;
 mod schema;
 mod sdk;
 mod terminal;

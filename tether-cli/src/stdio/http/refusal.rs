@@ -1,7 +1,7 @@
 //! A failure as the API would report it, such that an SDK raises its own error and retries rightly.
 
 use serde_json::{Value, json};
-use tether_core::{Error, ErrorKind};
+use tether_core::Error;
 
 use crate::advice::Advice;
 use crate::stdio::outbound::Headers;
@@ -24,26 +24,13 @@ impl Refusal {
     }
 
     pub(super) fn of(error: &Error, user_agent: &str, advice: &Advice) -> Self {
-        let mut status = status_of(error);
-        let kind = match status {
-            401 => "authentication_error",
-            402 => "billing_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            409 => "conflict_error",
-            413 => "request_too_large",
-            429 => "rate_limit_error",
-            408 | 504 => "timeout_error",
-            529 => "overloaded_error",
-            ..500 => "invalid_request_error",
-            _ => "api_error",
-        };
+        let mut status = error.api_status();
         // The Vercel AI SDK goes by the status alone, and would retry these.
         if status >= 429 && !error.is_retryable() && user_agent.contains("ai-sdk") {
             status = 424;
         }
         let message = advice.without_flags().explain(error);
-        let mut refusal = Self::new(status, kind, &message, error.is_retryable());
+        let mut refusal = Self::new(status, error.api_type(), &message, error.is_retryable());
         let until_reset = || error.resets_at()?.duration_since(std::time::SystemTime::now()).ok();
         let wait = error.retry_after().or_else(until_reset);
         refusal
@@ -63,40 +50,19 @@ impl Refusal {
     }
 
     pub(super) fn endpoint(method: &str, path: &str) -> Self {
-        let message = format!(
-            "tether serves only POST /v1/messages and GET /v1/models, and has not sent {method} {path}"
-        );
-        Self::new(404, "not_found_error", &message, false)
+        Self::not_found(&format!(
+            "tether serves only messages, token counts, batches and models, and has not sent {method} {path}"
+        ))
     }
-}
 
-/// What concerns the account has one status, in whichever way the service has said it.
-fn status_of(error: &Error) -> u16 {
-    match (error.kind(), error.status()) {
-        (ErrorKind::SignedOut, _) => 401,
-        (ErrorKind::Overage, _) => 402,
-        (ErrorKind::UsageLimit, _) => 429,
-        (_, Some(status @ 400..600)) => status,
-        (
-            ErrorKind::InvalidRequest
-            | ErrorKind::ContextOverflow
-            | ErrorKind::Config
-            | ErrorKind::NotInstalled
-            | ErrorKind::UnsupportedVersion
-            | ErrorKind::NeedsTrust,
-            _,
-        ) => 400,
-        (ErrorKind::Forbidden, _) => 403,
-        (ErrorKind::RateLimited, _) => 429,
-        (ErrorKind::Timeout, _) => 504,
-        (ErrorKind::Overloaded, _) => 529,
-        _ => 500,
+    pub(super) fn not_found(message: &str) -> Self {
+        Self::new(404, "not_found_error", message, false)
     }
 }
 
 #[test]
 fn no_client_retries_what_would_fail_again() {
-    for kind in ErrorKind::ALL {
+    for kind in tether_core::ErrorKind::ALL {
         let error = Error::new(*kind, "");
         let official = Refusal::of(&error, "Anthropic/JS 1.25.0", &Advice::Pi);
         assert_eq!(official.headers["x-should-retry"], error.is_retryable().to_string());

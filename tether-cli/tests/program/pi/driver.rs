@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use crate::host::{Host, Machine, finish};
 
-pub(super) const NEWEST: &str = "1.10.0";
+pub(super) const NEWEST: &str = "1.11.0";
 pub(super) const OLDEST: &str = "1.5.0";
 pub(super) const MODEL: &str = "claude-sonnet-5-5";
 

@@ -1,0 +1,1 @@
+../../packages/python/sitecustomize.py
