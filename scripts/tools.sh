@@ -8,7 +8,7 @@ sdk_version=$(supported AGENT_SDK)
 # shellcheck disable=SC2034 # The scripts that source this use it.
 released=fd43d71
 # The newest and the oldest Pi that the extension is tested with. Its types come from the first.
-pi_versions=(1.10.0 1.5.0)
+pi_versions=(1.11.0 1.5.0)
 
 say() { echo "$0: $*" >&2; }
 
@@ -120,5 +120,6 @@ install_tools() {
   for version in "${pi_versions[@]}"; do
     npm_tool "pi-$version" "@earendil-works/pi-coding-agent@$version"
   done
+  npm_tool bun bun@1.5.0
   cargo fetch --locked --quiet
 }

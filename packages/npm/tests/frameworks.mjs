@@ -1,5 +1,5 @@
 // A tool loop, a stream and typed output on each framework. The argument names one.
-// tether-cli/tests/packages.rs runs this, plays the model and counts the requests.
+// tether-cli/tests/packages runs this, plays the model and counts the requests.
 
 import assert from "node:assert/strict";
 import { createAnthropic } from "@ai-sdk/anthropic";

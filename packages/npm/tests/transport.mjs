@@ -1,12 +1,12 @@
 // What the transport promises. The argument names a scenario.
-// tether-cli/tests/packages.rs runs this, plays the model and counts the requests.
+// tether-cli/tests/packages runs this, plays the model and counts the requests.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import Anthropic from "@anthropic-ai/sdk";
-import { createFetch } from "tether-claude";
+import { createFetch, install } from "tether-claude";
 
 const connect = (options, maxRetries = 2) =>
   new Anthropic({ fetch: createFetch(options), apiKey: "none", maxRetries });
@@ -106,7 +106,9 @@ const scenarios = {
     const client = connect();
     assert.deepEqual(children(), []);
     assert((await client.models.list()).data.some(({ id }) => id.startsWith("claude-sonnet-")));
-    await assert.rejects(client.messages.countTokens(request("Hi")), Anthropic.NotFoundError);
+    assert.match((await client.models.retrieve("sonnet")).id, /^claude-sonnet-/);
+    const { input_tokens } = await client.messages.countTokens(request("a".repeat(4000)));
+    assert(input_tokens >= 1000 && input_tokens < 1100, String(input_tokens));
     await assert.rejects(ask(client, "a".repeat(64 << 20)), { status: 400, message: /64 MiB/ });
     await assert.rejects(ask(connect({ idleTimeout: "soon" }), "Hi"), /'soon'/);
     assert.throws(() => createFetch({ allow_overage: true }), /no option "allow_overage"/);
@@ -117,6 +119,50 @@ const scenarios = {
     const camel = (name) => name.toLowerCase().replace(/_(.)/g, (_, first) => first.toUpperCase());
     assert(variables.length > 10);
     createFetch(Object.fromEntries(variables.map((name) => [camel(name), ""])));
+  },
+
+  // The SDK's timer ends while the reply comes.
+  async waiting() {
+    const client = connect({ waitForReset: true }).withOptions({ timeout: 8000 });
+    assert.equal(await ask(client, "Full once"), "Slowly");
+  },
+
+  async singles() {
+    for (let number = 0; number < 12; number++) {
+      const fetch = createFetch();
+      assert.equal(
+        await ask(new Anthropic({ fetch, apiKey: "none" }), `${number}`),
+        `Echo ${number}`,
+      );
+      fetch.close();
+    }
+  },
+
+  async batches() {
+    const { batches } = connect().messages;
+    const words = ["One", "Hold once", "Full once", "Two"];
+    const requests = words.map((word, index) => ({ custom_id: `${index}`, params: request(word) }));
+    const { id } = await batches.create({ requests });
+    const until = async (holds) => {
+      while (!holds(await batches.retrieve(id))) await sleep(20);
+    };
+    await until((batch) => batch.request_counts.succeeded === 3 && existsSync("held"));
+    process.kill(children()[0], "SIGKILL");
+    await eventually(() => children().length === 0);
+    await until((batch) => batch.processing_status === "ended");
+    const texts = [];
+    for await (const { custom_id, result } of await batches.results(id)) {
+      texts[custom_id] = result.message.content[0].text;
+    }
+    assert.deepEqual(texts, ["Echo One", "Echo Hold once", "Slowly", "Echo Two"]);
+  },
+
+  async installed() {
+    install({ noLedger: true });
+    assert.equal(await ask(new Anthropic(), "Hi"), "Echo Hi");
+    const child = [`${import.meta.dirname}/unchanged.mjs`, "child"];
+    execFileSync(process.execPath, child, { env: process.env });
+    assert(!existsSync(`${process.env.TETHER_HOME}/ledger.jsonl`));
   },
 
   async lifetime() {

@@ -1,10 +1,12 @@
 """A tool loop, a stream and typed output on each framework. The argument names one.
 
-tether-cli/tests/packages.rs runs this, plays the model and counts the requests.
+tether-cli/tests/packages runs this, plays the model and counts the requests.
 """
 
 import asyncio
+import re
 import sys
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -20,6 +22,12 @@ class Knot(BaseModel):
 def add(a: int, b: int) -> str:
     """Adds two numbers."""
     return str(a + b)
+
+
+def from_the_manual(framework, **names):
+    manual = Path(__file__).parents[3].joinpath("docs/packages.md").read_text()
+    line = re.search(rf"^\| {framework} \| `(.*?)`", manual, re.MULTILINE)[1]
+    return eval(line, {"tether_claude": tether_claude, **names})
 
 
 def python_sdk():
@@ -50,8 +58,9 @@ async def pydantic_ai():
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    provider = AnthropicProvider(anthropic_client=tether_claude.AsyncAnthropic())
-    model = AnthropicModel(MODEL, provider=provider)
+    model = from_the_manual(
+        "Pydantic AI", AnthropicModel=AnthropicModel, AnthropicProvider=AnthropicProvider
+    )
     agent = Agent(model, tools=[add])
     first = await agent.run("Add")
     assert first.output == "It is 5"
@@ -66,7 +75,7 @@ def langchain():
     from langchain_core.messages import HumanMessage
     from langchain_core.tools import tool
 
-    model = ChatAnthropic(model=MODEL, max_tokens=1000, client=tether_claude.Anthropic())
+    model = from_the_manual("LangChain", ChatAnthropic=ChatAnthropic)
     adder = tool(add)
     agent, history = model.bind_tools([adder]), [HumanMessage("Add")]
     history.append(agent.invoke(history))
@@ -75,8 +84,9 @@ def langchain():
     assert history[-1].text == "It is 5"
     chunks = agent.stream([*history, HumanMessage("Thanks")])
     assert "".join(chunk.text for chunk in chunks) == "Echo Thanks"
-    typed = model.with_structured_output(Knot, method="json_schema").invoke("Name a knot")
-    assert typed == Knot(name="bowline")
+    typed = model.with_structured_output(Knot, method="json_schema").ainvoke("Name a knot")
+    assert asyncio.run(typed) == Knot(name="bowline")
+    assert model.get_num_tokens_from_messages([HumanMessage("word " * 400)]) > 400
 
 
 if running := globals()[sys.argv[1]]():

@@ -1,16 +1,19 @@
 """What the transport promises. The argument names a scenario.
 
-tether-cli/tests/packages.rs runs this, plays the model and counts the requests.
+tether-cli/tests/packages runs this, plays the model and counts the requests.
 """
 
 import asyncio
+import copy
 import gc
 import logging.handlers
 import os
+import pickle
 import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -132,8 +135,11 @@ def without_a_request():
     client = tether_claude.Anthropic()
     assert type(client) is anthropic.Anthropic and not children()
     assert any(model.id.startswith("claude-sonnet-") for model in client.models.list())
-    with raises(anthropic.NotFoundError, match="has not sent POST /v1/messages/count_tokens"):
-        client.messages.count_tokens(model="sonnet", messages=request("Hi")["messages"])
+    assert client.models.retrieve("sonnet").id.startswith("claude-sonnet-")
+    with raises(anthropic.NotFoundError, match='no model "gpt"'):
+        client.models.retrieve("gpt")
+    counted = client.messages.count_tokens(model="sonnet", messages=request("a" * 4000)["messages"])
+    assert 1000 <= counted.input_tokens < 1100
     with raises(anthropic.NotFoundError, match="/v1/files"):
         client.beta.files.upload(file=("a.bin", b"\xff"))
     with raises(anthropic.BadRequestError, match="64 MiB"):
@@ -143,7 +149,7 @@ def without_a_request():
     with raises(TypeError, match="'api_key'"):
         tether_claude.Anthropic(api_key="placeholder")
 
-    manual = subprocess.check_output([Path(sys.executable).with_name("tether"), "stdio", "--help"])
+    manual = subprocess.check_output([tether_claude.locate(), "stdio", "--help"])
     variables = set(re.findall(r"env:\s+TETHER_(\w+)", manual.decode()))
     assert variables == {name.upper() for name in tether_claude.Options.__annotations__}
 
@@ -165,6 +171,93 @@ def lifetime():
     client = tether_claude.Anthropic()
     ask(client, "Three")
     os._exit(0)
+
+
+def waiting():
+    client = tether_claude.Anthropic(wait_for_reset=True, timeout=8)
+    assert ask(client, "Full once") == "Slowly"
+
+
+async def gather():
+    client = tether_claude.AsyncAnthropic(timeout=8, max_retries=0)
+    calls = [client.messages.create(**request("Full once")) for _ in range(50)]
+    Path("full").touch()
+    assert {reply.content[0].text for reply in await asyncio.gather(*calls)} == {"Slowly"}
+
+
+def singles():
+    import httpx
+
+    # The SDK here is built on httpx2.
+    transport = pickle.loads(pickle.dumps(copy.deepcopy(tether_claude.Transport())))
+    answer = httpx.Client(transport=transport).post("http://any/v1/messages", json=request("0"))
+    assert "Echo 0" in answer.text
+    pickle.dumps(transport)
+    del transport, answer
+    for number in range(1, 12):
+        with tether_claude.Anthropic() as client:
+            assert ask(client, str(number)) == f"Echo {number}"
+    assert len(children()) == 1
+
+
+def batches():
+    batches = tether_claude.Anthropic().messages.batches
+    words = {"a": "One", "b": "Hold once", "c": "Full once", "d": "Two"}
+    items = [{"custom_id": name, "params": request(it)} for name, it in words.items()]
+    with raises(anthropic.BadRequestError, match='item 5: item 1 has the id "a" too'):
+        batches.create(requests=[*items, items[0]])
+
+    batch = batches.create(requests=items)
+    eventually(lambda: batches.retrieve(batch.id).request_counts.succeeded == 3)
+    eventually(Path("held").exists)
+    with raises(anthropic.BadRequestError, match="has not ended"):
+        batches.delete(batch.id)
+    os.kill(children()[0], signal.SIGKILL)
+    eventually(lambda: not children())
+    eventually(lambda: batches.retrieve(batch.id).processing_status == "ended")
+    texts = {it.custom_id: it.result.message.content[0].text for it in batches.results(batch.id)}
+    assert texts == {"a": "Echo One", "b": "Echo Hold once", "c": "Slowly", "d": "Echo Two"}
+
+    # The last report is above this threshold, so the batch waits.
+    waits = tether_claude.Anthropic(stop_at_utilization=0.1).messages.batches
+    second = waits.create(requests=items)
+    assert [it.id for it in batches.list(limit=1)] == [second.id, batch.id]
+    assert batches.cancel(second.id).cancel_initiated_at
+    eventually(lambda: waits.retrieve(second.id).processing_status == "ended")
+    assert [it.result.type for it in batches.results(second.id)] == ["canceled"] * 4
+    batches.delete(batch.id)
+    with raises(anthropic.NotFoundError):
+        batches.retrieve(batch.id)
+
+
+def installed():
+    tether_claude.install(no_ledger=True)
+    assert ask(anthropic.Anthropic(), "Hi") == "Echo Hi"
+    child = Path(__file__).with_name("unchanged.py")
+    subprocess.run([sys.executable, child, "child"], check=True)
+    assert not Path(os.environ["TETHER_HOME"], "ledger.jsonl").exists()
+
+
+def forks():
+    client = tether_claude.Anthropic()
+    first = threading.Thread(target=ask, args=(client, "First"))
+    first.start()
+    workers = [fork(lambda: ask(client, "Worker") == "Echo Worker") for _ in range(3)]
+    first.join()
+    assert [os.waitpid(worker, 0)[1] for worker in workers] == [0, 0, 0]
+
+    # This worker lives until its pipe closes, and must not keep the child alive meanwhile.
+    [child], (reading, writing) = children(), os.pipe()
+    stream = client.messages.create(**request("Hold"), stream=True)
+    worker = fork(lambda: os.close(writing) or not os.read(reading, 1))
+    client.close()
+    eventually(lambda: child not in children())
+    os.close(writing)
+    assert os.waitpid(worker, 0)[1] == 0 and stream
+
+
+def fork(work):
+    return os.fork() or sys.exit(not work())
 
 
 if running := globals()[sys.argv[1]]():
