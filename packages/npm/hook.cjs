@@ -1,8 +1,6 @@
 // Sends what `fetch` addresses to Anthropic's API through tether. This is CommonJS, since
 // `tether run` has to load it before the program, and with no change to how that is loaded.
 
-const dns = require("node:dns");
-
 /** No name under .invalid resolves. */
 const HOSTS = ["api.anthropic.com", "tether.invalid"];
 /** `tether run` has a copy of this file, and a program may call `install` under it. */
@@ -12,9 +10,10 @@ const CARRIER = Symbol.for("tether-claude.carrier");
 
 /**
  * @param {Carrier} carrier Gives the `fetch` for those requests.
+ * @param {typeof import("node:dns")} dns A bundle that is an ES module could not `require` it here.
  * @returns {void}
  */
-exports.hook = (carrier) => {
+exports.hook = (carrier, dns) => {
   const shared = /** @type {{ [CARRIER]?: Carrier }} */ (globalThis);
   const isHooked = CARRIER in shared;
   shared[CARRIER] = carrier;

@@ -1,6 +1,7 @@
 // A `fetch` that carries each request to a child `tether stdio`, which decides everything.
 
 import { spawnSync } from "node:child_process";
+import dns from "node:dns";
 import { Child } from "./child.mjs";
 import { Exchange } from "./exchange.mjs";
 import { hook } from "./hook.cjs";
@@ -124,7 +125,7 @@ export function install({ onNotice, ...options } = {}) {
     else process.env[name] = value;
   }
   const carrier = createFetch({ onNotice });
-  hook(() => carrier);
+  hook(() => carrier, dns);
 }
 
 /**

@@ -13,7 +13,9 @@ import { createFetch } from "./index.mjs";
 export async function TetherPlugin({ client }) {
   const fetch = createFetch({
     onNotice: ({ message }) => {
-      client.tui.showToast({ body: { title: "tether", message, variant: "warning" } }).catch(() => {});
+      client.tui
+        .showToast({ body: { title: "tether", message, variant: "warning" } })
+        .catch(() => {});
     },
   });
   return {

@@ -5,8 +5,9 @@ let carrier;
 
 // Node before 18 has no fetch.
 if (typeof fetch === "function") {
-  require("./hook.cjs").hook(() => {
+  const load = () => {
     carrier ??= import("./index.mjs").then(({ createFetch }) => createFetch());
     return carrier;
-  });
+  };
+  require("./hook.cjs").hook(load, require("node:dns"));
 }

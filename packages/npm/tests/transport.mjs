@@ -131,8 +131,8 @@ const scenarios = {
     for (let number = 0; number < 12; number++) {
       const fetch = createFetch();
       assert.equal(
-        await ask(new Anthropic({ fetch, apiKey: "none" }), `${number}`),
-        `Echo ${number}`,
+        await ask(new Anthropic({ fetch, apiKey: "none" }), `Q${number}`),
+        `Echo Q${number}`,
       );
       fetch.close();
     }

@@ -190,13 +190,13 @@ def singles():
 
     # The SDK here is built on httpx2.
     transport = pickle.loads(pickle.dumps(copy.deepcopy(tether_claude.Transport())))
-    answer = httpx.Client(transport=transport).post("http://any/v1/messages", json=request("0"))
-    assert "Echo 0" in answer.text
+    answer = httpx.Client(transport=transport).post("http://any/v1/messages", json=request("Q0"))
+    assert "Echo Q0" in answer.text
     pickle.dumps(transport)
     del transport, answer
     for number in range(1, 12):
         with tether_claude.Anthropic() as client:
-            assert ask(client, str(number)) == f"Echo {number}"
+            assert ask(client, f"Q{number}") == f"Echo Q{number}"
     assert len(children()) == 1
 
 
@@ -242,6 +242,8 @@ def forks():
     client = tether_claude.Anthropic()
     first = threading.Thread(target=ask, args=(client, "First"))
     first.start()
+    # Until then the SDK imports modules, and a fork within an import hangs in Python itself.
+    eventually(children)
     workers = [fork(lambda: ask(client, "Worker") == "Echo Worker") for _ in range(3)]
     first.join()
     assert [os.waitpid(worker, 0)[1] for worker in workers] == [0, 0, 0]

@@ -124,7 +124,8 @@ async fn a_client_for_each_single_question_takes_four_launches() {
     for machine in [python("transport.py", "singles").await, node("transport.mjs", "singles").await]
     {
         assert_eq!(machine.upstream.count(), 12);
-        assert!(machine.sandbox.launches().len() <= 4, "{:?}", machine.sandbox.launches());
+        let ledger = std::fs::read_to_string(machine.sandbox.data().join("ledger.jsonl")).unwrap();
+        assert!(machine.sandbox.launches().len() <= 4, "{ledger}");
     }
 }
 

@@ -28,10 +28,20 @@ async fn arguments_streams_and_the_exit_code_pass() {
 async fn signals_pass_both_ways() {
     let machine = Machine::new().await;
     // The program speaks only once tether listens for signals, which shows in its mask.
-    let script = r#"trap 'echo {\"got\":1}' INT
-        until grep -q '^SigCgt:.*[2367abef]$' /proc/$PPID/status || [ ! -d /proc ]; do sleep 0.01; done
-        echo '{"ready":1}'; while :; do sleep 0.02; done"#;
-    let mut host = Host::start(&mut machine.tether(&["run", "sh", "-c", script]));
+    // A shell could not catch a signal that was ignored when the tests began.
+    let script = r#"until grep -q '^SigCgt:.*[2367abef]$' /proc/$PPID/status || [ ! -d /proc ]
+        do sleep 0.01; done; exec "$0" -e "$1""#;
+    let program = r#"process.on("SIGINT", () => console.log('{"got":1}'));
+        console.log('{"ready":1}'); setInterval(() => {}, 1000);"#;
+    let node = tether_testkit::tools::node();
+    let mut host = Host::start(&mut machine.tether(&[
+        "run",
+        "sh",
+        "-c",
+        script,
+        node.to_str().unwrap(),
+        program,
+    ]));
     host.until(&["ready"]).await;
     host.signal(Signal::INT);
     host.until(&["got"]).await;
