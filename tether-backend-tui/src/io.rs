@@ -78,22 +78,25 @@ impl Io<'_> {
             }
             let takes_orders = !self.machine.is_ending();
             let input = tokio::select! {
-                biased;
-                () = retired.cancelled(), if takes_orders => Some(Input::Step(Step::Retire)),
-                Some(piece) = Fetch::next(&mut self.exchange.fetch) => Some(Input::Response(self.receive(piece))),
-                () = self.terminal.closed() => Some(Input::Lost(self.terminal.child.explain_exit().await)),
-                () = alarm.at(self.machine.deadline()) => Some(Input::Deadline),
-                Some(heard) = self.endpoint.heard.recv() => self.hear(heard),
-                () = poll.at(self.machine.poll_interval().map(|interval| polled_at + interval)) => {
-                    polled_at = Instant::now();
-                    Some(self.poll())
-                }
-                order = self.core.next(), if takes_orders => Some(Input::Step(match order {
-                    Order::Take(call) => self.stage(call).await,
-                    Order::Request => Step::Request,
-                    _ => Step::Retire,
-                })),
-            };
+                           biased;
+                           () = retired.cancelled(), if takes_orders => Some(Input::Step(Step::Retire)),
+                           Some(piece) = Fetch::next(&mut self.exchange.fetch) => Some(Input::Response(self.receive(piece))),
+                           () = self.terminal.closed() => Some(Input::Lost(self.terminal.child.explain_exit().await)),
+                           () = alarm.at(self.machine.deadline()) => Some(Input::Deadline),
+                           Some(heard) = self.endpoint.heard.recv() => self.hear(heard),
+                           () = poll.at(self.machine.poll_interval().map(|interval| polled_at + interval)) => {
+                               polled_at = Instant::now();
+                               Some(self.poll())
+                           }
+                           order = self.core.next(), if takes_orders => Some(Input::Step(match order {
+                               Order::Take(call) => {
+            self.machine.allow_silence(call.idle_timeout);
+            self.stage(call).await
+            }
+                               Order::Request => Step::Request,
+                               _ => Step::Retire,
+                           })),
+                       };
             self.handle(input);
         }
     }

@@ -10,7 +10,7 @@ mod boot;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use tether_claude::process::owner::{Answer, Owed, gone, protocol, stalled};
+use tether_claude::process::owner::{self, Answer, Owed, gone, protocol, stalled};
 use tether_claude::process::{lines, renewal};
 use tether_claude::request::tools::{Toolset, split_results};
 use tether_core::backend::{Assembler, Staged};
@@ -211,6 +211,11 @@ impl Machine {
             self.since = now;
         }
         take(&mut self.actions)
+    }
+
+    /// A call may wait longer than the launch has said.
+    pub(crate) fn allow_silence(&mut self, idle_timeout: Option<Duration>) {
+        self.patience = self.patience.max(idle_timeout.map(owner::patience).unwrap_or_default());
     }
 
     /// When to give it [`Input::Deadline`].

@@ -167,12 +167,14 @@ pub struct Call {
     pub held: Option<Mark>,
     /// Where its request is to be cached. Below [`Reuse::Rewind`] there are none within the history.
     pub breakpoints: Breakpoints,
+    /// How long core waits for the reply, if that is not the [launch's](Launch::idle_timeout).
+    pub idle_timeout: Option<Duration>,
 }
 
 impl Call {
     /// A call that goes on from `held`, with breakpoints at the prompt and the end.
     pub fn new(setup: Arc<Setup>, history: Arc<History>, held: Option<Mark>) -> Self {
-        Self { setup, history, held, breakpoints: Breakpoints::default() }
+        Self { setup, history, held, breakpoints: Breakpoints::default(), idle_timeout: None }
     }
 }
 

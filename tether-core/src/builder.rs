@@ -170,6 +170,7 @@ impl Builder {
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
+            numbers: Default::default(),
             memory: Default::default(),
             cache_lifetime: self.cache_lifetime.into(),
             imports: Default::default(),

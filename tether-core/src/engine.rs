@@ -12,6 +12,7 @@
 //! | [`warming`] | Makes calls of its own, to keep a prompt cache alive |
 
 pub(crate) mod call;
+mod numbers;
 pub mod plan;
 pub(crate) mod pool;
 pub(crate) mod retry;
@@ -40,6 +41,7 @@ pub(crate) struct Engine {
     pub(crate) parking: Parking,
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
+    pub(crate) numbers: numbers::Numbers,
     pub(crate) memory: Memory,
     /// The lifetime of the prompt cache where a call states none.
     pub(crate) cache_lifetime: Mutex<CacheLifetime>,

@@ -2,8 +2,10 @@
 //!
 //! This is public for tether's own crates, and is not stable.
 
+mod price;
 mod table;
 
+pub use self::price::Price;
 use crate::Effort;
 
 /// The window of the models that take a million tokens.
@@ -71,6 +73,8 @@ pub struct Model {
     pub window: u64,
     /// The most tokens in a reply.
     pub output_cap: u32,
+    /// Its list price, if Anthropic has published one.
+    pub price: Option<Price>,
 
     /// Whether it thinks when the request has no `thinking`.
     pub thinks_by_default: bool,

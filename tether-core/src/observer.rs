@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -124,8 +125,42 @@ pub struct Requested {
     pub latency: Option<Duration>,
     /// The time from the call to its end.
     pub elapsed: Duration,
+    /// Whose call it was.
+    pub caller: Caller,
+    /// What its conversation had in the prompt cache, and did not get back.
+    pub cache_loss: Option<CacheLoss>,
     /// Why the model stopped, or why the call failed.
     pub outcome: Result<Stop, ErrorKind>,
+}
+
+/// Whose call a request or a probe belongs to.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The host's key for the conversation.
+    pub key: Option<Arc<str>>,
+    /// Counts the conversations of one [`Tether`](crate::Tether), with or without a key. A one-off call
+    /// has none.
+    pub conversation: Option<u64>,
+    /// The working directory that the call has named.
+    pub working_dir: Option<PathBuf>,
+}
+
+/// Records are traced, and a key may be words of the conversation.
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Caller").field("conversation", &self.conversation).finish_non_exhaustive()
+    }
+}
+
+/// A loss of the prompt cache.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheLoss {
+    /// How many tokens were not read.
+    pub tokens: u64,
+    /// Why, in tether's own words.
+    pub cause: String,
 }
 
 /// The details of [`Record::Probe`].
@@ -140,6 +175,8 @@ pub struct Probed {
     pub model: Arc<str>,
     /// The tokens, as far as they were reported.
     pub usage: Usage,
+    /// Whose cache it was for.
+    pub caller: Caller,
     /// Whether it read the conversation's cache, and so refreshed it.
     pub hit: bool,
     /// How long it took, with its launch.

@@ -31,6 +31,13 @@ pub enum Remedy {
     AllowOverage,
     /// Raise the share of the plan at which calls stop.
     RaiseThreshold,
+    /// Have calls wait for the plan to reset.
+    WaitForReset,
+    /// Run on another account, which has room.
+    UseAccount {
+        /// Its name.
+        account: Arc<str>,
+    },
     /// Let a call wait longer for progress.
     RaiseIdleTimeout,
     /// Keep the prompt cache of a waiting conversation alive with probes.

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use crate::backend::Digest;
 use crate::engine::Engine;
 use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
 use crate::guard::Standing;
@@ -131,6 +132,15 @@ impl Tether {
     /// the probe; dropping this future does not.
     pub async fn warm(&self, conversation: &str) -> Result<Probed> {
         self.0.leases.warm(conversation).await
+    }
+
+    /// Says that the conversation with this [key](Request::conversation) is over, or goes on elsewhere.
+    /// That ends its processes and its probes, and forgets its failover. A later call still reads its cache.
+    pub fn end_conversation(&self, conversation: &str) {
+        let identity = Digest::of([conversation.as_bytes()]);
+        self.0.leases.end(identity);
+        self.0.engine.moves.forget(identity);
+        self.0.engine.pool.retire_conversation(conversation);
     }
 
     /// How the warming of each waiting conversation stands, from the one that has waited longest.

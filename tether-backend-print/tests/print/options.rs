@@ -138,3 +138,23 @@ async fn fields_and_betas_that_the_host_passes_on_join_tethers_own() {
         fixture.upstream.last().unwrap().header("anthropic-beta").unwrap().contains("mine-2026")
     );
 }
+
+#[tokio::test]
+async fn each_list_price_is_the_one_that_claude_code_has() {
+    let fixture = Fixture::new().await;
+    fixture.upstream.set_cache_minimum(1);
+    let tether =
+        tether_core::Tether::new(tether_backend_print::PrintBackend::with_config(fixture.config()));
+    for (id, model) in tether_core::model::Model::all() {
+        let Some(price) = model.price else { continue };
+        let words = "word ".repeat(if id == "claude-haiku-5-5" { 90_000 } else { 4000 });
+        // The first call writes the cache, and the second reads it.
+        for _ in 0..2 {
+            let request = tether_core::Request::new(&*id, [tether_core::Message::user(&words)]);
+            let reply = tether.complete(request).await.unwrap();
+            let (ours, its) = (price.of_request(reply.usage), reply.cost_usd.unwrap());
+            assert!((ours - its).abs() < 1e-6, "{id}: {ours} for {its}");
+        }
+    }
+    tether.shutdown().await;
+}

@@ -133,7 +133,7 @@ impl Launching {
             machine: Machine::new(
                 boot,
                 import.fit.tools.clone(),
-                owner::patience(&self.launch),
+                owner::patience(self.launch.idle_timeout),
                 Instant::now(),
             ),
             actions: VecDeque::new(),

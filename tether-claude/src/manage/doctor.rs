@@ -156,7 +156,7 @@ impl Report {
             self.add("variables", Verdict::Ok, "none is withheld");
         } else {
             let message = format!("withheld from Claude Code: {}", withheld.join(", "));
-            self.advise("variables", Verdict::Ok, message, Remedy::PassEnv);
+            self.add("variables", Verdict::Ok, message);
         }
         if !passed.is_empty() {
             let message = format!(

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tether_core::backend::{Call, Launch, Output, Process, Reporter, Staged, async_trait};
+use tether_core::backend::{Call, Output, Process, Reporter, Staged, async_trait};
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::sync::mpsc;
@@ -185,9 +185,9 @@ impl Alarm {
 }
 
 /// How long the CLI may be silent. Core gives up a moment sooner, and can then name the phase.
-pub fn patience(launch: &Launch) -> Duration {
+pub fn patience(idle_timeout: Duration) -> Duration {
     const A_YEAR: Duration = Duration::from_hours(365 * 24);
-    launch.idle_timeout.min(A_YEAR) + Duration::from_secs(5)
+    idle_timeout.min(A_YEAR) + Duration::from_secs(5)
 }
 
 /// The error for a process that has been silent for this long.

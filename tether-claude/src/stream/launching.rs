@@ -89,7 +89,7 @@ impl Launching {
             is_braked,
             needs_rehearsal: is_braked && needs_rehearsal(&import),
             last_entry: import.files.last_entry(),
-            patience: owner::patience(&import.launch),
+            patience: owner::patience(import.launch.idle_timeout),
         };
         let start = Start {
             outset,

@@ -22,7 +22,7 @@ use crate::Version;
 use crate::cli::Greeting;
 use crate::import::transcript;
 use crate::process::mcp::Server;
-use crate::process::owner::{Answer, Owed};
+use crate::process::owner::{self, Answer, Owed};
 use crate::process::renewal;
 use crate::request::caching::Switches;
 use crate::request::tools::{SERVER, Toolset};
@@ -358,6 +358,11 @@ impl Machine {
             self.since = now;
         }
         take(&mut self.actions)
+    }
+
+    /// A call may wait longer than the launch has said.
+    pub(super) fn allow_silence(&mut self, idle_timeout: Option<Duration>) {
+        self.patience = self.patience.max(idle_timeout.map(owner::patience).unwrap_or_default());
     }
 
     /// When to give it [`Input::Deadline`].

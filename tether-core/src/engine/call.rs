@@ -21,7 +21,9 @@ pub(crate) use self::probe::{Cached, Probe, probe};
 use crate::backend::{Digest, History, Purpose, Reuse};
 use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
+use crate::guard::Policy;
 use crate::message::marker::Markers;
+use crate::observer::Caller;
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
@@ -43,6 +45,7 @@ pub(crate) struct ActiveCall<'a> {
     account: Option<Arc<str>>,
     pub(crate) one_off: bool,
     pub(crate) waits_for_reset: bool,
+    idle_timeout: Option<Duration>,
     purpose: Purpose,
     /// What the host has to know of its request.
     pub(crate) notices: Vec<Notice>,
@@ -146,6 +149,7 @@ impl<'a> ActiveCall<'a> {
             account,
             one_off,
             waits_for_reset,
+            idle_timeout,
             mut notices,
         } = request;
         setup.check()?;
@@ -165,6 +169,7 @@ impl<'a> ActiveCall<'a> {
             account,
             one_off: one_off || only_caches,
             waits_for_reset,
+            idle_timeout,
             purpose: Purpose::Call,
             notices,
             started,
@@ -271,6 +276,21 @@ impl<'a> ActiveCall<'a> {
         key.or(self.history.opening).unwrap_or(self.history.end().digest)
     }
 
+    fn caller(&self) -> Caller {
+        let has_conversation = !self.one_off || self.purpose == Purpose::Probe;
+        Caller {
+            key: self.conversation.clone(),
+            conversation: has_conversation.then(|| self.engine.numbers.of(self.identity())),
+            working_dir: self.setup.working_dir.clone(),
+        }
+    }
+
+    /// What this call may spend. A probe is never worth usage credits.
+    fn policy(&self) -> Policy {
+        let policy = self.engine.launcher.guard.policy();
+        Policy { allow_overage: policy.allow_overage && self.purpose != Purpose::Probe, ..policy }
+    }
+
     /// The name of the selected account, and the accounts to try.
     async fn accounts(&self) -> Result<(Arc<str>, Vec<Account>)> {
         let selection = self.engine.accounts.select(self.account.as_deref()).await?;
@@ -298,7 +318,7 @@ impl<'a> ActiveCall<'a> {
         let (standing, recipe) =
             tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
         let (standing, now) = (standing?, SystemTime::now());
-        guard.policy().admit(&name, &self.setup.model, &standing, now)?;
+        self.policy().admit(&name, &self.setup.model, &standing, now)?;
         // Any other call is sent all the same, since the plan may have been raised.
         let heeds_the_report = can_move || self.waits_for_reset;
         if let Some(reset) =
@@ -313,7 +333,8 @@ impl<'a> ActiveCall<'a> {
 
     /// Applies the idle timeout to one wait.
     async fn within<T>(&self, phase: Phase, wait: impl Future<Output = Result<T>>) -> Result<T> {
-        within(self.engine.launcher.idle_timeout, phase, wait).await
+        let own = self.idle_timeout.filter(|_| matches!(phase, Phase::Response | Phase::Stream));
+        within(own.unwrap_or(self.engine.launcher.idle_timeout), phase, wait).await
     }
 }
 

@@ -181,8 +181,10 @@ impl<'a> Wanted<'a> {
 
     /// Why `slot` cannot serve this call, if it belongs to the same conversation.
     fn mismatch(&self, slot: &Slot) -> Option<Cause> {
-        let cause = || slot.signature.difference(self.signature).unwrap_or(Cause::HistoryChanged);
-        self.is_related(slot).then(cause)
+        // A compaction often brings a new prompt with it, but is the larger change.
+        let is_replaced = slot.opening.is_some() && slot.opening != self.history.opening;
+        let setting = slot.signature.difference(self.signature).filter(|_| !is_replaced);
+        self.is_related(slot).then(|| setting.unwrap_or(Cause::HistoryChanged))
     }
 }
 

@@ -91,6 +91,19 @@ impl Pool {
         });
     }
 
+    /// Retires the processes with this key, and the standby if no other process is left.
+    pub(crate) fn retire_conversation(&self, key: &str) {
+        self.change(|entries| {
+            let own = entries.slots.iter().filter(|slot| slot.conversation.as_deref() == Some(key));
+            let live: Vec<_> =
+                own.map(|slot| slot.id).filter(|id| entries.parked.contains_key(id)).collect();
+            live.into_iter().for_each(|id| entries.retire(id, Cause::Ended));
+            if let Some(standby) = entries.standby().filter(|_| entries.parked.len() == 1) {
+                entries.retire(standby.id, Cause::Ended);
+            }
+        });
+    }
+
     /// Whether a standby is worth a launch: there is none, and there is room beside the call's process.
     pub(crate) fn wants_standby(&self) -> bool {
         self.change(|entries| {

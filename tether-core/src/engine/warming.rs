@@ -92,6 +92,8 @@ pub struct Lease {
     pub in_tool: bool,
     /// The probes since its last call.
     pub probes: u32,
+    /// How much longer its cache lasts with no further request.
+    pub cached_for: Duration,
     /// The time until the next probe, zero while one runs, or why there is none.
     pub next_probe: Result<Duration, Stopped>,
 }

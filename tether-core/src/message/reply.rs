@@ -153,6 +153,8 @@ named! {
         OneOff,
         /// The pool was full.
         Evicted,
+        /// The host has ended the conversation.
+        Ended,
         /// The process was idle for too long.
         Expired,
         /// The tool results took longer than the handoff wait.

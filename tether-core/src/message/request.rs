@@ -7,6 +7,7 @@ mod unsent;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -161,6 +162,7 @@ pub struct Request {
     pub(crate) account: Option<Arc<str>>,
     pub(crate) one_off: bool,
     pub(crate) waits_for_reset: bool,
+    pub(crate) idle_timeout: Option<Duration>,
     pub(crate) notices: Vec<Notice>,
 }
 
@@ -177,6 +179,7 @@ impl Request {
             account: None,
             one_off: false,
             waits_for_reset: false,
+            idle_timeout: None,
             notices: Vec::new(),
         }
     }
@@ -339,6 +342,13 @@ impl Request {
     /// failing. It gives a notice, holds no process meanwhile, and can be cancelled.
     pub fn wait_for_reset(mut self) -> Self {
         self.waits_for_reset = true;
+        self
+    }
+
+    /// How long the service may be silent in this call, in place of
+    /// [`Builder::idle_timeout`](crate::Builder::idle_timeout).
+    pub fn idle_timeout(mut self, time: Duration) -> Self {
+        self.idle_timeout = Some(time);
         self
     }
 

@@ -3,7 +3,7 @@
 //! Opus and Sonnet 5.6 are known from Claude Code's aliases, and have the rules of "5.5 and later".
 
 use super::Family::{Fable, Haiku, Opus, Sonnet};
-use super::{LONG_WINDOW, Model};
+use super::{LONG_WINDOW, Model, Price};
 use crate::Effort::{High, Max, Medium};
 
 /// Mythos Preview has no number, and came before all of its family.
@@ -22,23 +22,29 @@ pub(super) const MODELS: [Model; 24] = [
     OPUS_4_7,
     OPUS_4_6,
     OPUS_4_5,
-    Model { version: (4, 1), family: Opus, output_cap: 32_000, ..SONNET_4_5 },
-    Model { family: Opus, output_cap: 32_000, ..SONNET_4 },
+    Model {
+        version: (4, 1),
+        family: Opus,
+        output_cap: 32_000,
+        price: Price::of(1500, 7500, 150),
+        ..SONNET_4_5
+    },
+    Model { family: Opus, output_cap: 32_000, price: Price::of(1500, 7500, 150), ..SONNET_4 },
     Model { version: (5, 6), ..SONNET_5_5 },
     SONNET_5_5,
     SONNET_5,
-    Model { family: Sonnet, ..OPUS_4_6 },
+    Model { family: Sonnet, price: SONNET_4.price, ..OPUS_4_6 },
     SONNET_4_5,
     SONNET_4,
     SONNET_3_7,
     HAIKU_5_5,
-    Model { family: Haiku, ..SONNET_4_5 },
-    Model { version: (3, 5), output_cap: 8192, ..HAIKU_3 },
+    Model { family: Haiku, price: Price::of(100, 500, 10), ..SONNET_4_5 },
+    Model { version: (3, 5), output_cap: 8192, price: Price::of(80, 400, 8), ..HAIKU_3 },
     HAIKU_3,
 ];
 
 /// For a name that says nothing, such as a gateway's own.
-pub(super) const UNNAMED: Model = Model { is_guess: true, ..SONNET_4_5 };
+pub(super) const UNNAMED: Model = Model { is_guess: true, price: None, ..SONNET_4_5 };
 
 const HAIKU_3: Model = Model {
     family: Haiku,
@@ -46,6 +52,7 @@ const HAIKU_3: Model = Model {
     is_guess: false,
     window: 200_000,
     output_cap: 4096,
+    price: None,
     thinks_by_default: false,
     takes_budget: false,
     takes_adaptive: false,
@@ -65,8 +72,14 @@ const HAIKU_3: Model = Model {
     takes_system_messages: false,
 };
 
-const SONNET_3_7: Model =
-    Model { family: Sonnet, version: (3, 7), output_cap: 64_000, takes_budget: true, ..HAIKU_3 };
+const SONNET_3_7: Model = Model {
+    family: Sonnet,
+    version: (3, 7),
+    output_cap: 64_000,
+    price: Price::of(300, 1500, 30),
+    takes_budget: true,
+    ..HAIKU_3
+};
 
 const SONNET_4: Model = Model { version: (4, 0), takes_deferred_tools: true, ..SONNET_3_7 };
 
@@ -77,7 +90,12 @@ const SONNET_4_5: Model = Model {
     ..SONNET_4
 };
 
-const OPUS_4_5: Model = Model { family: Opus, default_effort: Some(High), ..SONNET_4_5 };
+const OPUS_4_5: Model = Model {
+    family: Opus,
+    price: Price::of(500, 2500, 50),
+    default_effort: Some(High),
+    ..SONNET_4_5
+};
 
 /// Its window is 1M on the API, but on a plan that needs `[1m]`, and can need credits.
 const OPUS_4_6: Model = Model {
@@ -105,6 +123,7 @@ const OPUS_5: Model =
 
 const OPUS_5_5: Model = Model {
     version: (5, 5),
+    price: Price::of(400, 2000, 20),
     thinking_off_up_to: None,
     binds_thinking: true,
     default_effort: Some(Medium),
@@ -115,6 +134,7 @@ const OPUS_5_5: Model = Model {
 const SONNET_5: Model = Model {
     family: Sonnet,
     version: (5, 0),
+    price: Price::of(200, 1000, 20),
     thinks_by_default: true,
     takes_task_budget: false,
     ..OPUS_4_7
@@ -122,6 +142,7 @@ const SONNET_5: Model = Model {
 
 const SONNET_5_5: Model = Model {
     family: Sonnet,
+    price: Price::of(200, 1000, 10),
     takes_between_tools: true,
     default_effort: Some(High),
     cli_effort: Some(Medium),
@@ -131,6 +152,7 @@ const SONNET_5_5: Model = Model {
 
 const HAIKU_5_5: Model = Model {
     family: Haiku,
+    price: Price::HAIKU_5_5,
     thinking_off_up_to: Some(High),
     takes_forced_tool: true,
     has_fast_mode: false,
@@ -140,17 +162,33 @@ const HAIKU_5_5: Model = Model {
 const MYTHOS_PREVIEW: Model = Model {
     family: Fable,
     version: PREVIEW,
+    price: None,
     thinks_by_default: true,
     takes_budget: true,
     thinking_off_up_to: None,
     ..OPUS_4_7
 };
 
-const FABLE_5: Model =
-    Model { version: (5, 0), takes_budget: false, takes_system_messages: true, ..MYTHOS_PREVIEW };
+const FABLE_5: Model = Model {
+    version: (5, 0),
+    price: Price::of(1000, 5000, 100),
+    takes_budget: false,
+    takes_system_messages: true,
+    ..MYTHOS_PREVIEW
+};
 
-const FABLE_5_1: Model =
-    Model { version: (5, 1), binds_thinking: true, takes_forced_tool: false, ..FABLE_5 };
+const FABLE_5_1: Model = Model {
+    version: (5, 1),
+    price: Price::of(1000, 5000, 25),
+    binds_thinking: true,
+    takes_forced_tool: false,
+    ..FABLE_5
+};
 
-const FABLE_5_2: Model =
-    Model { version: (5, 2), cli_effort: Some(Medium), has_fast_mode: true, ..FABLE_5_1 };
+const FABLE_5_2: Model = Model {
+    version: (5, 2),
+    price: Price::of(800, 4000, 20),
+    cli_effort: Some(Medium),
+    has_fast_mode: true,
+    ..FABLE_5_1
+};

@@ -34,6 +34,10 @@ impl Moves {
         accounts
     }
 
+    pub(crate) fn forget(&self, conversation: Digest) {
+        self.0.lock().retain(|moved| moved.conversation != conversation);
+    }
+
     pub(crate) fn settle(&self, conversation: Digest, from: &Arc<str>, to: &Arc<str>) {
         let mut moves = self.0.lock();
         moves.retain(|moved| moved.conversation != conversation);

@@ -182,7 +182,8 @@ async fn a_probe_on_demand_is_refused_when_it_could_not_help() {
     assert!(refusal().await.contains("has expired"));
     rig.backend.push(reading(1000).allowance(overage(hours_from_now(2))));
     chat.go_on().await;
-    assert!(refusal().await.contains("allow overage"));
+    rig.tether.set_allow_overage(true);
+    assert!(refusal().await.contains("billed to usage credits"));
     assert_eq!((rig.requests(), probes(&rig)), (3, vec![]));
 }
 

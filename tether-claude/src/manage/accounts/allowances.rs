@@ -101,10 +101,15 @@ impl AccountAllowance {
                 [&self.name, "no report yet", UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN].map(Into::into),
             ];
         };
-        let status = match allowance.status {
+        // The service's status is that of the window which it names, or of a window that it leaves unnamed.
+        let decides =
+            |window: &Window| allowance.window.as_ref().is_none_or(|it| *it == window.name);
+        let status = |window: &Window| match allowance.status {
+            _ if window.resets_at.is_some_and(|reset| reset <= now) => "has reset since",
+            _ if !decides(window) && window.utilization >= Some(1.0) => "used up",
+            _ if !decides(window) => "within plan",
             _ if self.overage_until.is_some() => "in overage",
             _ if !self.family_overage_until.is_empty() => "partly in overage",
-            _ if allowance.resets_at.is_some_and(|reset| reset <= now) => "has reset since",
             AllowanceStatus::Allowed => "within plan",
             AllowanceStatus::Warning => "nearly used up",
             AllowanceStatus::Rejected => "used up",
@@ -119,7 +124,8 @@ impl AccountAllowance {
         if windows.is_empty() {
             windows.push(Window::new(UNKNOWN, allowance.utilization, allowance.resets_at));
         }
-        let row = |Window { name, utilization, resets_at, .. }| {
+        let row = |window: Window| {
+            let (status, Window { name, utilization, resets_at, .. }) = (status(&window), window);
             let in_words = |at| if at <= now { "passed".into() } else { clock::in_words(at, now) };
             let reset = cell(resets_at.map(in_words));
             [self.name.clone(), status.into(), name, percent(utilization), reset, age.clone()]

@@ -1,7 +1,7 @@
 //! The way to a call: the CLI goes on from what it holds if it can, and is rewound and fed if not.
 
-use tether_core::Block;
 use tether_core::backend::{Call, Mark, Staged};
+use tether_core::{Block, Message};
 
 use super::feed::Feed;
 use super::{Activity, Effect, Session};
@@ -14,6 +14,7 @@ use crate::stream::machine::{CallOptions, Step};
 
 impl Session {
     pub(super) fn take(&mut self, call: Call) {
+        self.machine.allow_silence(call.idle_timeout);
         let Some(tuning) = self.tuning(&call, self.books.tracker.notes()) else {
             return self.refuse(&call);
         };
@@ -103,6 +104,9 @@ impl Session {
             }
         };
         let first = place.0;
+        let starts_too_short = first == 0
+            && history.has_reply()
+            && history.messages().first().is_some_and(has_no_token);
         self.anchors.stage(history, mark.blocks);
         self.books.rewind(kept_notes);
         let mut feed =
@@ -111,8 +115,8 @@ impl Session {
         self.has_fed_replies &= first > 0;
         self.has_fed_replies |= feed.has_step(|step| matches!(step, Step::Reply(_)));
         // No call waits for the reply to a step, so the brake has to be one that is known to hold.
-        let is_brake_doubtful =
-            self.machine.needs_rehearsal() && self.fit.target.version > crate::CEILING;
+        let is_brake_doubtful = starts_too_short
+            || (self.machine.needs_rehearsal() && self.fit.target.version > crate::CEILING);
         if !feed.keeps_effort(first, self.machine.level_for(effort), self.has_fed_replies)
             || (is_brake_doubtful && !feed.steps.is_empty())
         {
@@ -176,4 +180,9 @@ impl Session {
         self.step(Step::Retire);
         self.answer(Answer::Staged(checked.map(|()| Staged::Inexact)));
     }
+}
+
+/// The CLI rounds a text of one character down to no token, which is under the brake's limit.
+fn has_no_token(message: &Message) -> bool {
+    message.content.iter().all(|block| block.as_text().is_some_and(|text| text.chars().count() < 2))
 }

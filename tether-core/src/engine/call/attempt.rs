@@ -12,7 +12,7 @@ use crate::cache::scope::Scope;
 use crate::engine::within;
 use crate::engine::worker::{Recipe, Worker};
 use crate::message::assembler::Assembler;
-use crate::observer::{Record, Requested};
+use crate::observer::{CacheLoss, Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
     Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, Stop,
@@ -191,14 +191,19 @@ impl<'a> Attempt<'a> {
         origin: Origin,
         held: Option<Mark>,
     ) -> Result<Staged> {
-        let ActiveCall { setup, history, .. } = self.call;
+        let ActiveCall { setup, history, idle_timeout, .. } = self.call;
         // Only an import can place a system message.
         if history.ends_in_directive() && held.is_some_and(|held| held != history.end()) {
             return Ok(Staged::Inexact);
         }
         let breakpoints = self.caching.breakpoints.clone();
-        let call =
-            backend::Call { setup: setup.clone(), history: history.clone(), held, breakpoints };
+        let call = backend::Call {
+            setup: setup.clone(),
+            history: history.clone(),
+            held,
+            breakpoints,
+            idle_timeout: *idle_timeout,
+        };
         let staging = async {
             let process = self.call.within(Phase::Launch, worker.process()).await?;
             self.call.within(Phase::Handoff, process.take(&call)).await
@@ -242,11 +247,16 @@ impl<'a> Attempt<'a> {
     async fn admit(&self, needs_credits: bool) -> Result<Option<Notice>> {
         let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
         let model = &self.call.setup.model;
-        guard.policy().admit(account, model, &guard.standing(account).await?, SystemTime::now())?;
+        self.call.policy().admit(
+            account,
+            model,
+            &guard.standing(account).await?,
+            SystemTime::now(),
+        )?;
         if !needs_credits {
             return Ok(None);
         }
-        if !guard.policy().allow_overage {
+        if !self.call.policy().allow_overage {
             let message = format!(
                 "{model} runs only on usage credits on account {account:?}. This call was not sent; \
                  choose another model, or allow overage"
@@ -339,8 +349,12 @@ impl<'a> Attempt<'a> {
         Some(CacheState { covers, scope: self.scope, tokens: usage.cached(), lifetime, touched_at })
     }
 
+    fn miss(&self) -> Option<(CacheLoss, Notice)> {
+        self.reply.head().and_then(|_| self.plan.miss(&self.scope, self.reply.usage()))
+    }
+
     async fn remarks(&self, reply: &Reply) -> Vec<Notice> {
-        let mut notices = Vec::from_iter(self.plan.miss(&self.scope, self.reply.usage()));
+        let mut notices = Vec::from_iter(self.miss().map(|(_, notice)| notice));
         let mut note = |kind, message: String| notices.push(Notice::new(kind, message));
 
         for call in reply.message.calls().filter(|call| call.is_malformed()) {
@@ -377,6 +391,8 @@ impl<'a> Attempt<'a> {
             usage: self.reply.usage(),
             latency: self.latency,
             elapsed: self.call.started.elapsed(),
+            caller: self.call.caller(),
+            cache_loss: self.miss().map(|(loss, _)| loss),
             outcome: outcome.map(|reply| reply.stop.clone()).map_err(Error::kind),
         }));
     }

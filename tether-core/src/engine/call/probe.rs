@@ -83,6 +83,7 @@ pub(crate) async fn probe(
         account: cached.account.clone(),
         one_off: true,
         waits_for_reset: false,
+        idle_timeout: None,
         purpose: Purpose::Probe,
         notices: Vec::new(),
         started: Instant::now(),
@@ -92,7 +93,13 @@ pub(crate) async fn probe(
         let (_, accounts) = call.accounts().await?;
         call.admit(accounts.into_iter().next().unwrap_or_default(), true).await
     };
-    let recipe = before(deadline, cancel, admission).await?;
+    let recipe = before(deadline, cancel, admission).await.map_err(|error| match error.kind() {
+        ErrorKind::Overage => {
+            Error::new(ErrorKind::Overage, "no probe was sent: it would be billed to usage credits")
+                .with_reset(error.resets_at())
+        }
+        _ => error,
+    })?;
     if let Some(cause) = recipe.signature.difference(&cached.recipe.signature) {
         let message = format!("no probe was sent: the next call cannot read this cache ({cause})");
         return Err(Error::invalid(message));
@@ -111,6 +118,7 @@ pub(crate) async fn probe(
         account: cached.recipe.account.name.clone(),
         model: attempt.model(),
         usage,
+        caller: call.caller(),
         hit: cache.is_read_by(usage),
         elapsed: call.started.elapsed(),
         error: outcome.as_ref().err().map(Error::kind),

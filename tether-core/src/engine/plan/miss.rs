@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::{Plan, Slot};
 use crate::backend::{History, Mark};
 use crate::cache::scope::Scope;
+use crate::observer::CacheLoss;
 use crate::{Notice, NoticeKind, Remedy, Usage};
 
 /// What the last request of a conversation left in the prompt cache.
@@ -56,16 +57,18 @@ impl Loss {
         let last = history.message_at(cache.covers.blocks.checked_sub(1)?)?;
         let shared = slot.marks.iter().find(|mark| history.passes(**mark));
         let first = shared.map(|mark| history.message_at(mark.blocks).unwrap_or(last));
+        let first = first.or((slot.opening != history.opening).then_some(0));
         first.is_none_or(|first| first + 1 < last).then_some(Self(cache, Fate::Rewritten(first)))
     }
 }
 
 impl Plan {
-    /// The notice for a call in `scope` whose `usage` shows a miss.
-    pub(crate) fn miss(&self, scope: &Scope, usage: Usage) -> Option<Notice> {
+    /// The loss and its notice, for a call in `scope` whose `usage` shows a miss.
+    pub(crate) fn miss(&self, scope: &Scope, usage: Usage) -> Option<(CacheLoss, Notice)> {
         let loss = self.cache.map(|cache| Loss(cache, Fate::Intact)).or(self.loss);
         let Loss(cache, fate) = loss.filter(|Loss(cache, _)| !cache.is_read_by(usage))?;
-        let change = scope.change_since(&cache.scope);
+        // With another history from its start, no setting would have kept the cache.
+        let change = scope.change_since(&cache.scope).filter(|_| fate != Fate::Rewritten(Some(0)));
         let cause = change.map(str::to_owned).unwrap_or_else(|| match fate {
             Fate::Intact => {
                 "the request gives no reason, so the service may have dropped it".into()
@@ -79,6 +82,7 @@ impl Plan {
         let remedy = (change.is_none() && fate == Fate::Expired).then_some(Remedy::KeepWarm);
         let (read, held) = (usage.cache_read, cache.tokens);
         let message = format!("The prompt cache gave {read} of its {held} tokens: {cause}.");
-        Some(Notice { remedy, ..Notice::new(NoticeKind::CacheMiss, message) })
+        let notice = Notice { remedy, ..Notice::new(NoticeKind::CacheMiss, message) };
+        Some((CacheLoss { tokens: held - read, cause }, notice))
     }
 }

@@ -99,6 +99,7 @@ impl Leases {
                 model: entry.model.clone(),
                 in_tool: schedule.in_tool,
                 probes: schedule.probes,
+                cached_for: schedule.cache.expires_at() - now,
                 next_probe: schedule.next(*self.warming.borrow(), now).map(|due| due - now),
             }
         };

@@ -102,7 +102,7 @@ impl Standing {
     }
 
     /// Until when the service is known to refuse `model` on this account.
-    pub(crate) fn exhausted_for(&self, model: &str, now: SystemTime) -> Option<SystemTime> {
+    pub fn exhausted_for(&self, model: &str, now: SystemTime) -> Option<SystemTime> {
         let allowance = self.allowance.as_ref()?;
         let refused = allowance.status == AllowanceStatus::Rejected && !allowance.using_overage;
         let window = allowance.window.as_deref()?;

@@ -14,6 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
     let mut cases = cases![
         another_conversation_gets_none_of_the_notes[Rewind, Cli],
         another_conversation_gets_none_of_the_thinking[Rewind],
+        an_opening_of_one_character_costs_no_stray_request[Rewind, Cli],
         each_message_can_be_edited[Rewind],
         an_imported_message_can_be_edited[Rewind],
         rewriting_answered_results_is_an_import[Rewind],
@@ -67,6 +68,16 @@ async fn a_batch_shares_only_its_process(host: &mut Host, model: &'static str) {
     }
     assert_eq!(host.launches().len(), 1);
     assert_as_if_new(host, opening_with("The last item.", &host.chat)).await;
+}
+
+/// The brake does not hold for so short a context.
+async fn an_opening_of_one_character_costs_no_stray_request(host: &mut Host) {
+    host.chat = opening_with("The first item.", &host.chat);
+    host.chat.options = Request::one_off;
+    host.call(Response::text("ok")).await;
+    host.chat = opening_with("?", &host.chat);
+    host.chat.history.extend([Message::assistant("Yes?"), Message::user("Go on.")]);
+    assert_eq!(host.call(Response::text("ok")).await.route, Route::Import);
 }
 
 /// The first conversation has notes of two days, and of a change of effort.
