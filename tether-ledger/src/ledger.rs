@@ -27,6 +27,7 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone)]
 pub struct Ledger {
     max_bytes: u64,
+    project: Option<Arc<Path>>,
     shared: Arc<Shared>,
 }
 
@@ -57,13 +58,20 @@ impl Ledger {
         let run = format!("{:016x}", high ^ low);
         let shared =
             Shared { path: path.into(), run, queue: Mutex::default(), served: Default::default() };
-        Self { max_bytes: DEFAULT_MAX_BYTES, shared: Arc::new(shared) }
+        let project = std::env::current_dir().ok().map(Into::into);
+        Self { max_bytes: DEFAULT_MAX_BYTES, project, shared: Arc::new(shared) }
     }
 
     /// The size at which the file is rotated. Three older files are kept. The default is 64 MiB.
     #[must_use]
     pub fn rotate_at(self, bytes: u64) -> Self {
         Self { max_bytes: bytes, ..self }
+    }
+
+    /// The project of calls that name no working directory. The default is the current folder.
+    #[must_use]
+    pub fn project(self, folder: impl Into<PathBuf>) -> Self {
+        Self { project: Some(folder.into().into()), ..self }
     }
 
     /// The newest file.
@@ -131,7 +139,7 @@ impl Ledger {
 #[async_trait]
 impl Observer for Ledger {
     fn observe(&self, record: &Record) {
-        let Some(entry) = Entry::of(record) else { return };
+        let Some(entry) = Entry::of(record, self.run(), self.project.as_deref()) else { return };
         let mut queue = self.queue();
         if queue.rows.len() < MAX_QUEUED_ROWS {
             queue.rows.push(Row::now(self.run(), entry));

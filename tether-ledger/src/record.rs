@@ -1,14 +1,17 @@
 //! From core's records to rows. Each field is named here, so nothing is stored by accident.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use tether_core::{Record, Usage, clock};
+use tether_core::observer::Caller;
+use tether_core::{Record, Usage, Window, clock};
 
 use crate::row::{self, Entry, Row, Tokens, VERSION};
 
 /// Names come from the host and the service. A row stays small whatever they send.
 const MAX_NAME_BYTES: usize = 256;
+const MAX_WINDOWS: usize = 8;
 
 impl Row {
     pub(crate) fn now(run: &str, entry: Entry) -> Self {
@@ -18,7 +21,11 @@ impl Row {
 
 impl Entry {
     /// `None` for a record that has no row.
-    pub(crate) fn of(record: &Record) -> Option<Self> {
+    pub(crate) fn of(record: &Record, run: &str, project: Option<&Path>) -> Option<Self> {
+        let project = |caller: &Caller| {
+            let parts = project.into_iter().chain(caller.working_dir.as_deref());
+            Some(name(&PathBuf::from_iter(parts).to_string_lossy())).filter(|it| !it.is_empty())
+        };
         Some(match record {
             Record::Launch(launch) => Self::Launch(row::Launch {
                 process: launch.process.0,
@@ -44,6 +51,12 @@ impl Entry {
                 elapsed_ms: millis(request.elapsed),
                 stop: request.outcome.as_ref().ok().map(|stop| name(stop.as_str())),
                 error: request.outcome.as_ref().err().map(|kind| kind.to_string()),
+                conversation: conversation(&request.caller, run),
+                project: project(&request.caller),
+                cache_loss: request
+                    .cache_loss
+                    .as_ref()
+                    .map(|it| row::CacheLoss { tokens: it.tokens, cause: name(&it.cause) }),
             }),
             Record::Totals(totals) => Self::Result(row::Totals {
                 process: totals.process.0,
@@ -58,6 +71,11 @@ impl Entry {
                 utilization: report.allowance.utilization,
                 resets_at: report.allowance.resets_at.map(clock::to_unix),
                 using_overage: report.allowance.using_overage,
+                other_windows: (report.allowance.windows.iter())
+                    .filter(|it| Some(&it.name) != report.allowance.window.as_ref())
+                    .map(|it| Window::new(&name(&it.name), it.utilization, it.resets_at))
+                    .take(MAX_WINDOWS)
+                    .collect(),
             }),
             Record::Probe(probe) => Self::Probe(row::Probe {
                 process: probe.process.0,
@@ -67,6 +85,8 @@ impl Entry {
                 hit: probe.hit,
                 elapsed_ms: millis(probe.elapsed),
                 error: probe.error.map(|kind| kind.to_string()),
+                conversation: conversation(&probe.caller, run),
+                project: project(&probe.caller),
             }),
             Record::Retire(retire) => Self::Retire(row::Retire {
                 process: retire.process.0,
@@ -82,7 +102,18 @@ impl Entry {
     }
 }
 
-pub(crate) fn unix_millis(time: SystemTime) -> u64 {
+/// Any other key than a UUID may be words of the conversation, or their digest.
+fn conversation(caller: &Caller, run: &str) -> Option<String> {
+    let is_uuid = |key: &&str| {
+        key.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && key.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+    };
+    let key = caller.key.as_deref().filter(is_uuid);
+    key.map(str::to_owned).or_else(|| Some(format!("{run:.6}-{}", caller.conversation?)))
+}
+
+/// A time as [`Row::time_ms`] has it.
+pub fn unix_millis(time: SystemTime) -> u64 {
     millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 

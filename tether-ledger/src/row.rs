@@ -6,6 +6,7 @@
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
+use tether_core::{Usage, Window};
 
 /// The `v` of every row. A new field or a new type of row does not change it.
 pub const VERSION: u64 = 1;
@@ -100,6 +101,25 @@ pub struct Request {
     pub stop: Option<String>,
     /// The kind of error, if it failed.
     pub error: Option<String>,
+    /// The host's key for the conversation if that is a UUID, or else a number within the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// The working directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// What the conversation had in the prompt cache, and did not get back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_loss: Option<CacheLoss>,
+}
+
+/// A loss of the prompt cache.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CacheLoss {
+    /// How many tokens were not read.
+    pub tokens: u64,
+    /// Why, in tether's own words.
+    pub cause: String,
 }
 
 /// The details of [`Entry::Result`].
@@ -132,6 +152,9 @@ pub struct RateLimit {
     pub resets_at: Option<u64>,
     /// Whether requests are being billed beyond the plan.
     pub using_overage: bool,
+    /// The windows that were reported beside the deciding one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_windows: Vec<Window>,
 }
 
 /// The details of [`Entry::Probe`].
@@ -152,6 +175,12 @@ pub struct Probe {
     pub elapsed_ms: u64,
     /// The kind of error, if it failed.
     pub error: Option<String>,
+    /// The host's key for the conversation if that is a UUID, or else a number within the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// The working directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
 }
 
 /// The details of [`Entry::Retire`].
@@ -215,6 +244,16 @@ impl Tokens {
     pub fn cache_share(&self) -> Option<f64> {
         let all = self.cache_read as f64 + self.unread() as f64;
         (all > 0.0).then(|| self.cache_read as f64 / all)
+    }
+}
+
+impl From<Tokens> for Usage {
+    fn from(tokens: Tokens) -> Self {
+        let mut usage = Self::default();
+        (usage.input, usage.output, usage.cache_read) =
+            (tokens.input, tokens.output, tokens.cache_read);
+        (usage.cache_write, usage.cache_write_1h) = (tokens.cache_write(), tokens.cache_write_1h);
+        usage
     }
 }
 

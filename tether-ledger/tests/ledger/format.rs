@@ -22,9 +22,10 @@ fn summary_of(content: &str) -> Summary {
 #[test]
 fn version_1_is_read_and_written_byte_for_byte() {
     let (_folder, path) = scratch();
-    fs::write(&path, V1).unwrap();
+    let all = [V1, include_str!("fixtures/v1-conversations.jsonl")].concat();
+    fs::write(&path, &all).unwrap();
     let again = rows(&path).into_iter().map(|row| serde_json::to_string(&row).unwrap() + "\n");
-    assert_eq!(again.collect::<String>(), V1);
+    assert_eq!(again.collect::<String>(), all);
 }
 
 #[test]

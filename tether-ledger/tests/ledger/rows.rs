@@ -26,7 +26,7 @@ fn stable(ledger: &Ledger, kind: &str) -> Vec<Value> {
 #[tokio::test]
 async fn a_conversation_leaves_its_figures_and_none_of_its_text() {
     let (_folder, path) = scratch();
-    let (ledger, backend) = (Ledger::new(&path), MemoryBackend::new());
+    let (ledger, backend) = (Ledger::new(&path).project("/app"), MemoryBackend::new());
     let mut usage = Usage::default();
     (usage.input, usage.output, usage.cache_read) = (1, 2, 3);
     (usage.cache_write, usage.cache_write_1h) = (9, 5);
@@ -38,8 +38,9 @@ async fn a_conversation_leaves_its_figures_and_none_of_its_text() {
     ]);
     let tether = Tether::builder(backend).observer(ledger.clone()).build();
     let tools = [Tool::new(SECRET, SECRET, json!({"type": "object"}))];
-    let request =
-        |history: &[Message]| Request::new("sonnet", history).system(SECRET).tools(&tools);
+    let request = |history: &[Message]| {
+        Request::new("sonnet", history).system(SECRET).tools(&tools).conversation(SECRET)
+    };
     let mut history = vec![Message::user(SECRET)];
     let reply = tether.complete(request(&history)).await.unwrap();
     let results = Message::results(reply.message.calls().map(|call| call.result(SECRET)));
@@ -54,7 +55,8 @@ async fn a_conversation_leaves_its_figures_and_none_of_its_text() {
     assert_eq!(stable(&ledger, "launch"), [launch]);
     let requests = stable(&ledger, "request");
     let first = json!({"process": 1, "account": "default", "model": "sonnet", "route": "import",
-        "cause": "new_conversation", "stop": "tool_use", "error": null, "tokens": {"input": 1,
+        "cause": "new_conversation", "stop": "tool_use", "error": null, "project": "/app",
+        "conversation": format!("{:.6}-1", ledger.run()), "tokens": {"input": 1,
         "output": 2, "cache_read": 3, "cache_write_5m": 4, "cache_write_1h": 5}});
     assert_eq!(requests[0], first);
     assert_eq!([&requests[1]["route"], &requests[1]["error"]], ["handoff", "invalid_request"]);
@@ -87,20 +89,21 @@ async fn nothing_is_made_before_the_first_row_and_then_only_for_the_owner() {
 #[tokio::test]
 async fn a_probe_is_a_row_of_its_own() {
     let (_folder, path) = scratch();
-    let (ledger, backend) = (Ledger::new(&path), MemoryBackend::new());
-    let mut usage = Usage::default();
+    let (ledger, backend) = (Ledger::new(&path).project("/app"), MemoryBackend::new());
+    let (mut usage, key) = (Usage::default(), "019b6e2c-7d10-7a55-b1c2-3f0e9d8a4c61");
     usage.cache_read = 9000;
     backend.script([(); 2].map(|()| Answer::text("ok").usage(usage)));
     let tether = Tether::builder(backend).observer(ledger.clone()).build();
-    let request = Request::new("sonnet", [Message::user("Hello")]).conversation(SECRET);
+    let request =
+        Request::new("sonnet", [Message::user("Hello")]).conversation(key).working_dir("sub");
     tether.complete(request).await.unwrap();
-    tether.warm(SECRET).await.unwrap();
+    tether.warm(key).await.unwrap();
     tether.shutdown().await;
 
     let probe = json!({"process": 2, "account": "default", "model": "sonnet", "hit": true,
+        "conversation": key, "project": "/app/sub",
         "error": null, "tokens": {"input": 0, "output": 0, "cache_read": 9000,
         "cache_write_5m": 0, "cache_write_1h": 0}});
     assert_eq!(stable(&ledger, "probe"), [probe]);
     assert_eq!(stable(&ledger, "request").len(), 1);
-    assert!(!fs::read_to_string(&path).unwrap().contains(SECRET));
 }

@@ -12,7 +12,7 @@ use crate::{number, numbered_requests, rows, scratch};
 const WRITERS: usize = 4;
 const ROWS_EACH: u64 = 150;
 /// Four files of this size hold all those rows, and three do not.
-const MAX_BYTES: u64 = 56_000;
+const MAX_BYTES: u64 = 62_000;
 
 /// Makes a run of the test below one of its writers.
 const WRITE_TO: &str = "TETHER_TEST_WRITE_TO";
@@ -46,7 +46,7 @@ fn sizes(path: &Path) -> Vec<u64> {
 #[tokio::test]
 async fn processes_share_and_rotate_a_ledger_while_it_is_read() {
     if let Some(path) = env::var_os(WRITE_TO) {
-        return write(Ledger::new(path).rotate_at(MAX_BYTES), 0..ROWS_EACH).await;
+        return write(Ledger::new(path).project("/app").rotate_at(MAX_BYTES), 0..ROWS_EACH).await;
     }
     let (_folder, path) = scratch();
     let start = |_| {
