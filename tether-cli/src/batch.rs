@@ -67,7 +67,8 @@ async fn attend(args: &Args, runner: Runner, advice: &Advice) -> Result<()> {
     match before.counts.sum() {
         _ if before.ended_at.is_some() => screen.say("These items have been run, so nothing is sent. To send them again, pass `--fresh`."),
         0 => screen.say("Each item is an ordinary call, with no discount. To go on after a stop, run this again."),
-        done => screen.say(&format!("Going on after {done} of {} items.", before.items)),
+        // After a kill the stored count lags behind the results.
+        _ => screen.say("Going on with the items that have no result yet."),
     }
     let status = runner.run(&batch, |progress| screen.show(progress, advice)).await?;
     screen.bar.finish_and_clear();

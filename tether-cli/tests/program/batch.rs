@@ -51,7 +51,7 @@ async fn a_batch_outlasts_a_kill_and_a_full_window() {
     });
     let finished = finish(&mut command(), "").await;
     assert_eq!(finished.code, Some(0), "{}", finished.stderr);
-    for told in ["Going on after 2 of 8", "waits until", "8 of 8 items have succeeded"] {
+    for told in ["waits until", "8 of 8 items have succeeded"] {
         assert!(finished.stderr.contains(told), "{}", finished.stderr);
     }
     let ids =
