@@ -26,11 +26,11 @@ pub(crate) struct Shell {
 }
 
 /// One thing for the user to do.
-enum Act {
+enum Act<'a> {
     /// A subcommand, and the slash command that does the same.
     Run { command: String, slash: String },
     /// An option and its value, if it takes one, and the slash command that sets it, if there is one.
-    Set { flag: &'static str, value: Option<&'static str>, slash: Option<&'static str> },
+    Set { flag: &'static str, value: Option<&'a str>, slash: Option<&'static str> },
 }
 
 impl Advice {
@@ -67,7 +67,7 @@ impl Advice {
         lines.join("\n")
     }
 
-    fn word(&self, act: &Act) -> String {
+    fn word(&self, act: &Act<'_>) -> String {
         match (self, act) {
             (Self::Flags(shell) | Self::Variables(shell), Act::Run { command, .. }) => {
                 format!("run `{}tether {command}`", if shell.needs_npx { "npx " } else { "" })
@@ -94,7 +94,7 @@ pub(crate) fn variable(flag: &str) -> String {
 }
 
 /// What each act is for, and the act.
-fn steps(remedy: &Remedy) -> Vec<(&'static str, Act)> {
+fn steps(remedy: &Remedy) -> Vec<(&'static str, Act<'_>)> {
     let run =
         |command: &str, slash: &str| Act::Run { command: command.into(), slash: slash.into() };
     let accounts =
@@ -110,6 +110,14 @@ fn steps(remedy: &Remedy) -> Vec<(&'static str, Act)> {
         Remedy::RaiseThreshold => vec![(
             "To change the threshold",
             set_in_pi("stop-at-utilization", Some("SHARE"), "/tether set threshold off"),
+        )],
+        Remedy::WaitForReset => vec![(
+            "To wait for the reset",
+            Act::Set { flag: "wait-for-reset", value: None, slash: None },
+        )],
+        Remedy::UseAccount { account } => vec![(
+            "To use an account that has room",
+            Act::Set { flag: "account", value: Some(account), slash: None },
         )],
         Remedy::RaiseIdleTimeout => vec![("To wait longer", set("idle-timeout", "TIME"))],
         Remedy::KeepWarm => {

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::advice::Advice;
 use crate::report::Report;
-use crate::terminal::{Inert, erase_spinner, written};
+use crate::terminal::{Inert, erase_spinner, is_obeyed, written};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -44,12 +44,25 @@ impl Sink for Printer {
     fn print(&mut self, report: &impl Report) -> Result<()> {
         let mut out = io::stdout().lock();
         written(if self.format.json {
-            let json = serde_json::to_string_pretty(report).map_err(io::Error::from);
-            json.and_then(|json| writeln!(out, "{json}"))
+            writeln!(out, "{}", as_json(report)?)
         } else {
             writeln!(out, "{}", Inert(&self.advice.add_to(report, &report.remedies())))
         })
     }
+}
+
+/// JSON escapes only some of the characters that a terminal obeys, so this escapes the rest.
+pub(crate) fn as_json(value: &impl serde::Serialize) -> Result<String> {
+    let json = serde_json::to_string_pretty(value)
+        .map_err(|error| Error::io("write JSON", error.into()))?;
+    Ok(json.chars().fold(String::new(), |mut json, c| {
+        if c != '\n' && is_obeyed(c) {
+            json += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            json.push(c)
+        }
+        json
+    }))
 }
 
 /// Talks on standard error, which leaves standard output to the report.

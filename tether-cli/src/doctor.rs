@@ -1,6 +1,9 @@
 //! `tether doctor`: what would stop a call, and whether the prompt cache survives an import.
 
+pub(crate) mod bug_report;
+
 use std::fmt;
+use std::io::{self, Write};
 
 use serde::Serialize;
 use tether_claude::doctor::{self, CacheReport};
@@ -11,20 +14,24 @@ use crate::console::{Console, Format, Sink};
 use crate::options::Options;
 use crate::pi;
 use crate::report::Report;
-use crate::terminal::{blocking, interruptible};
+use crate::terminal::{Inert, blocking, interruptible, written};
 
 const EXAMPLES: &str = "\
 Examples:
   tether doctor                  Check everything, with no request
   tether doctor --backend sdk    Also check Node and the Agent SDK
+  tether doctor --report         Print what a bug report needs
   tether doctor --live           Also measure the prompt cache on your login";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Also measure the prompt cache, with 4 small requests on your login; asks first
+    /// Also measure the prompt cache, with 6 small requests on your login; asks first
     #[arg(long)]
     live: bool,
+    /// Print the versions, the settings and the last requests, with no email address or path
+    #[arg(long, conflicts_with_all = ["live", "json"])]
+    report: bool,
     /// Do not ask first
     #[arg(long, requires = "live")]
     yes: bool,
@@ -41,6 +48,7 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Findings {
+    version: &'static str,
     #[serde(flatten)]
     report: doctor::Report,
     live: Option<CacheReport>,
@@ -60,12 +68,15 @@ impl fmt::Display for Findings {
 }
 
 pub(crate) async fn run(
-    Args { live, yes, model, format, pi, options }: Args,
+    Args { live, report: is_for_a_bug, yes, model, format, pi, options }: Args,
     advice: Advice,
 ) -> Result<()> {
-    let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
-    let mut report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
+    let mut report = interruptible(examine(&options)).await?;
     report.checks.extend(blocking(move || pi::examine(&pi)).await);
+    if is_for_a_bug {
+        let text = interruptible(bug_report::write(&options, &report, None)).await?;
+        return written(writeln!(io::stdout(), "{}", Inert(&text)));
+    }
     let mut printer = format.with(advice);
     if !format.json {
         printer.print(&report)?;
@@ -74,11 +85,19 @@ pub(crate) async fn run(
     if live && report.is_healthy() {
         measured = measure(&options, &model, &Console::new().always_yes(yes)).await.map(Some);
     }
-    let findings = Findings { report, live: measured.as_ref().ok().cloned().flatten() };
+    let findings = Findings {
+        version: env!("CARGO_PKG_VERSION"),
+        report,
+        live: measured.as_ref().ok().cloned().flatten(),
+    };
     if format.json || findings.live.is_some() {
         printer.print(&findings)?;
     }
     passed(findings.report.is_healthy() && measured?.is_none_or(|live| live.cache_kept))
+}
+
+async fn examine(options: &Options) -> Result<doctor::Report> {
+    Ok(doctor::examine(&options.access.roster(), &*options.backend(options.config()?)).await)
 }
 
 async fn measure(options: &Options, model: &str, console: &Console) -> Result<CacheReport> {

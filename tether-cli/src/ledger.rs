@@ -1,21 +1,24 @@
 //! `tether ledger`.
 
+pub(crate) mod layout;
+pub(crate) mod since;
+
 use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use comfy_table::CellAlignment::{Left, Right};
-use comfy_table::Table;
-use comfy_table::presets::NOTHING;
 use indicatif::HumanCount;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tether_claude::Config;
 use tether_core::{Result, clock};
 use tether_ledger::{FILE_NAME, Reader, Summary, Tally};
 
+use self::layout::share;
 use crate::options::set;
-use crate::terminal::{self, ACCENT, BOLD, DIM, Inert, WARNING};
+use crate::terminal::{self, ACCENT, BOLD, DIM, Inert};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +36,7 @@ const LAST_SECOND: u64 = 253_402_300_799;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Leave out what is older than a span (90m, 7d), or a UTC date or time (2026-12-01 18:30)
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| since(text, SystemTime::now()))]
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| since::parse(text, &Timestamp::now().to_zoned(TimeZone::UTC)))]
     since: Option<SystemTime>,
 
     /// Print JSON
@@ -62,18 +65,6 @@ pub(crate) async fn run(Args { since, json, home }: Args) -> Result<()> {
     terminal::written(anstream::stdout().write_all(text.as_bytes()))
 }
 
-fn since(text: &str, now: SystemTime) -> Result<SystemTime, &'static str> {
-    let text = text.trim();
-    if let Ok(span) = humantime::parse_duration(text) {
-        return Ok(now.checked_sub(span).unwrap_or(UNIX_EPOCH));
-    }
-    let text = text.trim_end_matches('Z');
-    let time = |rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok();
-    ["", ":00", " 00:00:00"].into_iter().find_map(time).ok_or(
-        "give a span such as 90m or 7d, or a UTC date or time such as 2026-12-01 or \"2026-12-01 18:30\"",
-    )
-}
-
 struct Report {
     summary: Summary,
     path: PathBuf,
@@ -91,7 +82,7 @@ impl Display for Report {
             self.headline(f)?;
             self.table(f)?;
         }
-        self.caveats(f)
+        layout::caveats(f, &self.summary)
     }
 }
 
@@ -102,7 +93,7 @@ impl Report {
         for (name, count) in counts.into_iter().chain([("Launches", *launches)]) {
             write!(f, "{name} {BOLD}{}{BOLD:#} · ", HumanCount(count))?;
         }
-        writeln!(f, "Input from cache {BOLD}{}{BOLD:#}\n", share(requests))?;
+        writeln!(f, "Input from cache {BOLD}{}{BOLD:#}\n", share(requests.tokens))?;
         let Some(&peak) = timeline.counts.iter().max() else { return Ok(()) };
         let step = humantime::format_duration(Duration::from_millis(timeline.step_ms));
         let (start, peak) = (utc(timeline.start_ms / 1000), HumanCount(peak));
@@ -122,29 +113,7 @@ impl Report {
         }
         rows.extend((probes.count > 0).then(|| cells("probes", probes)));
 
-        let mut table = Table::new();
-        table.load_preset(NOTHING).add_rows(rows);
-        for column in table.column_iter_mut() {
-            let (padding, alignment) = if column.index == 0 { (0, Left) } else { (2, Right) };
-            column.set_padding((padding, 0)).set_cell_alignment(alignment);
-        }
-        for (number, line) in table.lines().enumerate() {
-            let style = if number == 0 { DIM } else { anstyle::Style::new() };
-            writeln!(f, "{style}{line}{style:#}")?;
-        }
-        Ok(())
-    }
-
-    fn caveats(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { dropped_rows, unknown_rows, torn_lines, .. } = self.summary;
-        let caveats = [
-            ("rows that could not be written", dropped_rows),
-            ("rows from a later tether", unknown_rows),
-            ("lines that are not a whole JSON row in UTF-8", torn_lines),
-        ];
-        caveats.into_iter().filter(|(_, count)| *count > 0).try_for_each(|(what, count)| {
-            writeln!(f, "{WARNING}Not counted, {what}: {}{WARNING:#}", HumanCount(count))
-        })
+        layout::table(f, rows, &[0])
     }
 }
 
@@ -153,40 +122,10 @@ fn cells(name: &str, tally: &Tally) -> [String; COLUMNS.len()] {
     let [count, read, written, input, output] =
         [count, tokens.cache_read, tokens.cache_write(), tokens.input, tokens.output]
             .map(|number| HumanCount(number).to_string());
-    [name.escape_default().to_string(), count, share(tally), read, written, input, output]
-}
-
-/// Rounded down, so that 100% means all.
-fn share(tally: &Tally) -> String {
-    let percent = |share: f64| format!("{:.1}%", (share * 1000.0).floor() / 10.0);
-    tally.tokens.cache_share().map_or("-".to_owned(), percent)
+    [layout::name(name), count, share(tokens), read, written, input, output]
 }
 
 fn utc(seconds: u64) -> String {
     let time = UNIX_EPOCH + Duration::from_secs(seconds.min(LAST_SECOND));
     format!("{:.16} UTC", humantime::format_rfc3339_seconds(time).to_string().replace('T', " "))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn since_is_a_span_a_date_or_a_time() {
-        let now = humantime::parse_rfc3339("2026-12-25T12:00:00Z").unwrap();
-        for (text, meant) in [
-            ("90m", "2026-12-25 10:30 UTC"),
-            (" 7 days ", "2026-12-18 12:00 UTC"),
-            ("5000y", "1970-01-01 00:00 UTC"),
-            ("2026-12-01", "2026-12-01 00:00 UTC"),
-            ("2026-12-01 18:30", "2026-12-01 18:30 UTC"),
-            ("2026-12-01T18:30:15Z", "2026-12-01 18:30 UTC"),
-        ] {
-            assert_eq!(utc(clock::to_unix(since(text, now).unwrap())), meant, "{text}");
-        }
-        for text in ["", "7", "01/02/2026", "2026-13-01", "2026-12-01T18:30:00+02:00", "éééééééééé"]
-        {
-            assert!(since(text, now).is_err(), "{text}");
-        }
-    }
 }

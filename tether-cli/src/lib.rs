@@ -24,6 +24,7 @@ mod run;
 mod serve;
 mod stdio;
 mod terminal;
+mod usage;
 
 use std::iter::successors;
 use std::path::{self, PathBuf};
@@ -68,6 +69,8 @@ enum Command {
     Batch(batch::Args),
     /// Serve one host over JSON lines on standard input and output
     Stdio(stdio::Args),
+    /// Show where your plan has gone, and when it runs out
+    Usage(usage::Args),
     /// Show requests, cache share and what imports have cost
     Ledger(ledger::Args),
     /// Manage your logins
@@ -97,6 +100,7 @@ impl Command {
             Self::Demo(args) => block_on(demo::run(args, advice)),
             Self::Chat(args) => block_on(chat::run(args, advice)),
             Self::Stdio(args) => block_on(stdio::run(args, advice)),
+            Self::Usage(args) => block_on(usage::run(args)),
             Self::Ledger(args) => block_on(ledger::run(args)),
             Self::Accounts(args) => block_on(accounts::run(args, advice)),
             Self::Allowance(args) => block_on(allowance::run(args, advice)),

@@ -177,7 +177,7 @@ pub(crate) struct Processes {
 
     /// How long a call may see no progress [default: 5m]
     #[arg(long, env = "TETHER_IDLE_TIMEOUT", value_name = "TIME", value_parser = timeout)]
-    idle_timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
 
     /// How long one waits for tool results; later ones are imported [default: 30m]
     #[arg(long, env = "TETHER_HANDOFF_WAIT", value_name = "TIME")]
@@ -268,7 +268,8 @@ impl Options {
     /// Builds the backend and the tether. All that they store goes under `config`'s home.
     pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
         let roster = self.access.roster_with(config.clone());
-        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
+        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME))
+            .project(self.working_dir()?);
         let ledger = (!self.spending.no_ledger).then_some(ledger);
         let Self { spending, processes, .. } = self;
         let builder = Tether::builder(self.backend(config)).accounts(roster);

@@ -13,6 +13,7 @@ mod failure;
 mod instruction;
 mod provider;
 mod questions;
+mod recache;
 mod schemas;
 mod sidecar;
 mod status;
@@ -29,6 +30,7 @@ pub use self::extension::Extension;
 pub use self::failure::Failure;
 #[cfg(test)]
 pub(crate) use self::sidecar::Slash;
+pub(crate) use self::sidecar::stored_settings;
 use crate::advice::{Advice, variable};
 use crate::options::Access;
 use crate::terminal::{self, Inert};
@@ -36,7 +38,7 @@ use crate::terminal::{self, Inert};
 const EXAMPLES: &str = "\
 Examples:
   tether pi install
-  pi --provider tether --model claude-sonnet-5-5
+  pi --provider tether --model claude-sonnet-5-6
 
 The TETHER_* variables that Pi runs with apply.";
 
@@ -74,7 +76,7 @@ pub(crate) struct Place {
 }
 
 const NEXT_STEPS: &str = "\
-Run `pi --provider tether --model claude-sonnet-5-5`, or choose with /model.
+Run `pi --provider tether --model claude-sonnet-5-6`, or choose with /model.
 If Pi has an Anthropic key too, a bare `--model sonnet` now fits both providers: write
 `tether/sonnet` or `anthropic/sonnet`.";
 

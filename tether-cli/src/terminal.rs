@@ -24,12 +24,15 @@ impl fmt::Display for Inert<'_> {
         self.0.chars().try_for_each(|c| match c {
             '\n' | '\t' => f.write_char(c),
             '\r' => Ok(()),
-            // These reorder the text around them.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().fmt(f),
-            _ if c.is_control() => c.escape_unicode().fmt(f),
+            _ if is_obeyed(c) => c.escape_unicode().fmt(f),
             _ => f.write_char(c),
         })
     }
+}
+
+/// Whether it is a control character, or one that reorders the text around it.
+pub(crate) fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Prints an error on standard error.

@@ -39,12 +39,14 @@ fn the_manual_lists_every_command_option_and_choice() {
     assert_eq!(table.lines().filter(|line| line.starts_with("| `--")).count(), options.len());
 }
 
-fn all() -> [Remedy; 16] {
+fn all() -> [Remedy; 18] {
     use Remedy::*;
     let (log_in, purge) = (Remedy::log_in("work"), PurgeAccount { account: "work".into() });
     [
         AllowOverage,
         RaiseThreshold,
+        WaitForReset,
+        UseAccount { account: "work".into() },
         RaiseIdleTimeout,
         KeepWarm,
         log_in,

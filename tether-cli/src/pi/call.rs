@@ -1,5 +1,7 @@
 //! What Pi asks of the model, and why.
 
+use std::time::Duration;
+
 use tether_core::{Error, Json, Request, Result};
 
 use super::schemas;
@@ -11,6 +13,8 @@ pub(crate) struct PiCall {
     pub(crate) purpose: Intent,
     pub(crate) session: Option<String>,
     pub(crate) account: Option<String>,
+    /// How long Pi's settings let a provider be silent.
+    pub(crate) timeout: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +53,8 @@ impl TryFrom<&Json> for PiCall {
             _ => Intent::Turn,
         };
         let account = frame.str("account").map(str::to_owned);
-        Ok(Self { request, purpose, session, account })
+        let timeout = frame["timeout_ms"].as_u64().filter(|it| *it > 0).map(Duration::from_millis);
+        Ok(Self { request, purpose, session, account, timeout })
     }
 }
 

@@ -12,7 +12,7 @@ use super::failure::Failure;
 
 /// The version of the frames between extension and sidecar. It rises with each change that an
 /// installed extension could not follow.
-pub(crate) const PROTOCOL: u32 = 1;
+pub(crate) const PROTOCOL: u32 = 2;
 
 /// The error for an extension whose frames this release cannot follow.
 pub(crate) fn outdated() -> Error {
@@ -127,11 +127,12 @@ fn source(program: Option<&str>, if_missing: &str) -> String {
         "commands": {
             "claude-accounts": "List, add, log in to, switch or remove your Claude accounts",
             "claude-cli": "Show, install or roll back the Claude Code that tether runs",
-            "tether": "Show the last route and the cache share, or change a setting",
+            "tether": "Show the last route or your usage, change a setting, or check the set-up",
             "warm": "Keep this session's prompt cache alive while it waits, or refresh it now",
         },
-        // With no default, Pi takes the first model, and its own first can run on credits.
-        "firstModel": "claude-sonnet-5-5",
+        // With no default, Pi takes the first model, and its own first can run on credits. This is
+        // what `sonnet` means, and then the one before it, for a Pi that does not know it.
+        "firstModels": ["claude-sonnet-5-6", "claude-sonnet-5-5"],
         // A plan includes less of some windows than the API, which Pi knows.
         "windows": Map::from_iter(Model::all().map(|(id, model)| (id, model.window.into()))),
         "installedTwice": "tether is installed more than once, so Pi has numbered its commands, and \

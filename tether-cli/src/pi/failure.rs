@@ -15,6 +15,9 @@ pub struct Failure {
     reaction: Reaction,
     headline: &'static str,
     detail: String,
+    /// Whether the service has rejected the request. Pi then tries again without strict tools, if
+    /// those are at fault.
+    is_rejection: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -32,7 +35,13 @@ impl From<Error> for Failure {
             _ if error.is_retryable() => Reaction::Retry,
             _ => Reaction::Stop,
         };
-        Self { reaction, headline: headline(&error), detail: Advice::Pi.explain(&error) }
+        let is_rejection = reaction == Reaction::Stop && error.status() == Some(400);
+        Self {
+            reaction,
+            headline: headline(&error),
+            detail: Advice::Pi.explain(&error),
+            is_rejection,
+        }
     }
 }
 

@@ -29,9 +29,11 @@ pub(crate) enum Instruction {
         key: u64,
         /// Its text.
         question: String,
-        /// Whether it wants consent, and not a line of text.
-        yes_or_no: bool,
+        /// What answer it wants.
+        wants: Wants,
     },
+    /// The account that has answered a turn. It comes before the end of the reply.
+    AnsweredOn(String),
     /// The account of this session from now on, also after a resume and in child processes.
     Account(String),
     /// The models to offer beside Pi's own.
@@ -48,6 +50,19 @@ pub(crate) enum Instruction {
     Completions(Vec<Completion>),
     /// Later ops need a new sidecar. This one ends once its open ops have.
     Restart {},
+}
+
+/// The kind of answer to a question.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Wants {
+    /// A line of text.
+    Text,
+    /// Any text for a yes.
+    Consent,
+    /// One of these. The first is the default.
+    #[serde(untagged)]
+    OneOf(Vec<String>),
 }
 
 /// One way to complete the arguments of a command.

@@ -8,22 +8,23 @@ use tether_claude::accounts::Roster;
 use tether_claude::told::Told;
 use tether_core::observer::Probed;
 use tether_core::warming::Lease;
-use tether_core::{
-    Accounts, Allowance, Error, Event, NoticeKind, Request, Result, Stop, Tether, ThinkingDisplay,
-};
+use tether_core::{Accounts, Allowance, Error, Event, NoticeKind, Request, Result, Stop, Tether};
 
 use super::activity::Activity;
 use super::call::{Intent, PiCall};
 use super::instruction::{Instruction, Recipient};
+use super::recache::NextTurn;
 use super::status;
 use crate::advice::Advice;
+use crate::options::{Options, set};
 
 /// Serves one Pi session. Dropping the future of a method cancels its work.
 #[derive(Debug)]
 pub(crate) struct Provider {
     tether: Tether,
     roster: Roster,
-    thinking_display: Option<ThinkingDisplay>,
+    /// As the variables set them.
+    options: Options,
     activity: Mutex<Activity>,
     shown: Told,
     /// The account that the user has last seen this session on.
@@ -34,16 +35,9 @@ pub(crate) struct Provider {
 
 impl Provider {
     /// A provider that runs Pi's calls on `tether`, which takes its accounts from `roster`.
-    pub(crate) fn new(tether: Tether, roster: Roster) -> Self {
-        let (thinking_display, activity, shown, account, has_called) = Default::default();
-        Self { tether, roster, thinking_display, activity, shown, account, has_called }
-    }
-
-    /// How much reasoning replies show. Pi has no setting for it, and always asks for a summary.
-    #[must_use]
-    pub(crate) fn thinking_display(mut self, display: ThinkingDisplay) -> Self {
-        self.thinking_display = Some(display);
-        self
+    pub(crate) fn new(tether: Tether, roster: Roster, options: Options) -> Self {
+        let (activity, shown, account, has_called) = Default::default();
+        Self { tether, roster, options, activity, shown, account, has_called }
     }
 
     /// Starts a process for a session's first call, which will be like `call`. It makes no request.
@@ -56,11 +50,18 @@ impl Provider {
         self.tether.stand_by(self.request(call)).await
     }
 
+    /// Ends a session's processes and probes, since no turn will follow from where it stands.
+    pub(crate) async fn end(&self, session: &str) {
+        let mut has_called = self.has_called.lock().await;
+        self.tether.end_conversation(session);
+        *has_called = false;
+    }
+
     /// Answers a call with headers and then events. It costs one request at most.
     pub(crate) async fn answer(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
         *self.has_called.lock().await = true;
         let account = call.account.clone();
-        self.follow_account(account.as_deref(), outlet).await?;
+        let selected = self.follow_account(account.as_deref(), outlet).await?;
         // The service's report on this request only comes after the reply, too late for a header.
         let allowance = self.tether.allowance(account.as_deref()).await?;
         outlet
@@ -69,21 +70,28 @@ impl Provider {
         if call.purpose == Intent::Refresh {
             return self.refresh(call.session.as_deref(), outlet).await;
         }
-        let outcome = self.turn(call, outlet).await;
+        let outcome = self.turn(call, &selected, outlet).await;
         if outcome.is_err() {
-            self.show_status(account.as_deref(), outlet).await;
+            self.show_status(account.as_deref(), None, outlet).await;
         }
         outcome
     }
 
     /// Sets the status line to an account's allowance, if that can be read, and warns once of each
-    /// window that is nearly used up.
-    pub(crate) async fn show_status(&self, account: Option<&str>, outlet: &dyn Recipient) {
+    /// window that is nearly used up. `next` is a session and its next turn, whose cost is added.
+    pub(crate) async fn show_status(
+        &self,
+        account: Option<&str>,
+        next: Option<(&str, &NextTurn)>,
+        outlet: &dyn Recipient,
+    ) {
         if let Ok(selection) = self.roster.select(account).await
             && let Ok(allowance) = self.tether.allowance(account).await
         {
             let (name, now) = (&selection.account.name, SystemTime::now());
-            outlet.send(Instruction::Status(status::line(name, allowance.as_ref(), now))).await;
+            let cost = next.and_then(|(key, turn)| turn.cost(name, self.lease(key).as_ref(), now));
+            let parts = [status::line(name, allowance.as_ref(), now)].into_iter().chain(cost);
+            outlet.send(Instruction::Status(Vec::from_iter(parts).join(" · "))).await;
             for [key, text] in allowance.map_or(vec![], |it| status::warnings(name, &it, now)) {
                 self.warn_once(&key, text, outlet).await;
             }
@@ -92,7 +100,12 @@ impl Provider {
 
     /// The text of `/tether`: the last route, the cache share and the causes of recent imports.
     pub(crate) fn report(&self, session: &str) -> String {
-        format!("{}\nWarming   {}", self.activity.lock(), self.warming(session))
+        let (warming, probes) =
+            (self.warming(session), self.lease(session).map_or(0, |it| it.probes));
+        format!(
+            "{}\nWarming   {warming}\nProbes    {probes} since the last turn",
+            self.activity.lock()
+        )
     }
 
     /// When a session is probed next, or why not.
@@ -113,7 +126,12 @@ impl Provider {
     }
 
     /// Says so if another window, or a shell, has changed the default that this session runs on.
-    async fn follow_account(&self, named: Option<&str>, outlet: &dyn Recipient) -> Result<()> {
+    /// Gives the account that is selected now.
+    async fn follow_account(
+        &self,
+        named: Option<&str>,
+        outlet: &dyn Recipient,
+    ) -> Result<Arc<str>> {
         let now = self.roster.select(named).await?.account.name;
         let earlier = self.account.lock().replace(now.clone());
         if let Some(earlier) = earlier.filter(|earlier| named.is_none() && *earlier != now) {
@@ -123,26 +141,27 @@ impl Provider {
             );
             outlet.send(Instruction::Warn(text)).await;
         }
-        Ok(())
+        Ok(now)
     }
 
     fn request(&self, call: PiCall) -> Request {
-        let PiCall { mut request, purpose, session, account } = call;
+        let PiCall { mut request, purpose, session, account, timeout } = call;
         if purpose == Intent::Aside {
             request = request.one_off();
         } else if let Some(session) = session {
             request = request.conversation(session);
         }
-        if let Some(account) = account {
-            request = request.account(account);
-        }
-        if let Some(display) = request.setup().thinking_display.and(self.thinking_display) {
-            request = request.thinking_display(display);
-        }
-        request
+        // Pi has no setting for this, and always asks for a summary.
+        let display = request.setup().thinking_display.and(self.options.thinking_display());
+        let request = set(request, display, Request::thinking_display);
+        let request =
+            set(request, self.options.processes.idle_timeout.or(timeout), Request::idle_timeout);
+        let request =
+            if self.options.spending.wait_for_reset { request.wait_for_reset() } else { request };
+        set(request, account, Request::account)
     }
 
-    async fn turn(&self, call: PiCall, outlet: &dyn Recipient) -> Result<()> {
+    async fn turn(&self, call: PiCall, selected: &str, outlet: &dyn Recipient) -> Result<()> {
         let purpose = call.purpose;
         // Pi takes the end of a reply for success, and reads nothing after it.
         let mut turn = self.tether.stream(self.request(call)).confirmed();
@@ -155,7 +174,12 @@ impl Provider {
                     let seconds = reply.usage.cache_lifetime(None).as_secs();
                     outlet.send(Instruction::CacheLifetime(seconds)).await;
                 }
-                self.show_status(Some(&reply.account), outlet).await;
+                // After a failover the session stays where its cache is, also across a resume.
+                if purpose == Intent::Turn && *reply.account != *selected {
+                    outlet.send(Instruction::Account(reply.account.to_string())).await;
+                }
+                outlet.send(Instruction::AnsweredOn(reply.account.to_string())).await;
+                self.show_status(Some(&reply.account), None, outlet).await;
             }
             match event? {
                 Event::Notice(notice) => {
@@ -163,10 +187,12 @@ impl Provider {
                     match notice.kind {
                         // Each loss is paid for, also one with the same figures as the last.
                         NoticeKind::CacheMiss => outlet.send(Instruction::Warn(text)).await,
+                        // A key for Pi's own provider is usual here. `/tether doctor` names it.
+                        NoticeKind::EnvironmentWithheld => {}
                         _ => self.warn_once(&notice.message, text, outlet).await,
                     }
                 }
-                // Pi has no event for it, and no timeout that it would put off.
+                // Pi has no event for it.
                 Event::Ping => {}
                 event => outlet.send(Instruction::Event(event)).await,
             }
@@ -205,6 +231,7 @@ impl Provider {
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
     use serde_json::json;
     use tether_claude::Config;
     use tether_core::Json;
@@ -212,6 +239,12 @@ mod tests {
     use tether_testkit::MemoryBackend;
 
     use super::*;
+
+    #[derive(Parser)]
+    struct Plain {
+        #[command(flatten)]
+        options: Options,
+    }
 
     /// Notes, for each event, whether the turn had its verdict by then.
     struct Witness<'a>(&'a Provider, Mutex<Vec<(Event, bool)>>);
@@ -230,7 +263,11 @@ mod tests {
     async fn only_the_end_of_a_reply_waits_for_the_verdict() {
         let home = tempfile::tempdir().unwrap();
         let roster = Roster::new(Config::new().home(home.path()));
-        let provider = Provider::new(Tether::new(MemoryBackend::new()), roster);
+        let provider = Provider::new(
+            Tether::new(MemoryBackend::new()),
+            roster,
+            Plain::parse_from([""]).options,
+        );
         let request = json!({"model": "sonnet", "messages": [{"role": "user", "content": "Hi"}]});
         let call = PiCall::try_from(&Json::from(
             json!({"session": "session", "hooks": true, "request": request}),

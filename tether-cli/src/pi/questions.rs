@@ -9,7 +9,7 @@ use tether_core::Result;
 use tether_core::backend::async_trait;
 use tokio::sync::oneshot;
 
-use super::instruction::{Instruction, Recipient};
+use super::instruction::{Instruction, Recipient, Wants};
 
 /// The questions that wait for an answer, which comes as an op of its own.
 #[derive(Debug, Default)]
@@ -22,6 +22,16 @@ impl Questions {
     /// A dialog that talks through one op's outlet.
     pub(crate) fn dialog<'a>(&'a self, outlet: &'a dyn Recipient) -> impl Dialog + 'a {
         PiDialog { questions: self, outlet }
+    }
+
+    /// The one of `choices` that the user takes, unless they cancel.
+    pub(crate) async fn choose(
+        &self,
+        question: &str,
+        choices: Vec<String>,
+        outlet: &dyn Recipient,
+    ) -> Option<String> {
+        PiDialog { questions: self, outlet }.put(question, Wants::OneOf(choices)).await
     }
 
     /// Passes on the user's answer: any text is a yes, and `None` a no or a cancel. An answer that
@@ -39,7 +49,7 @@ struct PiDialog<'a> {
 }
 
 impl PiDialog<'_> {
-    async fn put(&self, question: &str, yes_or_no: bool) -> Option<String> {
+    async fn put(&self, question: &str, wants: Wants) -> Option<String> {
         let key = self.questions.last_key.fetch_add(1, Ordering::Relaxed);
         let (asker, answer) = oneshot::channel();
         {
@@ -47,7 +57,7 @@ impl PiDialog<'_> {
             open.retain(|_, asker| !asker.is_closed());
             open.insert(key, asker);
         }
-        self.outlet.send(Instruction::Ask { key, question: question.to_owned(), yes_or_no }).await;
+        self.outlet.send(Instruction::Ask { key, question: question.to_owned(), wants }).await;
         answer.await.ok().flatten()
     }
 }
@@ -59,10 +69,10 @@ impl Dialog for PiDialog<'_> {
     }
 
     async fn ask(&self, question: &str) -> Result<Option<String>> {
-        Ok(self.put(question, false).await)
+        Ok(self.put(question, Wants::Text).await)
     }
 
     async fn confirm(&self, question: &str) -> Result<bool> {
-        Ok(self.put(question, true).await.is_some())
+        Ok(self.put(question, Wants::Consent).await.is_some())
     }
 }

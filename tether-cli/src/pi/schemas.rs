@@ -29,7 +29,9 @@ fn with_each(object: &Json, key: &str, change: impl Fn(&Json) -> Json) -> Json {
 
 fn whole(tool: &Json, declared: &Json) -> Json {
     let sent = &tool["input_schema"];
-    let Some(declared) = tool.str("name").and_then(|name| declared.get(name)) else {
+    // The adapter sends a strict schema whole, and what it has left out would be rejected.
+    let name = tool.str("name").filter(|_| tool["strict"].as_bool() != Some(true));
+    let Some(declared) = name.and_then(|name| declared.get(name)) else {
         return tool.clone();
     };
     let all = declared.as_array().unwrap_or(std::slice::from_ref(declared));

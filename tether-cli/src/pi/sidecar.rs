@@ -2,6 +2,7 @@
 
 mod accounts;
 mod completion;
+mod limit;
 mod settings;
 mod slash;
 mod spending;
@@ -11,9 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_claude::accounts::Roster;
 use tether_core::backend::async_trait;
-use tether_core::{Error, Json, Remedy, Result, Tether};
+use tether_core::{Error, Json, Result, Tether};
 
+use self::limit::LastChoice;
 use self::settings::PiSettings;
+pub(crate) use self::settings::stored_settings;
 #[cfg(test)]
 pub(crate) use self::slash::Slash;
 use self::spending::Spending;
@@ -23,6 +26,7 @@ use super::extension::{PROTOCOL, outdated};
 use super::instruction::{Instruction, Recipient};
 use super::provider::Provider;
 use super::questions::Questions;
+use super::recache::NextTurn;
 use crate::advice::Advice;
 use crate::options::{BackendName, Options, set};
 use crate::serve::{AtEnd, Dialect, Exchange, serve};
@@ -55,6 +59,7 @@ struct Sidecar {
     provider: Provider,
     roster: Roster,
     questions: Questions,
+    last_choice: LastChoice,
     is_checked: AtomicBool,
 }
 
@@ -66,7 +71,8 @@ struct Op {
 enum Task {
     Turn(Box<PiCall>),
     Prepare(Box<PiCall>),
-    Status,
+    Status(Option<NextTurn>),
+    End,
     StoredModels,
     RefreshModels,
     Command { name: String, line: String },
@@ -80,6 +86,8 @@ struct Asker {
     account: Option<String>,
     known_models: Vec<String>,
     is_interactive: bool,
+    model: String,
+    pi_version: Option<String>,
 }
 
 impl TryFrom<&Json> for Op {
@@ -91,7 +99,8 @@ impl TryFrom<&Json> for Op {
         let line = text("line").unwrap_or_default();
         let task = match (frame.str("op"), frame.get("key").and_then(Json::as_u64)) {
             (Some("turn"), _) => Task::Turn(Box::new(PiCall::try_from(frame)?)),
-            (Some("status"), _) => Task::Status,
+            (Some("status"), _) => Task::Status(frame["next"].decode().ok()),
+            (Some("end"), _) => Task::End,
             (Some("stored_models"), _) => Task::StoredModels,
             (Some("refresh_models"), _) => Task::RefreshModels,
             (Some("prepare"), _) => Task::Prepare(Box::new(PiCall::try_from(frame)?)),
@@ -105,6 +114,8 @@ impl TryFrom<&Json> for Op {
             account: text("account"),
             known_models: frame.get("known").and_then(|ids| ids.decode().ok()).unwrap_or_default(),
             is_interactive: frame["interactive"].as_bool().unwrap_or_default(),
+            model: text("model").unwrap_or_default(),
+            pi_version: text("pi"),
         };
         Ok(Self { task, asker })
     }
@@ -129,18 +140,21 @@ impl Dialect for Sidecar {
 impl Sidecar {
     fn new(tether: Tether, options: Options, backend: BackendName) -> Self {
         let roster = options.access.roster();
-        let provider = Provider::new(tether.clone(), roster.clone());
-        let provider = set(provider, options.thinking_display(), Provider::thinking_display);
-        let (questions, is_checked) = Default::default();
+        let provider = Provider::new(tether.clone(), roster.clone(), options.clone());
+        let (questions, last_choice, is_checked) = Default::default();
         let spending = Spending::follow(tether.clone(), options);
-        Self { backend, tether, spending, provider, roster, questions, is_checked }
+        Self { backend, tether, spending, provider, roster, questions, last_choice, is_checked }
     }
 
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Recipient) -> Result<()> {
         match task {
             Task::Turn(call) => self.answer(*call, &asker, outlet).await?,
             Task::Prepare(call) => self.prepare(*call, &asker, outlet).await?,
-            Task::Status => self.provider.show_status(asker.account.as_deref(), outlet).await,
+            Task::Status(next) => {
+                let next = next.as_ref().map(|turn| (&*asker.session, turn));
+                self.provider.show_status(asker.account.as_deref(), next, outlet).await;
+            }
+            Task::End => self.provider.end(&asker.session).await,
             Task::StoredModels => self.send_models(&asker, outlet).await?,
             Task::RefreshModels => self.refresh_models(&asker, outlet).await?,
             Task::Command { name, line } => self.command(&name, &line, asker, outlet).await?,
@@ -154,19 +168,6 @@ impl Sidecar {
             Task::Answer { key, text } => self.questions.answer(key, text),
         }
         Ok(())
-    }
-
-    /// A call that the guard holds back for overage is sent if the user agrees.
-    async fn answer(&self, call: PiCall, asker: &Asker, outlet: &dyn Recipient) -> Result<()> {
-        self.spending.apply().await?;
-        let again = (asker.is_interactive && !call.is_refresh()).then(|| call.clone());
-        match (self.provider.answer(call, outlet).await, again) {
-            (Err(error), Some(call)) if error.remedy() == Some(&Remedy::AllowOverage) => {
-                self.spending.require_consent(error, &self.questions.dialog(outlet)).await?;
-                self.provider.answer(call, outlet).await
-            }
-            (outcome, _) => outcome,
-        }
     }
 
     /// The process comes first, since the user may be typing already.

@@ -5,6 +5,7 @@ use tether_claude::Dialog;
 use tether_claude::accounts::Roster;
 use tether_core::{Accounts, Error, Result, Tether};
 
+use super::limit::local;
 use super::{Asker, Sidecar};
 use crate::accounts::{self, Action};
 use crate::console::Sink;
@@ -34,12 +35,12 @@ impl Sidecar {
     pub(super) async fn accounts(
         &self,
         args: Args,
-        mut asker: Asker,
+        asker: Asker,
         outlet: &dyn Recipient,
     ) -> Result<()> {
         let is_removal = matches!(args.command, Some(Command::Shared(Action::Remove { .. })));
         let (roster, dialog) = (self.roster_of(&asker), self.questions.dialog(outlet));
-        let mut report = String::new();
+        let (mut report, before) = (String::new(), roster.list().await?.selected);
         let command = args.command.unwrap_or(Command::Shared(Action::List));
         let outcome = act(command, args.session, &self.tether, roster, &dialog, &mut report).await;
         if !report.is_empty() {
@@ -54,10 +55,20 @@ impl Sidecar {
             chosen = Some(overview.default_account);
         }
         if let Some(name) = chosen {
-            asker.account = Some(name.clone());
+            if let Some(reset) = self.full_until(&name, &asker.model).await? {
+                let then = match self.roster.list().await?.failover {
+                    true => "the next call fails over to another account",
+                    false => "calls meet its limit",
+                };
+                let text =
+                    format!("{name:?} has no room until {}. Before then, {then}.", local(reset));
+                outlet.send(Instruction::Warn(text)).await;
+            }
+            if before != name {
+                self.provider.end(&asker.session).await;
+            }
             outlet.send(Instruction::Account(name)).await;
         }
-        self.provider.show_status(asker.account.as_deref(), outlet).await;
         Ok(())
     }
 }

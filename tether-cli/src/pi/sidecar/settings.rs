@@ -1,6 +1,8 @@
 //! `pi-settings.json`: what the user has set inside Pi. A variable outranks it.
 
 use std::env;
+use std::num::NonZeroU64;
+use std::time::Duration;
 
 use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,7 @@ use crate::terminal::blocking;
 const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
 const THRESHOLD: &str = "TETHER_STOP_AT_UTILIZATION";
 const WARM: &str = "TETHER_WARM";
+const INTERVAL: &str = "TETHER_WARM_INTERVAL";
 const CACHE: &str = "TETHER_CACHE_LIFETIME";
 const BACKEND: &str = "TETHER_BACKEND";
 
@@ -26,6 +29,7 @@ pub(super) struct PiSettings {
     overage: bool,
     threshold: Option<f64>,
     warm: Option<WarmingMode>,
+    interval_seconds: Option<NonZeroU64>,
     cache: CacheLifetime,
     backend: BackendName,
     /// What a newer tether has stored.
@@ -48,6 +52,12 @@ pub(crate) enum Change {
     Warm {
         #[arg(value_parser = warming_modes())]
         when: std::option::Option<WarmingMode>,
+    },
+    /// The time between probes
+    Interval {
+        /// Such as 50m, or default
+        #[arg(value_parser = interval)]
+        time: std::option::Option<NonZeroU64>,
     },
     /// How long the prompt cache lasts: an hour outlasts your pauses, and 5m is cheaper to write
     Cache {
@@ -84,6 +94,7 @@ impl PiSettings {
                 Change::Overage { setting } => settings.overage = setting == Setting::On,
                 Change::Threshold { share } => settings.threshold = share,
                 Change::Warm { when } => settings.warm = when,
+                Change::Interval { time } => settings.interval_seconds = time,
                 Change::Cache { lifetime } => settings.cache = lifetime,
                 Change::Backend { name } => settings.backend = name,
             }
@@ -101,10 +112,13 @@ impl PiSettings {
         if !is_set(THRESHOLD) {
             options.spending.stop_at_utilization = self.threshold;
         }
+        if !is_set(INTERVAL) {
+            options.processes.warm_interval = self.interval();
+        }
         if !is_set(WARM) {
             options.processes.warm = self.warm;
-            options.processes.warm_interval.take_if(|_| self.warm.is_none());
         }
+        options.processes.warm_interval.take_if(|_| options.processes.warm.is_none());
         if !is_set(CACHE) {
             options.spending.cache_lifetime = Some(self.cache);
         }
@@ -114,15 +128,23 @@ impl PiSettings {
         options
     }
 
+    fn interval(&self) -> Option<Duration> {
+        self.interval_seconds.map(|seconds| Duration::from_secs(seconds.get()))
+    }
+
     /// A line for each setting, as it holds in this window.
-    pub(super) fn describe(&self, options: &Options) -> [String; 5] {
+    pub(super) fn describe(&self, options: &Options) -> [String; 6] {
         let Options { spending, processes, access, .. } = self.onto(options);
         let threshold = spending.stop_at_utilization.map(|share| format!("{:.0}%", share * 100.0));
+        let interval = options.processes.warm_interval.or(self.interval());
+        let interval =
+            interval.map_or("default".into(), |it| humantime::format_duration(it).to_string());
         let backend = access.installation.backend.to_possible_value();
         [
             ("overage", OVERAGE, spending.allow_overage.then(|| "on".to_owned())),
             ("threshold", THRESHOLD, threshold),
             ("warm", WARM, processes.warm.map(|mode| mode.to_string())),
+            ("interval", INTERVAL, Some(interval)),
             ("cache", CACHE, spending.cache_lifetime.map(|lifetime| lifetime.to_string())),
             ("backend", BACKEND, backend.map(|it| it.get_name().to_owned())),
         ]
@@ -137,12 +159,25 @@ impl PiSettings {
     }
 }
 
+/// What is set inside Pi, on one line.
+pub(crate) async fn stored_settings(options: &Options) -> Result<String> {
+    let lines = PiSettings::stored(options).await?.describe(options);
+    Ok(lines.map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).join("; "))
+}
+
 fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 fn threshold(text: &str) -> Result<Option<f64>, &'static str> {
     (text != "off").then(|| share(text)).transpose()
+}
+
+fn interval(text: &str) -> Result<Option<NonZeroU64>, &'static str> {
+    let seconds = || NonZeroU64::new(humantime::parse_duration(text).ok()?.as_secs());
+    (text != "default")
+        .then(|| seconds().ok_or("give a time from 1s, such as 50m, or default"))
+        .transpose()
 }
 
 #[test]

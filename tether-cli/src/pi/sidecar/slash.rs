@@ -8,10 +8,10 @@ use tether_core::{Error, Result};
 use super::settings::{Change, PiSettings};
 use super::{Asker, Sidecar, accounts};
 use crate::advice::Advice;
-use crate::cli;
 use crate::console::Sink;
 use crate::pi::instruction::{Instruction, Recipient};
 use crate::report::Report;
+use crate::{cli, doctor, usage};
 
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true)]
@@ -45,6 +45,14 @@ pub(crate) enum TetherAction {
     Set {
         #[command(subcommand)]
         change: Option<Change>,
+    },
+    /// Show where the plan has gone, and when it runs out
+    Usage(usage::Question),
+    /// Check what would stop a call, with no request
+    Doctor {
+        /// Print the versions, the settings and the last requests, with no email address or path
+        #[arg(long)]
+        report: bool,
     },
 }
 
@@ -81,6 +89,13 @@ impl Sidecar {
             Ok(Slash::Tether { action: None }) => self.provider.report(&asker.session),
             Ok(Slash::Tether { action: Some(TetherAction::Set { change }) }) => {
                 self.set(change, outlet).await?.join("\n")
+            }
+            Ok(Slash::Tether { action: Some(TetherAction::Usage(question)) }) => {
+                let text = usage::answer(question, &self.roster_of(&asker)).await?;
+                anstream::adapter::strip_str(text.trim_end()).to_string()
+            }
+            Ok(Slash::Tether { action: Some(TetherAction::Doctor { report }) }) => {
+                self.doctor(report, asker).await?
             }
             Ok(Slash::Warm { action: None }) => self.provider.warm(&asker.session).await?,
             Ok(Slash::Warm { action: Some(action) }) => {
@@ -123,8 +138,20 @@ impl Sidecar {
         Ok(())
     }
 
+    async fn doctor(&self, is_for_a_bug: bool, asker: Asker) -> Result<String> {
+        let options = &self.spending.options;
+        let options = PiSettings::stored(options).await?.onto(options);
+        let backend = options.backend(options.config()?);
+        let checks = tether_claude::doctor::examine(&self.roster_of(&asker), &*backend).await;
+        if is_for_a_bug {
+            return doctor::bug_report::write(&options, &checks, asker.pi_version).await;
+        }
+        let mut text = String::new();
+        text.print(&checks).map(|()| text)
+    }
+
     /// Makes the change, if there is one, and describes the settings.
-    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 5]> {
+    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 6]> {
         let options = &self.spending.options;
         if let Some(change) = change {
             PiSettings::change(options, change).await?;

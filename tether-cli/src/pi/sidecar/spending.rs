@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tether_claude::Dialog;
-use tether_core::{Error, Result, Tether};
+use tether_core::{Result, Tether};
 
 use super::settings::PiSettings;
 use crate::options::Options;
@@ -18,8 +17,6 @@ pub(super) struct Spending {
     /// As the variables set them, without the stored settings.
     pub(super) options: Options,
     has_consent: AtomicBool,
-    /// Held while the user is asked, so that calls at the same time ask once.
-    asking: tokio::sync::Mutex<()>,
     /// Held from a read of the settings until they apply, so that older ones never win.
     applying: tokio::sync::Mutex<()>,
 }
@@ -27,8 +24,8 @@ pub(super) struct Spending {
 impl Spending {
     /// Follows the stored settings until it is dropped.
     pub(super) fn follow(tether: Tether, options: Options) -> Arc<Self> {
-        let (has_consent, asking, applying) = Default::default();
-        let this = Arc::new(Self { tether, options, has_consent, asking, applying });
+        let (has_consent, applying) = Default::default();
+        let this = Arc::new(Self { tether, options, has_consent, applying });
         let weak = Arc::downgrade(&this);
         tokio::spawn(async move {
             loop {
@@ -53,14 +50,8 @@ impl Spending {
         Ok(settings)
     }
 
-    /// Asks whether to go on in spite of the guard's `refusal`, and fails with it on a no.
-    pub(super) async fn require_consent(&self, refusal: Error, dialog: &dyn Dialog) -> Result<()> {
-        let _alone = self.asking.lock().await;
-        let question =
-            format!("tether: {refusal}.\n\nGo on, and pay with usage credits for this session?");
-        if !self.has_consent() && !dialog.confirm(&question).await? {
-            return Err(refusal);
-        }
+    /// Allows overage for this session.
+    pub(super) async fn consent(&self) -> Result<()> {
         self.has_consent.store(true, Ordering::Relaxed);
         self.apply().await.map(drop)
     }

@@ -1,0 +1,243 @@
+//! The requests of a period, added up and priced.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::AddAssign;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use tether_core::Usage;
+use tether_core::model::{Model, Price};
+use tether_ledger::row::{Entry, Row, Tokens};
+
+/// At twice as many groups, the cheaper half goes into [`OTHER`].
+const MAX_GROUPS: usize = 10_000;
+const OTHER: &str = "(other)";
+const UNKNOWN: &str = "(none)";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum By {
+    Model,
+    Account,
+    Project,
+    #[default]
+    Conversation,
+    Day,
+    Hour,
+}
+
+/// A request or a probe.
+pub(super) struct Billed<'a> {
+    pub(super) time: Timestamp,
+    pub(super) account: &'a str,
+    pub(super) model: &'a str,
+    pub(super) conversation: Option<&'a str>,
+    pub(super) project: Option<&'a str>,
+    pub(super) tokens: Tokens,
+    pub(super) is_probe: bool,
+    price: Option<Price>,
+}
+
+/// The price of the model that was last asked for, which most rows share.
+#[derive(Default)]
+pub(super) struct Prices(String, Option<Price>);
+
+impl<'a> Billed<'a> {
+    pub(super) fn of(row: &'a Row, time: Timestamp, prices: &mut Prices) -> Option<Self> {
+        let (account, model, conversation, project, tokens) = match &row.entry {
+            Entry::Request(it) => {
+                (&it.account, &it.model, &it.conversation, &it.project, it.tokens)
+            }
+            Entry::Probe(it) => (&it.account, &it.model, &it.conversation, &it.project, it.tokens),
+            _ => return None,
+        };
+        if prices.0 != *model {
+            *prices = Prices(model.clone(), Model::of(model).price);
+        }
+        let (conversation, project, is_probe) =
+            (conversation.as_deref(), project.as_deref(), matches!(row.entry, Entry::Probe(_)));
+        Some(Self {
+            time,
+            account,
+            model,
+            conversation,
+            project,
+            tokens,
+            is_probe,
+            price: prices.1,
+        })
+    }
+
+    /// What it would have cost with its tokens changed so.
+    pub(super) fn cost_with(&self, change: impl FnOnce(&mut Usage)) -> f64 {
+        let mut usage = self.tokens.into();
+        change(&mut usage);
+        self.price.map_or(0.0, |price| price.of_request(usage))
+    }
+
+    fn name(&self, by: By, zone: &TimeZone) -> Cow<'a, str> {
+        let local = |format| zone.to_datetime(self.time).strftime(format).to_string().into();
+        match by {
+            By::Model => self.model.into(),
+            By::Account => self.account.into(),
+            By::Project => self.project.unwrap_or(UNKNOWN).into(),
+            By::Conversation => self.conversation.unwrap_or(UNKNOWN).into(),
+            By::Day => local("%Y-%m-%d"),
+            By::Hour => local("%Y-%m-%d %H:00"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Spent {
+    pub(super) requests: u64,
+    pub(super) tokens: Tokens,
+    /// In dollars, at list prices.
+    pub(super) cost: f64,
+}
+
+impl AddAssign for Spent {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.tokens += more.tokens;
+        self.cost += more.cost;
+    }
+}
+
+impl Serialize for Spent {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("requests", &self.requests)?;
+        map.serialize_entry("tokens", &self.tokens)?;
+        map.serialize_entry("cache_share", &self.tokens.cache_share())?;
+        map.serialize_entry("cost_usd", &self.cost)?;
+        map.end()
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub(super) struct Group {
+    pub(super) name: String,
+    /// For a conversation, where it has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) project: Option<String>,
+    pub(super) calls: Spent,
+    pub(super) probes: Spent,
+}
+
+impl Group {
+    fn add(&mut self, spent: Spent, is_probe: bool) {
+        *(if is_probe { &mut self.probes } else { &mut self.calls }) += spent;
+    }
+
+    fn cost(&self) -> f64 {
+        self.calls.cost + self.probes.cost
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub(super) all: Group,
+    /// What the calls would have cost more with no cache, less the cost of writing and warming it.
+    pub(super) saved: f64,
+    /// The requests on models that have no list price.
+    pub(super) unpriced: u64,
+    groups: HashMap<String, Group>,
+    by: By,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, billed: &Billed<'_>, by: By, zone: &TimeZone) {
+        let spent = Spent { requests: 1, tokens: billed.tokens, cost: billed.cost_with(|_| {}) };
+        let uncached = |it: &mut Usage| {
+            (it.input, it.cache_read, it.cache_write, it.cache_write_1h) =
+                (it.total_input(), 0, 0, 0)
+        };
+        self.saved += if billed.is_probe { 0.0 } else { billed.cost_with(uncached) } - spent.cost;
+        self.unpriced += u64::from(billed.price.is_none());
+        self.all.add(spent, billed.is_probe);
+        self.by = by;
+
+        let name = billed.name(by, zone);
+        if let Some(group) = self.groups.get_mut(&*name) {
+            return group.add(spent, billed.is_probe);
+        }
+        if self.groups.len() >= 2 * MAX_GROUPS {
+            self.fold_the_cheapest();
+        }
+        let project =
+            billed.project.filter(|_| by == By::Conversation && billed.conversation.is_some());
+        let mut group =
+            Group { name: name.to_string(), project: project.map(Into::into), ..Group::default() };
+        group.add(spent, billed.is_probe);
+        self.groups.insert(name.into_owned(), group);
+    }
+
+    /// In the order of time, or else from the costliest.
+    pub(super) fn groups(&self) -> Vec<&Group> {
+        let mut groups = Vec::from_iter(self.groups.values());
+        groups.sort_by_key(|group| &group.name);
+        if !self.is_by_time() {
+            groups.sort_by(|a, b| b.cost().total_cmp(&a.cost()));
+        }
+        groups
+    }
+
+    pub(super) fn is_by_time(&self) -> bool {
+        matches!(self.by, By::Day | By::Hour)
+    }
+
+    fn fold_the_cheapest(&mut self) {
+        let mut other =
+            self.groups.remove(OTHER).unwrap_or(Group { name: OTHER.into(), ..Group::default() });
+        let mut groups = Vec::from_iter(self.groups.drain());
+        groups.sort_by(|(_, a), (_, b)| b.cost().total_cmp(&a.cost()));
+        for (_, group) in groups.split_off(MAX_GROUPS) {
+            other.calls += group.calls;
+            other.probes += group.probes;
+        }
+        self.groups.extend(groups.into_iter().chain([(OTHER.into(), other)]));
+    }
+}
+
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("calls", &self.all.calls)?;
+        map.serialize_entry("probes", &self.all.probes)?;
+        map.serialize_entry("saved_usd", &self.saved)?;
+        map.serialize_entry("unpriced_requests", &self.unpriced)?;
+        map.serialize_entry("groups", &self.groups())?;
+        map.end()
+    }
+}
+
+#[test]
+fn endless_names_take_bounded_memory_and_lose_neither_a_token_nor_the_costliest() {
+    let (mut tally, price) = (Tally::default(), Model::of("sonnet").price);
+    for number in 0..5 * MAX_GROUPS {
+        let (name, mut tokens) = (number.to_string(), Tokens::default());
+        tokens.input = if number == 3 * MAX_GROUPS { 2 } else { 1 };
+        let billed = Billed {
+            time: Timestamp::UNIX_EPOCH,
+            account: "",
+            model: "",
+            conversation: Some(&name),
+            project: None,
+            tokens,
+            is_probe: false,
+            price,
+        };
+        tally.add(&billed, By::Conversation, &TimeZone::UTC);
+    }
+    let groups = tally.groups();
+    assert!(groups.len() <= 2 * MAX_GROUPS);
+    assert_eq!(
+        groups.iter().map(|it| it.calls.tokens.input).sum::<u64>(),
+        tally.all.calls.tokens.input
+    );
+    assert_eq!([&*groups[0].name, &groups[1].name], [OTHER, "30000"]);
+}
