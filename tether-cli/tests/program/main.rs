@@ -22,4 +22,5 @@ mod run;
 mod schema;
 mod sdk;
 mod terminal;
+mod usage;
 mod warming;

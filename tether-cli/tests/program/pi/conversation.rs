@@ -44,7 +44,7 @@ async fn a_session_stays_on_one_process_and_resumes_with_its_cache(version: &str
     assert_eq!(plot.unwrap()["input_schema"]["$defs"], json!({"axis": {"type": "number"}}));
     assert!(last.system_text().contains("Be brief."));
     assert_eq!(last.result_text("toolu_a").unwrap(), "plotted");
-    assert_eq!(pi.told.iter().filter(|text| text.contains("ANTHROPIC_API_KEY")).count(), 1);
+    assert_eq!(pi.told.iter().filter(|text| text.contains("ANTHROPIC_API_KEY")).count(), 0);
     let report = pi.command("/tether").await;
     assert!(report.starts_with("Last turn append"), "{report}");
     assert!(report.contains("1 append, 1 handoff, 1 import"), "{report}");

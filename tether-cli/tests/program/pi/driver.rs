@@ -168,6 +168,15 @@ impl Pi {
         self.send("extension_ui_response", answer).await;
     }
 
+    /// Waits for a choice, takes the option that starts so, and gives them all.
+    pub(super) async fn choose(&mut self, start: &str) -> Vec<String> {
+        let question = self.until("select").await;
+        let options: Vec<String> = serde_json::from_value(question["options"].clone()).unwrap();
+        let chosen = options.iter().find(|it| it.starts_with(start)).expect(start);
+        self.send("extension_ui_response", json!({"id": question["id"], "value": chosen})).await;
+        options
+    }
+
     /// Calls the model as another extension would. See `helper.ts`.
     pub(super) async fn call(&mut self, options: Value) -> Value {
         self.command(&format!("/call {options}")).await;

@@ -37,6 +37,7 @@ async fn only_passing_faults_are_retried(version: &str) {
 
     upstream.push(Response::usage_limit(in_an_hour()));
     pi.submit("Two").await;
+    pi.choose("Stop").await;
     let error = pi.settled().await["errorMessage"].to_string();
     assert!(error.contains("used up its plan"), "{error}");
     assert_eq!((pi.retries, upstream.count()), (2, 4));

@@ -21,6 +21,16 @@ export default function helper(pi: ExtensionAPI) {
     execute: async () => ({ content: [{ type: "text", text: "plotted" }], details: {} }),
   });
 
+  pi.registerVirtualModel?.({
+    provider: "router",
+    id: "auto",
+    name: "Auto",
+    route: (_request, { modelRegistry }) => ({
+      model: modelRegistry.find("tether", "claude-sonnet-5-5"),
+      thinkingLevel: "off",
+    }),
+  });
+
   pi.on("after_provider_response", ({ headers }, { ui }) => {
     ui.setStatus("headers", JSON.stringify(headers));
   });
@@ -30,6 +40,8 @@ export default function helper(pi: ExtensionAPI) {
     handler: async (options, { model, modelRegistry, sessionManager, ui }) => {
       const context = { messages: [{ role: "user", content: "Hi", timestamp: 0 }] };
       const all = { sessionId: sessionManager.getSessionId(), ...JSON.parse(options) };
+      // An agent's own loop has this hook.
+      all.onPayload &&= () => undefined;
       const reply = await modelRegistry.streamSimple(model, context, all).result();
       const [compact, retry] = [isContextOverflow(reply), isRetryableAssistantError(reply)];
       ui.setStatus("call", JSON.stringify({ reply, compact, retry }));

@@ -25,14 +25,13 @@ async fn overage_is_asked_about_and_a_yes_lasts_for_the_session() {
     pi.ask("One").await;
 
     pi.submit("Two").await;
-    let question = pi.until("select").await;
-    assert_eq!(question["options"], json!(["No", "Yes"]));
-    pi.send("extension_ui_response", json!({"id": question["id"], "value": "No"})).await;
+    let ways = pi.choose("Stop").await;
+    assert!(ways[0] == "Stop here" && ways.len() == 3, "{ways:?}");
     let error = refusal(&mut pi).await;
     assert_eq!(upstream.count(), 1);
 
     pi.submit("Three").await;
-    pi.answer("select", json!({"value": "Yes"})).await;
+    pi.choose("Go on, and pay").await;
     assert_eq!(pi.settled().await["stopReason"], "stop");
     pi.ask("Four").await;
     machine.assert_cache_kept_since(0);
@@ -84,6 +83,7 @@ async fn a_full_window_is_warned_of_once_and_a_threshold_stops_calls() {
     assert!(pi.command("/tether set threshold 90").await.contains("such as 0.9 or 90%"));
     assert!(pi.command("/tether set threshold 90%").await.contains("threshold 90%"));
     pi.submit("Again").await;
+    pi.choose("Stop").await;
     let error = refusal(&mut pi).await;
     assert!(error.contains("calls stop at 90%"), "{error}");
     pi.command(remedy(&error)).await;
@@ -138,7 +138,7 @@ async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
     let settings = pi.command("/tether set").await;
     assert!(
         settings.ends_with(
-            "tools, since TETHER_WARM outranks what is stored\ncache     default\nbackend   tui"
+            "tools, since TETHER_WARM outranks what is stored\ninterval  default\ncache     default\nbackend   tui"
         ),
         "{settings}"
     );

@@ -16,7 +16,8 @@ async fn a_process_waits_for_the_first_prompt_on_a_sensible_model(version: &str)
     fs::remove_file(machine.agent_dir().join("models.json")).unwrap();
     let mut pi = Pi::start(&mut machine.plain_pi(version, &[]));
     let model = pi.rpc("get_state", json!({})).await["model"].take();
-    assert_eq!((&model["provider"], &model["id"]), (&json!("tether"), &json!(MODEL)));
+    let newest_known = if version == NEWEST { "claude-sonnet-5-6" } else { MODEL };
+    assert_eq!([&model["provider"], &model["id"]], ["tether", newest_known]);
     let models = pi.rpc("get_available_models", json!({})).await["models"].take();
     for id in ["claude-sonnet-4-6", "claude-opus-4-6"] {
         let model = models.as_array().unwrap().iter().find(|model| model["id"] == id).unwrap();
