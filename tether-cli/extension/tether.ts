@@ -532,8 +532,10 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     registerApiProvider({ api: PROVIDER, stream: carried(adapter.stream), streamSimple });
     warnOfCopies();
     clearInterval(polling);
-    polling = setInterval(follow, STATUS_MS).unref();
-    follow();
+    // A session that is disposed of sends no event, and then throws at each use.
+    const poll = (): unknown => follow().catch(() => clearInterval(polling));
+    if (started.hasUI) polling = setInterval(poll, STATUS_MS).unref();
+    poll();
     prepare();
   });
   pi.on("model_select", async () => {

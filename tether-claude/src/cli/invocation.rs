@@ -44,6 +44,7 @@ pub(crate) enum Printed {
 
 impl Claude {
     /// Starts the CLI on the login of `account`, in a folder that holds no project's settings.
+    #[cfg(feature = "manage")]
     pub(crate) async fn invoke(&self, account: &Account, args: &[&str]) -> Result<Invocation> {
         Invocation::start(self.subcommand(account, args).await?, Lock::of(self, account))
     }

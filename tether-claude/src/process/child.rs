@@ -141,6 +141,7 @@ impl Child {
     /// The last request that the CLI has logged as rejected, up to the line that was last read of
     /// its output.
     pub(crate) fn rejection(&self) -> Option<Rejection> {
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut stderr = self.stderr.lock();
         // The task that reads may not have had its turn yet. The pipe does not block.
         #[cfg(unix)]

@@ -112,6 +112,7 @@ impl Fit {
     }
 
     /// Whether the commands for the two differ only in what a live CLI can be told.
+    #[cfg(target_os = "linux")]
     pub(crate) fn starts_as(&self, other: &Self) -> bool {
         self.tuning.suits(&other.tuning)
             && (&self.model, self.adds_tools(), self.own_tool())

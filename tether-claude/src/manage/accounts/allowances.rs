@@ -144,3 +144,24 @@ impl fmt::Display for Allowances {
         latches.try_for_each(|latch| write!(f, "\nUnless overage is allowed, {latch}."))
     }
 }
+
+#[test]
+fn only_the_full_window_is_used_up() {
+    let now = SystemTime::now();
+    let reset = Some(now + std::time::Duration::from_secs(600));
+    let mut allowance = Allowance::new(AllowanceStatus::Rejected);
+    allowance.window = Some("five_hour".into());
+    allowance.windows = vec![
+        Window::new("five_hour", Some(1.0), reset),
+        Window::new("seven_day", Some(0.1), reset),
+    ];
+    let account = AccountAllowance {
+        name: "work".into(),
+        allowance: Some(allowance),
+        age_seconds: None,
+        overage_until: None,
+        family_overage_until: BTreeMap::new(),
+    };
+    let statuses = Vec::from_iter(account.rows(now).into_iter().map(|[_, status, ..]| status));
+    assert_eq!(statuses, ["used up", "within plan"]);
+}

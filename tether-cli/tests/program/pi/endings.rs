@@ -34,6 +34,24 @@ async fn a_reload_keeps_warming_and_a_compaction_or_another_provider_ends_it(ver
 }
 
 #[tokio::test]
+async fn a_compaction_after_an_edit_of_the_prompt_is_the_cause_that_is_named() {
+    let machine = Machine::with_pi().await;
+    let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
+    pi.ask(&"A long history. ".repeat(4000)).await;
+    std::fs::write(machine.sandbox.work().join("AGENTS.md"), "Splice ropes.").unwrap();
+    pi.command("/again").await;
+    pi.ask("Two").await;
+    pi.rpc("compact", json!({})).await;
+    pi.ask("Three").await;
+    assert_eq!(
+        [pi.times_told("history"), pi.times_told("prompt has changed")],
+        [1, 0],
+        "{:?}",
+        pi.told
+    );
+}
+
+#[tokio::test]
 async fn finished_sub_agents_leave_nothing() {
     let machine = Machine::with_pi().await;
     let mut pi = Pi::start(machine.pi(NEWEST, &[]).env("TETHER_WARM", "both"));
