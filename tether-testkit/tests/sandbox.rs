@@ -22,10 +22,12 @@ fn waiting(program: impl AsRef<Path>) -> Child {
 #[test]
 fn the_environment_is_complete_and_points_inside() {
     let sandbox = Sandbox::new().unwrap();
-    let (names, values): (Vec<_>, Vec<_>) = sandbox.env("http://127.0.0.1:1").into_iter().unzip();
-    assert_eq!(names, [&["HOME", "TMPDIR", "PATH", "LANG"][..], &PASSED].concat());
-    assert_eq!(values[..2], [sandbox.home(), sandbox.tmp()]);
-    assert_eq!(values[4..], ["http://127.0.0.1:1", "placeholder", "1"]);
+    let variables = BTreeMap::from_iter(sandbox.env("http://127.0.0.1:1"));
+    let value = |name| variables[OsStr::new(name)].as_os_str();
+    assert_eq!(["HOME", "TMPDIR"].map(value), [sandbox.home(), sandbox.tmp()]);
+    assert_eq!(["PATH", "LANG"].map(value), ["/usr/bin:/bin", "C.UTF-8"]);
+    assert_eq!(PASSED.map(value), ["http://127.0.0.1:1", "placeholder", "1"]);
+    assert_eq!(variables.len(), 7);
 }
 
 #[test]
