@@ -3,6 +3,8 @@
 #![cfg(test)]
 #![cfg(unix)]
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;

@@ -28,7 +28,7 @@ async fn requests_are_recorded_and_counted_even_once_forgotten() {
 #[tokio::test]
 async fn other_routes_are_not_found_and_kept_apart() {
     let upstream = scripted([]).await;
-    for (method, path) in [("GET", "/v1/messages"), ("POST", "/v1/messages/count_tokens")] {
+    for (method, path) in [("GET", "/v1/messages"), ("POST", "/v1/files")] {
         let answer = send(&upstream, method, &format!("{path}?a=1"), String::new()).await;
         assert_eq!(answer.head.status, 404);
         let stray = upstream.strays().pop().unwrap();
