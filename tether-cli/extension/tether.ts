@@ -225,6 +225,7 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
   let sidecar = new Client<Frame>({ ...SETUP, cwd: process.cwd() });
   let status: string | undefined;
   let isOnTether = false;
+  let following = Promise.resolve();
   let polling: NodeJS.Timeout | undefined;
   /** The sessions that end unless they call again. */
   const ending = new Map<string, NodeJS.Timeout>();
@@ -325,8 +326,14 @@ export default async function tether(pi: ExtensionAPI): Promise<void> {
     };
   }
 
+  /** One after the other, so that an older status never replaces a newer one. */
+  function follow(): Promise<void> {
+    following = following.then(catchUp, catchUp);
+    return following;
+  }
+
   /** Brings the status line up to date, and ends a conversation that has left for another provider. */
-  async function follow(): Promise<void> {
+  async function catchUp(): Promise<void> {
     if (!context?.hasUI) return;
     const [model, last] = [tetherModel(context), lastReply(context)];
     const [session, hasLeft] = [context.sessionManager.getSessionId(), isOnTether && !model];

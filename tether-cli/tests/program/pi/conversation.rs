@@ -14,7 +14,7 @@ const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP
 on_each_pi!(
     a_session_stays_on_one_process_and_resumes_with_its_cache,
     aborts_and_steering_keep_the_cache,
-    summaries_and_branches_keep_the_live_process_and_the_cache,
+    summaries_keep_the_live_process_and_branches_the_cache,
     models_and_thinking_levels_can_change,
     print_mode_answers_and_leaves_nothing_running,
     other_extensions_can_ask_and_leave_the_live_process_alone,
@@ -101,7 +101,7 @@ async fn aborts_and_steering_keep_the_cache(version: &str) {
     assert_eq!((upstream.count(), sandbox.launches()), (7, launches));
 }
 
-async fn summaries_and_branches_keep_the_live_process_and_the_cache(version: &str) {
+async fn summaries_keep_the_live_process_and_branches_the_cache(version: &str) {
     let machine = Machine::with_pi().await;
     let Machine { upstream, sandbox, .. } = &machine;
     let mut pi = Pi::start(machine.pi(version, &[]).env("TETHER_MAX_PARKED", "1"));
@@ -113,7 +113,9 @@ async fn summaries_and_branches_keep_the_live_process_and_the_cache(version: &st
 
     upstream.push(Response::text("The road not taken"));
     pi.command("/branch").await;
-    assert!(sandbox.alive().contains(&sandbox.launches()[0]));
+    // The summary has left the live process alone, so it is the move that ends it.
+    let ledger = || fs::read_to_string(machine.home().join("ledger.jsonl")).unwrap();
+    assert!(eventually(|| ledger().contains(r#""process":1,"cause":"ended""#)).await);
     pi.ask("Three").await;
     machine.assert_cache_kept_since(0);
     let last = upstream.last().unwrap();
