@@ -71,7 +71,8 @@ pub(crate) async fn run(
     Args { live, report: is_for_a_bug, yes, model, format, pi, options }: Args,
     advice: Advice,
 ) -> Result<()> {
-    let mut report = interruptible(examine(&options)).await?;
+    let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
+    let mut report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
     report.checks.extend(blocking(move || pi::examine(&pi)).await);
     if is_for_a_bug {
         let text = interruptible(bug_report::write(&options, &report, None)).await?;
@@ -94,10 +95,6 @@ pub(crate) async fn run(
         printer.print(&findings)?;
     }
     passed(findings.report.is_healthy() && measured?.is_none_or(|live| live.cache_kept))
-}
-
-async fn examine(options: &Options) -> Result<doctor::Report> {
-    Ok(doctor::examine(&options.access.roster(), &*options.backend(options.config()?)).await)
 }
 
 async fn measure(options: &Options, model: &str, console: &Console) -> Result<CacheReport> {
