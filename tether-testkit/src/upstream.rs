@@ -38,12 +38,12 @@
 //! | Part | Refused |
 //! |---|---|
 //! | Thinking in the history | A block of the latest reply with another text. From 5.5 and Fable 5.1 on, a block whose prompt, tools or earlier messages have changed, or that follows a gap in the thinking; with `drop_block` it is [`dropped`](Recorded::dropped) instead. A signature that the stand-in has not made passes. |
-//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `between_tools` but on Sonnet from 5.5 on; `disabled` on Fable and from Opus and Sonnet 5.5 on; either of those two with the two highest efforts, or from 5.5 on with a change of effort; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
-//! | Sampling | A temperature other than 1, a `top_k` or a `top_p`, from 4.7 on or while the model thinks (which takes a `top_p` from 0.95); temperature beside `top_p` from 4.1 on; a blank stop sequence |
-//! | Tools | A forced one from 5.5 on, except on Haiku, or with a thinking budget; a choice, reference or change that names none; all deferred |
-//! | Schemas of strict tools and output formats | Any before 4.1; an open object; `oneOf`; a bound on a number or a list |
+//! | `thinking` | `enabled` from 4.7 on; `adaptive` up to 4.5; `between_tools` but on Sonnet 5.5; `disabled` on Fable and from Opus and Sonnet 5.5 on; either of those two with the two highest efforts, or from 5.5 on with a change of effort; a budget below 1,024, or not below `max_tokens` unless thinking interleaves |
+//! | Sampling | A temperature other than 1, a `top_k` or a `top_p`, from 4.7 on or while the model thinks (which takes a `top_p` from 0.95); temperature beside `top_p` from 4.1 on; a blank stop sequence; any of the three under API version 2026-10-21 |
+//! | Tools | A forced one from 5.5 on, except on Haiku, or with a thinking budget; a choice, reference or change that names none; all deferred; `computer_20251124` from Opus and Sonnet 5.5 and Fable 5.2 on |
+//! | Schemas of strict tools and output formats | Any before 4.1; an open object; `oneOf`; a bound on a number or a list; `nullable` from 5.6 on |
 //! | Betas | A task budget, a speed or a change of tools without its beta, or on a model that lacks it |
-//! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any before 4.8 or on Sonnet 5 |
+//! | Order | A final assistant message from 4.6 on; a `system` message that does not follow the user and precede a reply or the end; any before 4.8 or on Sonnet 5; an effort in one before Opus 5, Fable 5.1 and the others' 5.5 |
 //! | Media | Over 100 images or PDF pages, or 600 from 4.6 on; an image of over 10 MB or 8,000 px, or 2,000 px among more than 20 |
 //! | Size | More input than the context window; a `max_tokens` above the model's |
 //!
@@ -197,6 +197,11 @@ impl Upstream {
     /// Whether to pass over the rules that depend on the model. The default is no.
     pub fn set_lenient(&self, lenient: bool) {
         self.shared.lock().is_lenient = lenient;
+    }
+
+    /// Has every count of tokens fail with this status, or with `None` work again.
+    pub fn fail_counts(&self, status: Option<u16>) {
+        self.shared.lock().count_failure = status;
     }
 
     /// Gives every cache entry this lifetime, in place of five minutes or an hour.

@@ -84,6 +84,9 @@ fn render(
     if let (Some(details), [.., delta, _]) = (&response.stop_details, &mut events[..]) {
         delta["delta"]["stop_details"] = details.clone();
     }
+    if let (Some(fields), [.., delta, _]) = (response.usage_extra.as_object(), &mut events[..]) {
+        fields.iter().for_each(|(name, value)| delta["usage"][name] = value.clone());
+    }
     if let Ending::Fail { after_events, kind, message } = &response.ending {
         events.truncate(*after_events);
         events.push(error(kind, message));

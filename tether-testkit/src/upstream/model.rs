@@ -38,6 +38,18 @@ impl Model {
         self.version >= if self.family == Family::Fable { (5, 1) } else { (5, 5) }
     }
 
+    pub(super) fn takes_effort_messages(self) -> bool {
+        self.binds_thinking() || (self.family, self.version) == (Family::Opus, (5, 0))
+    }
+
+    pub(super) fn takes_computer_tool(self) -> bool {
+        match self.family {
+            Family::Haiku => true,
+            Family::Sonnet | Family::Opus => self.version < (5, 5),
+            Family::Fable => self.version < (5, 2),
+        }
+    }
+
     pub(super) fn thinks_by_default(self) -> bool {
         self.version >= (5, 0)
     }

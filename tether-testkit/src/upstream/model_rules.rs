@@ -19,12 +19,21 @@ pub(super) fn check(request: &Recorded, model: Model) -> Check {
     check_order(items(&body["messages"]), model)?;
     check_thinking(request, model)?;
     check_sampling(body, model)?;
+    // Dates in this form compare as text.
+    let is_new_api = request.header("anthropic-version") >= Some("2026-10-21");
+    for field in ["temperature", "top_p", "top_k"] {
+        ensure!(!is_new_api || body[field].is_null(), "{field}: Extra inputs are not permitted");
+    }
     option_rules::check(request, model)
 }
 
 fn check_order(messages: &[Value], model: Model) -> Check {
     let speaks = |message: &&Value| message["role"] != "system";
     for (index, message) in messages.iter().enumerate() {
+        ensure!(
+            message["output_config"].is_null() || model.takes_effort_messages(),
+            "messages.{index}.output_config: This model does not support a per-message effort"
+        );
         if message["role"] != "system" || blocks(&message["content"]).is_empty() {
             continue;
         }
@@ -60,7 +69,7 @@ fn check_thinking(request: &Recorded, Model { family, version }: Model) -> Check
         "enabled" => version < (4, 7),
         "adaptive" => version > (4, 5),
         "disabled" => family == Family::Haiku || (family != Family::Fable && version < (5, 5)),
-        "between_tools" => family == Family::Sonnet && version >= (5, 5),
+        "between_tools" => family == Family::Sonnet && version == (5, 5),
         _ => false,
     };
     ensure!(is_supported, "\"thinking.type.{kind}\" is not supported for this model");

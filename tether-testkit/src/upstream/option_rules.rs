@@ -17,6 +17,9 @@ const UNENFORCEABLE: [&str; 7] = [
     "oneOf",
 ];
 
+/// Common keywords that other dialects add to JSON Schema.
+const NOT_STANDARD: [&str; 2] = ["nullable", "propertyOrdering"];
+
 pub(super) fn check(request: &Recorded, model: Model) -> Check {
     let body = &request.body;
     let gated = [
@@ -52,16 +55,20 @@ pub(super) fn check(request: &Recorded, model: Model) -> Check {
         tools.is_empty() || tools.iter().any(|tool| tool["defer_loading"] != true),
         "tools: At least one tool must have defer_loading=false"
     );
+    ensure!(
+        model.takes_computer_tool() || tools.iter().all(|it| it["type"] != "computer_20251124"),
+        "tools: This model takes computer use only as a toolset"
+    );
     let strict =
         tools.iter().filter(|tool| tool["strict"] == true).map(|tool| &tool["input_schema"]);
     for schema in strict.chain(body["output_config"]["format"].get("schema")) {
         ensure!(model.version >= (4, 1), "This model does not support structured outputs");
-        check_enforceable(schema)?;
+        check_enforceable(schema, model)?;
     }
     check_names(request)
 }
 
-fn check_enforceable(schema: &Value) -> Check {
+fn check_enforceable(schema: &Value, model: Model) -> Check {
     let is_object = schema["type"] == "object" || items(&schema["type"]).contains(&"object".into());
     ensure!(
         !is_object || schema["additionalProperties"] == false,
@@ -70,13 +77,16 @@ fn check_enforceable(schema: &Value) -> Check {
     for keyword in UNENFORCEABLE {
         ensure!(schema.get(keyword).is_none(), "The property '{keyword}' is not supported");
     }
+    for keyword in NOT_STANDARD.into_iter().filter(|_| model.version >= (5, 6)) {
+        ensure!(schema.get(keyword).is_none(), "'{keyword}' is no keyword of JSON Schema");
+    }
     let named = ["properties", "$defs"].into_iter().filter_map(|key| schema[key].as_object());
     let listed = ["anyOf", "allOf"].into_iter().flat_map(|key| items(&schema[key]));
     named
         .flat_map(|it| it.values())
         .chain(listed)
         .chain(schema.get("items"))
-        .try_for_each(check_enforceable)
+        .try_for_each(|inner| check_enforceable(inner, model))
 }
 
 /// Whatever names a tool has to find it among the tools, or defined in an earlier message.

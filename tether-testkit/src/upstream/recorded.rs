@@ -71,7 +71,7 @@ impl Recorded {
             .into()
     }
 
-    pub(super) fn has_beta(&self, name: &str) -> bool {
+    pub(crate) fn has_beta(&self, name: &str) -> bool {
         self.header("anthropic-beta").is_some_and(|betas| betas.contains(name))
     }
 

@@ -39,6 +39,7 @@ pub struct Response {
     pub(super) content: Content,
     pub(super) stop: Option<String>,
     pub(super) stop_details: Option<Value>,
+    pub(super) usage_extra: Value,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) pace: Duration,
     pub(super) before_stop: Duration,
@@ -101,6 +102,7 @@ impl Response {
             content,
             stop: None,
             stop_details: None,
+            usage_extra: Value::Null,
             headers: BTreeMap::new(),
             pace: Duration::ZERO,
             before_stop: Duration::ZERO,
@@ -119,6 +121,12 @@ impl Response {
     /// Sets the `stop_details` of a stream, as a refusal has them.
     pub fn stop_details(mut self, details: Value) -> Self {
         self.stop_details = Some(details);
+        self
+    }
+
+    /// Adds these fields, such as `iterations`, to the last `usage` of a stream.
+    pub fn usage_extra(mut self, fields: Value) -> Self {
+        self.usage_extra = fields;
         self
     }
 

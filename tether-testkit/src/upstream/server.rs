@@ -12,6 +12,7 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use futures::TryStreamExt;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -80,16 +81,16 @@ async fn other(State(app): State<App>, method: Method, uri: Uri, body: Body) -> 
 }
 
 /// It is free, so it is not recorded.
-async fn count_tokens(body: Body) -> impl IntoResponse {
+async fn count_tokens(State(app): State<App>, body: Body) -> impl IntoResponse {
     let body = serde_json::from_slice(&read(body).await.ok().flatten().unwrap_or_default());
-    let tokens: u64 = prompt::parts(&body.unwrap_or_default())
-        .iter()
-        .map(|part| prompt::tokens(&part.text))
-        .sum();
-    (
-        [("content-type", "application/json")],
-        serde_json::json!({"input_tokens": tokens}).to_string(),
-    )
+    let parts = prompt::parts(&body.unwrap_or_default());
+    let tokens: u64 = parts.iter().map(|part| prompt::tokens(&part.text)).sum();
+    let error = json!({"type": "error", "error": {"type": "api_error", "message": "No count."}});
+    let (status, answer) = match app.shared.lock().count_failure {
+        Some(status) => (StatusCode::from_u16(status).unwrap_or_default(), error),
+        None => (StatusCode::OK, json!({"input_tokens": tokens})),
+    };
+    (status, [("content-type", "application/json")], answer.to_string())
 }
 
 async fn messages(State(app): State<App>, headers: HeaderMap, body: Body) -> impl IntoResponse {

@@ -30,6 +30,8 @@ pub(super) struct State {
     pub(super) cache: PromptCache,
     pub(super) subscription: Option<Subscription>,
     pub(super) is_lenient: bool,
+    /// The status with which a count of tokens fails.
+    pub(super) count_failure: Option<u16>,
     bindings: Bindings,
     started: Instant,
     skipped: Duration,
@@ -61,6 +63,7 @@ impl Shared {
             cache: PromptCache::default(),
             subscription: None,
             is_lenient: false,
+            count_failure: None,
             bindings: Bindings::default(),
             started: Instant::now(),
             skipped: Duration::ZERO,
