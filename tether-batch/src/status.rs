@@ -68,7 +68,7 @@ impl Status {
         match outcome {
             Outcome::Succeeded { message } => {
                 self.counts.succeeded += 1;
-                self.usage += message["usage"].clone().into();
+                self.usage += Usage::from(message["usage"].clone()).with_steps(&message["usage"]);
             }
             Outcome::Errored { .. } => self.counts.errored += 1,
             Outcome::Canceled => self.counts.canceled += 1,

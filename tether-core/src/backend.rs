@@ -12,7 +12,7 @@
 //! Each level of [`Reuse`] spares some of those launches. A backend that declares none gets a new
 //! process for every call.
 
-mod reporter;
+pub(crate) mod reporter;
 
 use std::fmt::Debug;
 use std::path::Path;

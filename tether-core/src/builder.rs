@@ -54,7 +54,7 @@ impl Builder {
         }
     }
 
-    /// Adds an observer, such as a ledger.
+    /// Adds an observer, such as a ledger. It replaces any that writes to the same [file](Observer::file).
     pub fn observer(mut self, observer: impl Observer) -> Self {
         self.observers.add(observer);
         self
@@ -131,7 +131,8 @@ impl Builder {
     }
 
     /// Refuses calls while any window of the plan is used to this share, from 0 to 1. Unlike
-    /// the overage latch, this can stop before any credit is spent.
+    /// the overage latch, this can stop before any credit is spent. It outranks the user's
+    /// [stored threshold](Selection::stop_at_utilization).
     pub fn stop_at_utilization(mut self, share: f64) -> Self {
         self.policy.stop_at = Some(share);
         self

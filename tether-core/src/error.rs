@@ -214,6 +214,14 @@ impl Error {
         self.0.remedy.as_ref()
     }
 
+    /// Whether the account's plan has no room, and the call has shown no output. Such a call can wait for
+    /// the reset, or move to another account.
+    pub fn is_plan_limit(&self) -> bool {
+        // Overage with no reset is the service's verdict on the prompt, which tether does not route around.
+        let is_latched = self.kind() == ErrorKind::Overage && self.resets_at().is_some();
+        (is_latched || self.kind() == ErrorKind::UsageLimit) && self.partial().is_none()
+    }
+
     /// Whether the same call may succeed if it is sent again soon. Only a [`Retry`](crate::Retry) does that.
     pub fn is_retryable(&self) -> bool {
         use ErrorKind::{Exited, Overloaded, RateLimited, Timeout, Upstream};

@@ -125,6 +125,7 @@ pub use message::reply::{Cause, Reply, Route, Stop};
 pub use message::request::{
     Effort, Options, Request, Setup, ThinkingDisplay, ThinkingMode, ToolChoice,
 };
+pub use message::step::Step;
 pub use message::text::IntoText;
 pub use message::tool::Tool;
 pub use message::usage::Usage;
@@ -135,6 +136,6 @@ pub use spend::account::{Account, Accounts, Selection};
 pub use spend::allowance::{Allowance, AllowanceStatus, Window};
 pub use spend::guard;
 #[doc(hidden)]
-pub use support::{clock, limits, private};
+pub use support::{clock, limits, private, vigil};
 pub use tether::Tether;
 pub use turn::{CancelHandle, Confirmed, Turn};

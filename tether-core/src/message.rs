@@ -12,6 +12,7 @@ pub(crate) mod notice;
 pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod schema;
+pub(crate) mod step;
 pub(crate) mod text;
 pub(crate) mod tool;
 pub(crate) mod typed;

@@ -60,6 +60,16 @@ impl Family {
     }
 }
 
+/// The end of a model's service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "it is over, or it is not")]
+pub enum Retirement {
+    /// It had ended when the table was written.
+    Past,
+    /// It ends at this time, in RFC 3339.
+    At(&'static str),
+}
+
 /// What the Messages API takes of one model, and what it does when it is told nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -86,14 +96,15 @@ pub struct Model {
     pub takes_between_tools: bool,
     /// The highest effort at which thinking can be off, if it can at all.
     pub thinking_off_up_to: Option<Effort>,
-    /// Whether a thinking block counts only under the prefix that it was made under. Such a model
-    /// also takes a change of effort as a message.
+    /// Whether a thinking block counts only under the prefix that it was made under.
     pub binds_thinking: bool,
 
     /// The API's default effort, if the model has levels.
     pub default_effort: Option<Effort>,
     /// The effort that Claude Code picks by itself, where that is another.
     pub cli_effort: Option<Effort>,
+    /// Whether it takes a change of effort as a message, which keeps the prompt cache.
+    pub takes_effort_messages: bool,
 
     /// Whether it takes `temperature`, `top_p` and `top_k`.
     pub takes_sampling: bool,
@@ -103,6 +114,8 @@ pub struct Model {
     pub takes_forced_tool: bool,
     /// Whether it takes an output format and strict tools.
     pub takes_output_format: bool,
+    /// Whether it takes computer use as a single tool, and not only as a toolset.
+    pub takes_computer_tool: bool,
     /// Whether it takes `defer_loading`.
     pub takes_deferred_tools: bool,
     /// Whether it takes `inference_geo`.
@@ -148,6 +161,19 @@ impl Model {
             };
             (id, model)
         })
+    }
+
+    /// Its [`price`](Self::price), unless that is only its predecessor's.
+    pub fn list_price(&self) -> Option<Price> {
+        self.price.filter(|_| !self.is_guess)
+    }
+
+    /// Whether Anthropic has retired it, or has named a day for that.
+    pub fn retirement(&self) -> Option<Retirement> {
+        let is_it = |(family, version, _): &&(Family, (u8, u8), Retirement)| {
+            !self.is_guess && (*family, *version) == (self.family, self.version)
+        };
+        table::RETIREMENTS.iter().find(is_it).map(|(.., retirement)| *retirement)
     }
 
     /// Whether it can think at all.

@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Allowance, Cause, ErrorKind, Route, Stop, Usage};
+use crate::{Allowance, Cause, ErrorKind, Route, Step, Stop, Usage};
 
 /// Sees every launch, request and exit. A closure over `&Record` is one.
 ///
@@ -44,6 +44,11 @@ pub trait Observer: Send + Sync + 'static {
 
     /// Finishes what is pending. [`Tether::shutdown`](crate::Tether::shutdown) calls it last.
     async fn flush(&self) {}
+
+    /// The file that it writes, if any. A tether keeps one observer for each, so no record is written twice.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
 }
 
 impl<F: Fn(&Record) + Send + Sync + 'static> Observer for F {
@@ -121,6 +126,8 @@ pub struct Requested {
     pub cause: Option<Cause>,
     /// The tokens, as far as they were reported.
     pub usage: Usage,
+    /// Each run of a model that it is billed for. `usage` leaves some of them out.
+    pub steps: Vec<Step>,
     /// The time from the call to the start of the reply, if it started.
     pub latency: Option<Duration>,
     /// The time from the call to its end.
@@ -234,7 +241,9 @@ pub(crate) struct Observers(Arc<Vec<Arc<dyn Observer>>>);
 
 impl Observers {
     pub(crate) fn add(&mut self, observer: impl Observer) {
-        Arc::make_mut(&mut self.0).push(Arc::new(observer));
+        let observers = Arc::make_mut(&mut self.0);
+        observers.retain(|earlier| earlier.file().is_none_or(|file| observer.file() != Some(file)));
+        observers.push(Arc::new(observer));
     }
 
     pub(crate) fn emit(&self, record: Record) {

@@ -7,3 +7,4 @@ pub mod clock;
 pub mod limits;
 pub mod private;
 pub(crate) mod timer;
+pub mod vigil;

@@ -7,7 +7,7 @@ use std::{io, mem, thread};
 
 use parking_lot::{Mutex, MutexGuard};
 use tether_core::backend::async_trait;
-use tether_core::{Observer, Record};
+use tether_core::{Observer, Record, vigil};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -19,6 +19,8 @@ const MAX_QUEUED_ROWS: usize = 4096;
 
 /// A stuck disk, or a stopped process that holds the lock, must not keep the host from ending.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+/// The same for a host that ends with no shutdown.
+const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// An [`Observer`] that appends a row for each record to a file that other processes may share.
 ///
@@ -98,9 +100,13 @@ impl Ledger {
         queue.last_ticket += 1;
         if !queue.has_writer {
             let (ledger, writer) = (self.clone(), thread::Builder::new());
+            let vigil = vigil::keep(EXIT_PATIENCE, || true);
+            let drain = move || {
+                ledger.drain();
+                drop(vigil);
+            };
             // Without a thread, the rows wait for the next attempt.
-            queue.has_writer =
-                writer.name("tether-ledger".into()).spawn(move || ledger.drain()).is_ok();
+            queue.has_writer = writer.name("tether-ledger".into()).spawn(drain).is_ok();
         }
         queue.last_ticket
     }
@@ -147,6 +153,10 @@ impl Observer for Ledger {
             queue.dropped += 1;
         }
         self.wake_writer(&mut queue);
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.shared.path)
     }
 
     /// Waits up to five seconds until every earlier row is written or dropped.

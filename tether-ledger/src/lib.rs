@@ -47,8 +47,6 @@ mod timeline;
 
 pub use ledger::Ledger;
 pub use reader::{Line, Reader};
-#[doc(hidden)]
-pub use record::unix_millis;
 pub use summary::{Summary, Tally};
 pub use timeline::Timeline;
 

@@ -2,20 +2,26 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use tether_core::observer::Caller;
-use tether_core::{Record, Usage, Window, clock};
+use tether_core::{Record, Step, Usage, Window, clock};
 
 use crate::row::{self, Entry, Row, Tokens, VERSION};
 
 /// Names come from the host and the service. A row stays small whatever they send.
 const MAX_NAME_BYTES: usize = 256;
 const MAX_WINDOWS: usize = 8;
+const MAX_STEPS: usize = 64;
 
 impl Row {
     pub(crate) fn now(run: &str, entry: Entry) -> Self {
-        Self { v: VERSION, time_ms: unix_millis(SystemTime::now()), run: run.to_owned(), entry }
+        Self {
+            v: VERSION,
+            time_ms: clock::to_unix_millis(SystemTime::now()),
+            run: run.to_owned(),
+            entry,
+        }
     }
 }
 
@@ -46,7 +52,8 @@ impl Entry {
                 model: name(&request.model),
                 route: request.route.to_string(),
                 cause: request.cause.map(|cause| cause.to_string()),
-                tokens: tokens(request.usage),
+                tokens: tokens(request.steps.iter().map(|step| step.usage).sum()),
+                steps: steps(&request.steps),
                 latency_ms: request.latency.map(millis),
                 elapsed_ms: millis(request.elapsed),
                 stop: request.outcome.as_ref().ok().map(|stop| name(stop.as_str())),
@@ -76,6 +83,7 @@ impl Entry {
                     .map(|it| Window::new(&name(&it.name), it.utilization, it.resets_at))
                     .take(MAX_WINDOWS)
                     .collect(),
+                requested_ms: report.allowance.requested_at.map(clock::to_unix_millis),
             }),
             Record::Probe(probe) => Self::Probe(row::Probe {
                 process: probe.process.0,
@@ -112,17 +120,27 @@ fn conversation(caller: &Caller, run: &str) -> Option<String> {
     key.map(str::to_owned).or_else(|| Some(format!("{run:.6}-{}", caller.conversation?)))
 }
 
-/// A time as [`Row::time_ms`] has it.
-pub fn unix_millis(time: SystemTime) -> u64 {
-    millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
-}
-
 fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn name(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
+}
+
+/// Past [`MAX_STEPS`], a step joins the last one of its model, or else the last of all.
+fn steps(all: &[Step]) -> Vec<row::Step> {
+    let mut rows: Vec<row::Step> = Vec::new();
+    for Step { kind, model, usage, .. } in all.iter().filter(|_| all.len() > 1) {
+        let step = row::Step { kind: name(kind), model: name(model), tokens: tokens(*usage) };
+        if rows.len() < MAX_STEPS {
+            rows.push(step);
+        } else {
+            let place = rows.iter().rposition(|it| it.model == step.model);
+            rows[place.unwrap_or(MAX_STEPS - 1)].tokens += step.tokens;
+        }
+    }
+    rows
 }
 
 fn tokens(usage: Usage) -> Tokens {

@@ -91,8 +91,11 @@ pub struct Request {
     pub route: String,
     /// For an import, why.
     pub cause: Option<String>,
-    /// The tokens, as far as they were reported.
+    /// The tokens of all its steps, as far as they were reported.
     pub tokens: Tokens,
+    /// Each run of a model, if there was more than the reply itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
     /// The time from the call to the start of the reply, if it started.
     pub latency_ms: Option<u64>,
     /// The time from the call to its end.
@@ -110,6 +113,25 @@ pub struct Request {
     /// What the conversation had in the prompt cache, and did not get back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_loss: Option<CacheLoss>,
+}
+
+/// One run of a model within a request, such as a compaction or an advisor.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The service's word for it.
+    pub kind: String,
+    /// The model that it is billed at.
+    pub model: String,
+    /// Its tokens.
+    pub tokens: Tokens,
+}
+
+impl Step {
+    /// Whether it has made a part of the reply, and so has read the whole conversation.
+    pub fn is_message(&self) -> bool {
+        matches!(&*self.kind, "message" | "fallback_message")
+    }
 }
 
 /// A loss of the prompt cache.
@@ -155,6 +177,9 @@ pub struct RateLimit {
     /// The windows that were reported beside the deciding one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_windows: Vec<Window>,
+    /// When the request left that it came with, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_ms: Option<u64>,
 }
 
 /// The details of [`Entry::Probe`].

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use serde::Serialize;
-use tether_core::Result;
+use tether_core::{Result, clock};
 
-use crate::record::unix_millis;
 use crate::row::{Entry, Row, Tokens};
 use crate::{Line, Timeline};
 
@@ -55,7 +54,7 @@ impl Summary {
         lines: impl IntoIterator<Item = Result<Line>>,
         since: Option<SystemTime>,
     ) -> Result<Self> {
-        let (mut summary, since_ms) = (Self::default(), since.map_or(0, unix_millis));
+        let (mut summary, since_ms) = (Self::default(), since.map_or(0, clock::to_unix_millis));
         for line in lines {
             match line? {
                 Line::Row(row) if row.time_ms < since_ms => {}

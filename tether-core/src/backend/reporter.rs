@@ -4,7 +4,9 @@ use std::fmt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -20,8 +22,16 @@ pub struct Reporter {
     pub(crate) account: Arc<str>,
     pub(crate) guard: Arc<Guard>,
     pub(crate) observers: Observers,
-    pub(crate) needs_credits: Arc<AtomicBool>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) _holds_shutdown: TaskTrackerToken,
+}
+
+/// What a process's reporter and its owner in core tell each other.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub(crate) needs_credits: AtomicBool,
+    /// When the process's last request left.
+    pub(crate) requested_at: Mutex<Option<SystemTime>>,
 }
 
 impl Reporter {
@@ -34,7 +44,7 @@ impl Reporter {
             account: Account::DEFAULT_NAME.into(),
             guard: Arc::new(Guard::new(Policy::default(), None)),
             observers,
-            needs_credits: Arc::default(),
+            shared: Arc::default(),
             _holds_shutdown: TaskTracker::new().token(),
         }
     }
@@ -46,7 +56,8 @@ impl Reporter {
 
     /// The service has said how the account stands. The guard knows it once this is first polled, and
     /// has tried to store it when this returns.
-    pub async fn allowance(&self, allowance: Allowance) {
+    pub async fn allowance(&self, mut allowance: Allowance) {
+        allowance.requested_at = *self.shared.requested_at.lock();
         self.guard.record(&self.account, &allowance).await;
         let (process, account) = (self.process, self.account.clone());
         self.observers.emit(Record::Allowance(observer::Reported { process, account, allowance }));
@@ -54,7 +65,7 @@ impl Reporter {
 
     /// Says whether the process's model runs only on usage credits. Core looks before each request.
     pub fn set_needs_credits(&self, needs_credits: bool) {
-        self.needs_credits.store(needs_credits, Ordering::Relaxed);
+        self.shared.needs_credits.store(needs_credits, Ordering::Relaxed);
     }
 
     /// The process's own account of a turn: its tokens, and its running cost at API prices.

@@ -40,7 +40,7 @@ impl Scope {
         let text = |text: String| Some(Digest::of([text.as_bytes()]));
         let option = |name| text(setup.options[name].to_string());
         // These models take a new effort as a message, which leaves the prefix as it is.
-        let effort = setup.effort.filter(|_| !Model::of(&setup.model).binds_thinking);
+        let effort = setup.effort.filter(|_| !Model::of(&setup.model).takes_effort_messages);
         let blocks = || history.messages().iter().flat_map(|it| &it.content).flat_map(with_inner);
         let cites = |block: &Block| matches!(block, Block::Document(it) if it.extra["citations"]["enabled"] == Json::from(true));
         let digests = [

@@ -5,6 +5,7 @@ mod attempt;
 mod caching;
 mod parking;
 mod probe;
+mod waiting;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -21,13 +22,13 @@ pub(crate) use self::probe::{Cached, Probe, probe};
 use crate::backend::{Digest, History, Purpose, Reuse};
 use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
-use crate::guard::Policy;
+use crate::guard::{Policy, Standing};
 use crate::message::marker::Markers;
 use crate::observer::Caller;
 use crate::spend::failover;
 use crate::{
     Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
-    Route, Setup, clock,
+    Route, Selection, Setup, clock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
@@ -182,15 +183,16 @@ impl<'a> ActiveCall<'a> {
         let admission = async {
             Ok((self.engine.running.clone().acquire_owned().await.ok(), self.accounts().await?))
         };
-        let (permit, (selected, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+        let (permit, (selection, accounts)) = unless_cancelled(&outlet.cancel, admission).await?;
+        let selected = &selection.account.name;
         outlet.permit = permit;
         let can_move = accounts.len() > 1;
         let mut refusals: Vec<(Arc<str>, Error)> = Vec::new();
         for account in accounts {
             let name = account.name.clone();
-            let is_fallback = name != selected || !refusals.is_empty();
+            let is_fallback = name != *selected || !refusals.is_empty();
             if !refusals.is_empty()
-                && name != selected
+                && name != *selected
                 && let Err(error) =
                     unless_cancelled(&outlet.cancel, self.confirm_fallback(&account)).await?
             {
@@ -205,24 +207,23 @@ impl<'a> ActiveCall<'a> {
             outlet.course.lock().account = Some(name.clone());
             let outcome = async {
                 let recipe =
-                    unless_cancelled(&outlet.cancel, self.admit(account, can_move)).await?;
+                    unless_cancelled(&outlet.cancel, self.admit(account, &selection, can_move))
+                        .await?;
                 outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
                 let (plan, parked) = self.engine.pool.claim(self.wanted(&recipe));
                 let mut attempt = Attempt::new(self, recipe, plan, parked.as_ref());
                 let reply = attempt.run(parked, outlet).await?;
                 let cached = attempt.into_cached(&reply);
-                Ok((reply, cached))
+                Ok::<_, Error>((reply, cached))
             };
             match outcome.await {
-                Err(error) if can_move && failover::is_limit(&error) => {
-                    refusals.push((name, error))
-                }
+                Err(error) if can_move && error.is_plan_limit() => refusals.push((name, error)),
                 // A fallback that has lost its login should not hide the other accounts.
                 Err(error) if is_fallback && error.kind() == ErrorKind::SignedOut => {
                     refusals.push((name, error));
                 }
                 outcome => {
-                    self.engine.moves.settle(self.identity(), &selected, &name);
+                    self.engine.moves.settle(self.identity(), selected, &name);
                     return outcome;
                 }
             }
@@ -291,10 +292,11 @@ impl<'a> ActiveCall<'a> {
         Policy { allow_overage: policy.allow_overage && self.purpose != Purpose::Probe, ..policy }
     }
 
-    /// The name of the selected account, and the accounts to try.
-    async fn accounts(&self) -> Result<(Arc<str>, Vec<Account>)> {
+    /// What is selected, and its accounts in the order in which to try them.
+    async fn accounts(&self) -> Result<(Selection, Vec<Account>)> {
         let selection = self.engine.accounts.select(self.account.as_deref()).await?;
-        Ok((selection.account.name.clone(), self.engine.moves.order(self.identity(), selection)))
+        let accounts = self.engine.moves.order(self.identity(), &selection);
+        Ok((selection, accounts))
     }
 
     /// On a task that shutdown waits for, since the check may run a CLI that is renewing its login.
@@ -311,24 +313,43 @@ impl<'a> ActiveCall<'a> {
     }
 
     /// Asks the guard before any process is touched, so that a parked one survives a refusal.
-    async fn admit(&self, account: Account, can_move: bool) -> Result<Recipe> {
+    async fn admit(
+        &self,
+        account: Account,
+        selection: &Selection,
+        can_move: bool,
+    ) -> Result<Recipe> {
         let (guard, name) = (&self.engine.launcher.guard, account.name.clone());
         let recipe = self.engine.launcher.recipe(self.setup.clone(), account);
         // Both read files on other threads, so they can share the wait.
         let (standing, recipe) =
             tokio::join!(guard.standing(&name), self.within(Phase::Launch, recipe));
-        let (standing, now) = (standing?, SystemTime::now());
-        self.policy().admit(&name, &self.setup.model, &standing, now)?;
+        let standing = standing?;
         // Any other call is sent all the same, since the plan may have been raised.
-        let heeds_the_report = can_move || self.waits_for_reset;
-        if let Some(reset) =
-            standing.exhausted_for(&self.setup.model, now).filter(|_| heeds_the_report)
-        {
-            let message = format!("the allowance resets {}", clock::in_words(reset, now));
-            return Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset));
+        self.check_room(&name, selection, &standing, can_move || self.waits_for_reset)?;
+        let is_on_credits = standing.overage_for(&self.setup.model, SystemTime::now()).is_some();
+        Ok(Recipe { is_on_credits, stored_threshold: selection.stop_at_utilization, ..recipe? })
+    }
+
+    /// Fails if the guard refuses this call on `account`. With `heeds_the_report`, it also fails if the
+    /// service is known to.
+    fn check_room(
+        &self,
+        account: &str,
+        selection: &Selection,
+        standing: &Standing,
+        heeds_the_report: bool,
+    ) -> Result<()> {
+        let (model, now) = (&self.setup.model, SystemTime::now());
+        let policy = self.policy().or_stop_at(selection.stop_at_utilization);
+        policy.admit(account, model, standing, now)?;
+        match standing.exhausted_for(model, now).filter(|_| heeds_the_report) {
+            Some(reset) => {
+                let message = format!("the allowance resets {}", clock::in_words(reset, now));
+                Err(Error::new(ErrorKind::UsageLimit, message).with_reset(reset))
+            }
+            None => Ok(()),
         }
-        let is_on_credits = standing.overage_for(&self.setup.model, now).is_some();
-        Ok(Recipe { is_on_credits, ..recipe? })
     }
 
     /// Applies the idle timeout to one wait.

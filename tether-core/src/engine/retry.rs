@@ -3,13 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use crate::engine::call::{ActiveCall, Cached, Outlet};
-use crate::spend::failover;
-use crate::{Error, Notice, NoticeKind, Reply, Result};
+use crate::{Error, ErrorKind, Notice, NoticeKind, Reply, Result};
 
-/// How long a limit is waited for that has no reset ahead by our clock.
-const BLIND_WAIT: Duration = Duration::from_mins(1);
-/// A timer stands still while the machine sleeps, so a long wait looks at the clock this often.
-const CLOCK_CHECK: Duration = Duration::from_secs(30);
+/// The waits for a limit that has no reset ahead by our clock. The service may be a little late, so they
+/// start short, and double.
+const FIRST_BLIND_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_BLIND_WAIT: Duration = Duration::from_mins(5);
 
 /// When a call that has failed is sent again; see [`Builder::retry`](crate::Builder::retry).
 ///
@@ -62,14 +61,23 @@ impl Retry {
         outlet: &mut Outlet,
         is_watched: bool,
     ) -> Result<(Reply, Option<Cached>)> {
-        let mut retries = 0;
+        let (mut retries, mut has_waited, mut blind_wait) = (0, false, FIRST_BLIND_WAIT);
         loop {
             let error = match call.answer(outlet).await {
                 Err(error) if !(is_watched && outlet.has_output) => error,
                 outcome => return outcome,
             };
-            if call.waits_for_reset && failover::is_limit(&error) {
-                wait_for_reset(&error, outlet).await?;
+            // Just after its reset, a limit can look like throttling.
+            let is_late = has_waited && error.kind() == ErrorKind::RateLimited;
+            if call.waits_for_reset && (error.is_plan_limit() || is_late) {
+                let now = SystemTime::now();
+                let reset = error.resets_at().filter(|reset| *reset > now);
+                call.wait_until(reset.unwrap_or(now + blind_wait), outlet).await?;
+                has_waited = true;
+                blind_wait = match reset {
+                    Some(_) => FIRST_BLIND_WAIT,
+                    None => LONGEST_BLIND_WAIT.min(2 * blind_wait),
+                };
                 continue;
             }
             let Some(wait) = self.wait(retries, &error) else { return Err(error) };
@@ -89,22 +97,6 @@ impl Retry {
             error.retry_after().unwrap_or_else(|| full - (full / 4).mul_f64(fastrand::f64()));
         (error.is_retryable() && retries < self.times && wait <= self.longest_wait).then_some(wait)
     }
-}
-
-async fn wait_for_reset(limit: &Error, outlet: &mut Outlet) -> Result<()> {
-    let now = SystemTime::now();
-    let reset = limit.resets_at().filter(|reset| *reset > now).unwrap_or(now + BLIND_WAIT);
-    let time = humantime::format_rfc3339_seconds(reset);
-    let message = format!(
-        "The plan has no room, so the call waits until {time}, and sends nothing meanwhile."
-    );
-    outlet.notify([Notice::new(NoticeKind::Waiting, message)]).await;
-    let mut left = reset.duration_since(now).unwrap_or_default();
-    while !left.is_zero() {
-        outlet.pause(left.min(CLOCK_CHECK)).await?;
-        left = reset.duration_since(SystemTime::now()).unwrap_or_default();
-    }
-    Ok(())
 }
 
 /// Four retries.

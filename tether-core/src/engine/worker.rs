@@ -1,9 +1,9 @@
 //! A process from its launch to its retirement.
 
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use tokio::sync::{Semaphore, oneshot};
@@ -12,7 +12,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
 use crate::backend::{
-    Breakpoints, History, Identity, Launch, Mark, Process, Purpose, Reporter, Reuse,
+    Breakpoints, History, Identity, Launch, Mark, Process, Purpose, Reporter, Reuse, reporter,
 };
 use crate::engine::within;
 use crate::guard::Guard;
@@ -38,6 +38,8 @@ pub(crate) struct Recipe {
     pub(crate) signature: Signature,
     /// Whether the account is past its plan, as far as the guard was asked.
     pub(crate) is_on_credits: bool,
+    /// The [threshold](crate::Selection::stop_at_utilization) that the account was selected with.
+    pub(crate) stored_threshold: Option<f64>,
 }
 
 /// Launches processes, and connects each to the guard and the observers.
@@ -71,7 +73,7 @@ pub(crate) struct Worker {
     /// Whether it has been interrupted, so that no call can go on from what it holds.
     pub(crate) is_interrupted: bool,
     pub(crate) rewinds: usize,
-    needs_credits: Arc<AtomicBool>,
+    shared: Arc<reporter::Shared>,
     stage: Stage,
     cause_of_retirement: Option<Cause>,
     observers: Observers,
@@ -93,7 +95,14 @@ impl Launcher {
         if self.backend.capabilities().reuse >= Reuse::Rewind {
             signature.ignore_options();
         }
-        Ok(Recipe { setup, account, identity, signature, is_on_credits: false })
+        Ok(Recipe {
+            setup,
+            account,
+            identity,
+            signature,
+            is_on_credits: false,
+            stored_threshold: None,
+        })
     }
 
     pub(crate) async fn count_tokens(
@@ -105,7 +114,10 @@ impl Launcher {
         let _turn = self.pace.acquire().await;
         let launch = Launch {
             setup,
-            reporter: Reporter::new(|_: &Record| {}),
+            reporter: Reporter {
+                _holds_shutdown: self.tasks.token(),
+                ..Reporter::new(|_: &Record| {})
+            },
             account,
             history,
             breakpoints: Breakpoints::default(),
@@ -129,10 +141,10 @@ impl Launcher {
             account: account.name.clone(),
             guard: self.guard.clone(),
             observers: self.observers.clone(),
-            needs_credits: Arc::default(),
+            shared: Arc::default(),
             _holds_shutdown: self.tasks.token(),
         };
-        let (idle_timeout, needs_credits) = (self.idle_timeout, reporter.needs_credits.clone());
+        let (idle_timeout, shared) = (self.idle_timeout, reporter.shared.clone());
         let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked.clone());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
@@ -193,7 +205,7 @@ impl Launcher {
                 hides_thinking: false,
                 is_interrupted: false,
                 rewinds: 0,
-                needs_credits,
+                shared,
                 stage,
                 cause_of_retirement: None,
                 observers,
@@ -233,7 +245,12 @@ impl Worker {
     }
 
     pub(crate) fn needs_credits(&self) -> bool {
-        self.needs_credits.load(Ordering::Relaxed)
+        self.shared.needs_credits.load(Ordering::Relaxed)
+    }
+
+    /// Notes that a request leaves now, so that the guard can put its report in order.
+    pub(crate) fn date_request(&self) {
+        *self.shared.requested_at.lock() = Some(SystemTime::now());
     }
 
     /// Why the process is gone, if that is known without waiting.

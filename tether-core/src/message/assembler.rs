@@ -20,6 +20,7 @@ pub struct Assembler {
     pub(crate) stop_sequence: Option<Arc<str>>,
     extra: Json,
     usage: Usage,
+    usage_extra: Json,
     bytes: usize,
     complete: bool,
 }
@@ -38,9 +39,10 @@ impl Assembler {
         self.bytes += EVENT_OVERHEAD;
         match event {
             Event::Notice(_) | Event::Ping => {}
-            Event::MessageStart { id, model, usage, extra } if self.head.is_none() => {
+            Event::MessageStart { id, model, usage, usage_extra, extra } if self.head.is_none() => {
                 self.head = Some((id.clone(), model.clone()));
                 (self.usage, self.extra) = (*usage, extra.clone());
+                self.usage_extra = usage_extra.clone();
             }
             _ if self.head.is_none() || self.complete => return Err(out_of_order()),
             Event::BlockStart { index, block } if *index == self.drafts.len() => {
@@ -52,7 +54,7 @@ impl Assembler {
                 self.bytes += self.drafts.get_mut(*index).ok_or_else(out_of_order)?.push(delta);
             }
             Event::BlockStop { .. } => {}
-            Event::MessageDelta { stop, details, sequence, extra, usage } => {
+            Event::MessageDelta { stop, details, sequence, extra, usage, usage_extra } => {
                 self.stop_sequence = sequence.clone().or(self.stop_sequence.take());
                 self.extra = self.extra.merged(extra);
                 if !details.is_null() {
@@ -60,6 +62,7 @@ impl Assembler {
                 }
                 self.stop = stop.clone().or(self.stop.take());
                 self.usage = self.usage.merged(*usage);
+                self.usage_extra = self.usage_extra.merged(usage_extra);
             }
             Event::MessageStop => self.complete = true,
             Event::MessageStart { .. } | Event::BlockStart { .. } => return Err(out_of_order()),
@@ -89,6 +92,11 @@ impl Assembler {
     /// The tokens so far.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// The usage's other fields so far, such as `iterations`, or `null`.
+    pub fn usage_extra(&self) -> &Json {
+        &self.usage_extra
     }
 
     /// The message so far.

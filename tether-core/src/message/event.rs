@@ -40,6 +40,8 @@ pub enum Event {
         model: Arc<str>,
         /// The tokens so far.
         usage: Usage,
+        /// The usage's other fields, or `null`.
+        usage_extra: Json,
         /// The message's other fields, such as `container`, or `null`.
         extra: Json,
     },
@@ -75,6 +77,8 @@ pub enum Event {
         extra: Json,
         /// The tokens so far.
         usage: Usage,
+        /// The usage's other fields, such as `iterations`, or `null`.
+        usage_extra: Json,
     },
     /// The reply is complete.
     MessageStop,
@@ -107,7 +111,13 @@ impl Event {
         model: impl Into<Arc<str>>,
         usage: Usage,
     ) -> Self {
-        Self::MessageStart { id: id.into(), model: model.into(), usage, extra: Json::NULL }
+        Self::MessageStart {
+            id: id.into(),
+            model: model.into(),
+            usage,
+            usage_extra: Json::NULL,
+            extra: Json::NULL,
+        }
     }
 
     /// The [`Event::MessageDelta`] that says why the model has stopped.
@@ -118,6 +128,7 @@ impl Event {
             sequence: None,
             extra: Json::NULL,
             usage,
+            usage_extra: Json::NULL,
         }
     }
 
@@ -147,7 +158,14 @@ impl Event {
                 let message = field("message")?;
                 let name = |key| message.str(key).unwrap_or_default().into();
                 let (usage, extra) = (usage(message), message.without(&KNOWN_FIELDS));
-                Self::MessageStart { id: name("id"), model: name("model"), usage, extra }
+                let usage_extra = Usage::extra_of(&message["usage"]);
+                Self::MessageStart {
+                    id: name("id"),
+                    model: name("model"),
+                    usage,
+                    usage_extra,
+                    extra,
+                }
             }
             "content_block_start" => {
                 let block = Block::try_from(field("content_block")?.clone());
@@ -167,6 +185,7 @@ impl Event {
                     sequence: delta["stop_sequence"].as_shared_str().cloned(),
                     extra: delta.with(BESIDE_THE_DELTA, beside).without(&KNOWN_FIELDS),
                     usage: usage(json),
+                    usage_extra: Usage::extra_of(&json["usage"]),
                 }
             }
             "message_stop" => Self::MessageStop,
@@ -207,11 +226,12 @@ impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         match self {
-            Self::MessageStart { id, model, usage, extra } => {
+            Self::MessageStart { id, model, usage, usage_extra, extra } => {
                 let message = Json::from(json!({
                     "id": id, "type": "message", "role": "assistant", "model": model,
-                    "content": [], "stop_reason": null, "stop_sequence": null, "usage": usage,
+                    "content": [], "stop_reason": null, "stop_sequence": null,
                 }));
+                let message = message.with("usage", usage.with_extra(usage_extra));
                 map.serialize_entry("type", "message_start")?;
                 map.serialize_entry("message", &message.merged(extra))?;
             }
@@ -229,7 +249,7 @@ impl Serialize for Event {
                 map.serialize_entry("type", "content_block_stop")?;
                 map.serialize_entry("index", index)?;
             }
-            Self::MessageDelta { stop, details, sequence, extra, usage } => {
+            Self::MessageDelta { stop, details, sequence, extra, usage, usage_extra } => {
                 map.serialize_entry("type", "message_delta")?;
                 let delta = Json::from(json!({"stop_reason": stop, "stop_sequence": sequence}));
                 let delta = delta.with("stop_details", details.clone()).merged(extra);
@@ -237,7 +257,7 @@ impl Serialize for Event {
                 if let Some(beside) = extra.get(BESIDE_THE_DELTA) {
                     map.serialize_entry(BESIDE_THE_DELTA, beside)?;
                 }
-                map.serialize_entry("usage", usage)?;
+                map.serialize_entry("usage", &usage.with_extra(usage_extra))?;
             }
             Self::MessageStop => map.serialize_entry("type", "message_stop")?,
             Self::Ping => map.serialize_entry("type", "ping")?,

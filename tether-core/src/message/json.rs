@@ -148,7 +148,8 @@ impl Json {
     }
 
     /// The fields that are neither `null` nor named in `known`; `null` if there are none.
-    pub(crate) fn without(&self, known: &[&str]) -> Self {
+    #[must_use]
+    pub fn without(&self, known: &[&str]) -> Self {
         let rest = self.fields().filter(|(key, value)| !known.contains(key) && !value.is_null());
         let rest: Vec<_> = rest.map(|(key, value)| (key, value.clone())).collect();
         if rest.is_empty() { Self::default() } else { Self::object(rest) }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Message, Notice, Usage};
+use crate::{Json, Message, Notice, Step, Usage};
 
 /// The model's answer to one call, and how it came about.
 ///
@@ -26,8 +26,11 @@ pub struct Reply {
     pub stop_sequence: Option<Arc<str>>,
     /// The message's other fields, such as `container`, or `null`.
     pub extra: Json,
-    /// The tokens of this call's one request.
+    /// The tokens of this call's one request. As on the API, they leave out a compaction and an advisor;
+    /// see [`Self::billed_usage`].
     pub usage: Usage,
+    /// The usage's other fields, such as `iterations` and `service_tier`, or `null`.
+    pub usage_extra: Json,
     /// The model's context window in tokens, if the backend knows it.
     pub context_window: Option<u64>,
     /// What the request would cost at the API's list prices, if the backend says. A plan bills none of it.
@@ -49,6 +52,16 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Each run of a model that the reply is billed for.
+    pub fn steps(&self) -> Vec<Step> {
+        Step::all(&self.model, self.usage, &self.usage_extra)
+    }
+
+    /// The tokens of all its [steps](Self::steps).
+    pub fn billed_usage(&self) -> Usage {
+        self.usage.with_steps(&self.usage_extra)
+    }
+
     /// The share of the context window that the history and this reply take, from 0 to 1.
     pub fn context_share(&self) -> Option<f64> {
         let used = self.usage.total_input().saturating_add(self.usage.output);

@@ -7,10 +7,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
-use crate::Json;
+use crate::{Json, Step};
 
 const SHORT_CACHE: Duration = Duration::from_secs(5 * 60);
 const LONG_CACHE: Duration = Duration::from_secs(60 * 60);
+
+/// The fields of the API's `usage` that a [`Usage`] holds.
+const COUNTS: [&str; 4] =
+    ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+const NESTED_COUNTS: [(&str, &[&str]); 3] = [
+    ("cache_creation", &["ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens"]),
+    ("output_tokens_details", &["thinking_tokens"]),
+    ("server_tool_use", &["web_search_requests", "web_fetch_requests"]),
+];
 
 /// The tokens of one request, or the sum of several. It (de)serialises as in the Messages API.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -66,9 +75,36 @@ impl Usage {
         }
     }
 
-    /// A stream's counts are cumulative, and a later event may leave some out.
+    /// These top-level figures, with the tokens of all steps that the `iterations` of `usage` list.
+    #[must_use]
+    pub fn with_steps(self, usage: &Json) -> Self {
+        let Self { thinking, web_searches, web_fetches, .. } = self;
+        let tokens = Step::all(&"".into(), self, usage).iter().map(|step| step.usage).sum();
+        Self { thinking, web_searches, web_fetches, ..tokens }
+    }
+
+    /// A later event of a stream may leave some counts out. It can also lower one, as after a compaction.
     pub(crate) fn merged(self, later: Self) -> Self {
-        self.combined(later, u64::max)
+        let merged =
+            self.combined(later, |earlier, later| if later == 0 { earlier } else { later });
+        Self { cache_write_1h: merged.cache_write_1h.min(merged.cache_write), ..merged }
+    }
+
+    /// The fields of a `usage` of the Messages API that this type does not hold, or `null`.
+    pub(crate) fn extra_of(usage: &Json) -> Json {
+        let nested = |extra: Json, (name, counts): (&str, &[&str])| {
+            extra.with(name, usage[name].without(counts))
+        };
+        NESTED_COUNTS.into_iter().fold(usage.without(&COUNTS), nested).without(&[])
+    }
+
+    /// It as the Messages API writes it, with the `extra` fields.
+    pub(crate) fn with_extra(self, extra: &Json) -> Json {
+        let add = |usage: Json, (name, value): (&str, &Json)| match usage.get(name) {
+            Some(counts) => usage.with(name, counts.merged(value)),
+            None => usage.with(name, value.clone()),
+        };
+        extra.fields().fold(json!(self).into(), add)
     }
 
     fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {

@@ -1,9 +1,10 @@
 //! The models, as Anthropic's documentation describes them. Each says how it differs from an earlier one.
 //!
-//! Opus and Sonnet 5.6 are known from Claude Code's aliases, and have the rules of "5.5 and later".
+//! A model gets a row only once its own pages have been read: its overview, and what is new in it. A
+//! successor can differ in any rule. Until then [`Model::of`] gives a guess, and flags it as one.
 
 use super::Family::{Fable, Haiku, Opus, Sonnet};
-use super::{LONG_WINDOW, Model, Price};
+use super::{Family, LONG_WINDOW, Model, Price, Retirement};
 use crate::Effort::{High, Max, Medium};
 
 /// Mythos Preview has no number, and came before all of its family.
@@ -15,7 +16,7 @@ pub(super) const MODELS: [Model; 24] = [
     FABLE_5_1,
     FABLE_5,
     MYTHOS_PREVIEW,
-    Model { version: (5, 6), ..OPUS_5_5 },
+    OPUS_5_6,
     OPUS_5_5,
     OPUS_5,
     OPUS_4_8,
@@ -30,7 +31,7 @@ pub(super) const MODELS: [Model; 24] = [
         ..SONNET_4_5
     },
     Model { family: Opus, output_cap: 32_000, price: Price::of(1500, 7500, 150), ..SONNET_4 },
-    Model { version: (5, 6), ..SONNET_5_5 },
+    SONNET_5_6,
     SONNET_5_5,
     SONNET_5,
     Model { family: Sonnet, price: SONNET_4.price, ..OPUS_4_6 },
@@ -41,6 +42,18 @@ pub(super) const MODELS: [Model; 24] = [
     Model { family: Haiku, price: Price::of(100, 500, 10), ..SONNET_4_5 },
     Model { version: (3, 5), output_cap: 8192, price: Price::of(80, 400, 8), ..HAIKU_3 },
     HAIKU_3,
+];
+
+pub(super) const RETIREMENTS: [(Family, (u8, u8), Retirement); 9] = [
+    (Fable, PREVIEW, Retirement::Past),
+    (Opus, (4, 5), Retirement::At("2027-01-22T00:00:00Z")),
+    (Opus, (4, 1), Retirement::Past),
+    (Opus, (4, 0), Retirement::Past),
+    (Sonnet, (4, 5), Retirement::Past),
+    (Sonnet, (4, 0), Retirement::Past),
+    (Sonnet, (3, 7), Retirement::Past),
+    (Haiku, (3, 5), Retirement::Past),
+    (Haiku, (3, 0), Retirement::Past),
 ];
 
 /// For a name that says nothing, such as a gateway's own.
@@ -61,10 +74,12 @@ const HAIKU_3: Model = Model {
     binds_thinking: false,
     default_effort: None,
     cli_effort: None,
+    takes_effort_messages: false,
     takes_sampling: true,
     takes_temperature_with_top_p: true,
     takes_forced_tool: true,
     takes_output_format: false,
+    takes_computer_tool: true,
     takes_deferred_tools: false,
     takes_region: false,
     takes_task_budget: false,
@@ -118,8 +133,13 @@ const OPUS_4_7: Model = Model {
 const OPUS_4_8: Model =
     Model { version: (4, 8), has_fast_mode: true, takes_system_messages: true, ..OPUS_4_7 };
 
-const OPUS_5: Model =
-    Model { version: (5, 0), thinks_by_default: true, thinking_off_up_to: Some(High), ..OPUS_4_8 };
+const OPUS_5: Model = Model {
+    version: (5, 0),
+    thinks_by_default: true,
+    thinking_off_up_to: Some(High),
+    takes_effort_messages: true,
+    ..OPUS_4_8
+};
 
 const OPUS_5_5: Model = Model {
     version: (5, 5),
@@ -128,8 +148,12 @@ const OPUS_5_5: Model = Model {
     binds_thinking: true,
     default_effort: Some(Medium),
     takes_forced_tool: false,
+    takes_computer_tool: false,
     ..OPUS_5
 };
+
+/// It takes the thinking, effort and tool choice of Opus 5.5, at the same price.
+const OPUS_5_6: Model = Model { version: (5, 6), ..OPUS_5_5 };
 
 const SONNET_5: Model = Model {
     family: Sonnet,
@@ -150,11 +174,20 @@ const SONNET_5_5: Model = Model {
     ..OPUS_5_5
 };
 
+const SONNET_5_6: Model = Model {
+    version: (5, 6),
+    takes_between_tools: false,
+    default_effort: Some(Medium),
+    cli_effort: None,
+    ..SONNET_5_5
+};
+
 const HAIKU_5_5: Model = Model {
     family: Haiku,
     price: Price::HAIKU_5_5,
     thinking_off_up_to: Some(High),
     takes_forced_tool: true,
+    takes_computer_tool: true,
     has_fast_mode: false,
     ..OPUS_5_5
 };
@@ -181,6 +214,7 @@ const FABLE_5_1: Model = Model {
     version: (5, 1),
     price: Price::of(1000, 5000, 25),
     binds_thinking: true,
+    takes_effort_messages: true,
     takes_forced_tool: false,
     ..FABLE_5
 };
@@ -189,6 +223,7 @@ const FABLE_5_2: Model = Model {
     version: (5, 2),
     price: Price::of(800, 4000, 20),
     cli_effort: Some(Medium),
+    takes_computer_tool: false,
     has_fast_mode: true,
     ..FABLE_5_1
 };

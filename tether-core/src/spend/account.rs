@@ -35,19 +35,21 @@ impl Default for Account {
 }
 
 /// The accounts that one call may use.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Selection {
     /// The one to use.
     pub account: Account,
     /// Those to move to, in order, when it has no allowance left. Empty turns failover off.
     pub fallbacks: Vec<Account>,
+    /// The user's threshold for these accounts. The host's [own](crate::Builder::stop_at_utilization) outranks it.
+    pub stop_at_utilization: Option<f64>,
 }
 
 impl Selection {
     /// An account, and those to fail over to.
     pub fn new(account: Account, fallbacks: impl IntoIterator<Item = Account>) -> Self {
-        Self { account, fallbacks: fallbacks.into_iter().collect() }
+        Self { account, fallbacks: fallbacks.into_iter().collect(), stop_at_utilization: None }
     }
 }
 
@@ -100,6 +102,6 @@ impl Accounts for Selection {
             let message = format!("there is no account {name:?}; use one of: {}", known.join(", "));
             return Err(Error::new(ErrorKind::Config, message));
         };
-        Ok(Self::new(all.remove(index), all))
+        Ok(Self { account: all.remove(index), fallbacks: all, ..*self })
     }
 }

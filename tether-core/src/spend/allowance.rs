@@ -44,6 +44,12 @@ pub struct Allowance {
     #[serde(default, with = "clock::unix")]
     #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
     pub observed_at: Option<SystemTime>,
+    /// When the request left that it came with. Reports are ordered by this, since a backend may learn
+    /// of one only after a slow reply. Core fills it in.
+    #[serde(default, rename = "requested_at_ms", with = "clock::unix_millis")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
+    pub requested_at: Option<SystemTime>,
     /// The model of the request that it came with, if the backend has said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -82,6 +88,7 @@ impl Allowance {
             using_overage: false,
             windows: Vec::new(),
             observed_at: Some(SystemTime::now()),
+            requested_at: None,
             model: None,
         }
     }

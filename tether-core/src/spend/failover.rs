@@ -24,12 +24,12 @@ struct Move {
 
 impl Moves {
     /// The accounts in the order in which to try them.
-    pub(crate) fn order(&self, conversation: Digest, selection: Selection) -> Vec<Account> {
+    pub(crate) fn order(&self, conversation: Digest, selection: &Selection) -> Vec<Account> {
         let moves = self.0.lock();
         let from = &selection.account.name;
         let moved = moves.iter().find(|m| m.conversation == conversation && m.from == *from);
-        let mut accounts = selection.fallbacks;
-        accounts.insert(0, selection.account);
+        let mut accounts = selection.fallbacks.clone();
+        accounts.insert(0, selection.account.clone());
         accounts.sort_by_key(|account| moved.is_none_or(|moved| moved.to != account.name));
         accounts
     }
@@ -46,13 +46,6 @@ impl Moves {
             moves.truncate(REMEMBERED_MOVES);
         }
     }
-}
-
-/// Whether the account, and not the call, is at fault, and the host has seen no output.
-pub(crate) fn is_limit(error: &Error) -> bool {
-    // Overage with no reset is the service's verdict on the prompt, which we do not route around.
-    let is_latched = error.kind() == ErrorKind::Overage && error.resets_at().is_some();
-    (is_latched || error.kind() == ErrorKind::UsageLimit) && error.partial().is_none()
 }
 
 /// The error for a call that every account has refused. It lifts with the earliest of them.

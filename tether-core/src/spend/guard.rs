@@ -12,15 +12,19 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 pub use self::standing::Standing;
 pub use self::store::{FileStore, GuardStore};
 use crate::model::Family;
 use crate::{Allowance, Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock};
+
+/// How long a reply waits for the guard to save its report. A save that takes longer counts as failing.
+pub const SAVE_TIME: Duration = Duration::from_secs(2);
 
 /// What the host is willing to spend.
 #[derive(Debug, Clone, Copy, Default)]
@@ -30,6 +34,11 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// The policy with the user's `stored` threshold, unless the host has set one.
+    pub(crate) fn or_stop_at(self, stored: Option<f64>) -> Self {
+        Self { stop_at: self.stop_at.or(stored), ..self }
+    }
+
     pub(crate) fn admit(
         self,
         account: &str,
@@ -90,6 +99,8 @@ pub(crate) struct Guard {
     /// The reports that the store has not taken yet, or all of them if there is no store. An entry that
     /// a save holds is copied to be changed, so that the save can tell whether it has taken the latest.
     unsaved: Arc<Mutex<HashMap<Arc<str>, Arc<Standing>>>>,
+    /// For each account, when its saves count as failing: when one has failed, or a while after one has begun.
+    failing_from: Mutex<HashMap<Arc<str>, Instant>>,
     store: Option<Arc<dyn GuardStore>>,
     flushing: tokio::sync::Mutex<()>,
 }
@@ -99,6 +110,7 @@ impl Guard {
         Self {
             policy: Mutex::new(policy),
             unsaved: Arc::default(),
+            failing_from: Mutex::default(),
             store,
             flushing: Default::default(),
         }
@@ -121,11 +133,12 @@ impl Guard {
 
     /// Gives the store what is unsaved once it is ready to be changed, which may be after a reset.
     async fn save(&self, account: &Arc<str>) {
-        let (account, unsaved) = (account.clone(), self.unsaved.clone());
+        self.failing_from.lock().entry(account.clone()).or_insert(Instant::now() + SAVE_TIME);
+        let (name, unsaved) = (account.clone(), self.unsaved.clone());
         let save = move |store: &dyn GuardStore| {
             let taken = Cell::new(None);
-            store.update(&account, &|kept| {
-                let news = unsaved.lock().get(&account).cloned();
+            store.update(&name, &|kept| {
+                let news = unsaved.lock().get(&name).cloned();
                 taken.set(news.inspect(|news| kept.merge(news, SystemTime::now())));
             })?;
             if let Some(taken) = taken.take() {
@@ -133,8 +146,12 @@ impl Guard {
             }
             Ok(())
         };
-        if let Err(error) = self.with_store(save).await {
-            tracing::warn!(%error, "the overage guard's state was not saved");
+        match self.with_store(save).await {
+            Ok(()) => _ = self.failing_from.lock().remove(account),
+            Err(error) => {
+                tracing::warn!(%error, "the overage guard's state was not saved");
+                self.failing_from.lock().insert(account.clone(), Instant::now());
+            }
         }
     }
 
@@ -146,12 +163,14 @@ impl Guard {
         join_all(latches.map(|(account, _)| self.save(account))).await;
     }
 
-    /// The notice for a latch on `account` that only this instance knows of, although there is a store.
+    /// The notice for a latch on `account` that the store has failed to take. A save that is merely
+    /// under way, such as that of another call's report, is no failure.
     pub(crate) fn unsaved_latch(&self, account: &str) -> Option<Notice> {
         let message = "The overage latch could not be saved, so it holds only in this process. \
                        Check the disk and the locks in tether's home.";
-        let is_unsaved =
-            self.store.is_some() && self.unsaved(account).is_latched(SystemTime::now());
+        let is_failing =
+            self.failing_from.lock().get(account).is_some_and(|it| *it <= Instant::now());
+        let is_unsaved = is_failing && self.unsaved(account).is_latched(SystemTime::now());
         is_unsaved.then(|| Notice::new(NoticeKind::GuardImpaired, message))
     }
 

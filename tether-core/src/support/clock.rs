@@ -12,6 +12,12 @@ pub fn from_unix(seconds: u64) -> Option<SystemTime> {
     UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
+/// Whole milliseconds since 1970.
+pub fn to_unix_millis(time: SystemTime) -> u64 {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    since.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 /// How far `time` is after `now`, such as "in 2 h 5 min". It needs no time zone.
 pub fn in_words(time: SystemTime, now: SystemTime) -> String {
     let minutes = time.duration_since(now).unwrap_or_default().as_secs().div_ceil(60);
@@ -40,5 +46,26 @@ pub(crate) mod unix {
         from: D,
     ) -> Result<Option<SystemTime>, D::Error> {
         Ok(Option::deserialize(from)?.and_then(super::from_unix))
+    }
+}
+
+/// The same as milliseconds.
+pub(crate) mod unix_millis {
+    use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(
+        time: &Option<SystemTime>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        time.map(super::to_unix_millis).serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<SystemTime>, D::Error> {
+        let since = Option::deserialize(from)?.map(Duration::from_millis);
+        Ok(since.and_then(|since| UNIX_EPOCH.checked_add(since)))
     }
 }

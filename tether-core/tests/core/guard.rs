@@ -250,7 +250,9 @@ async fn the_allowance_can_be_read() {
     assert_eq!(rig.tether.allowance(None).await.unwrap(), None);
     let report = using(0.5, hours_from_now(1));
     told(&rig, report.clone()).await;
-    assert_eq!(rig.tether.allowance(None).await.unwrap().as_ref(), Some(&report));
+    let mut read = rig.tether.allowance(None).await.unwrap().unwrap();
+    assert!(read.requested_at.take() >= report.observed_at);
+    assert_eq!(read, report);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! What a latch covers, and for how long.
 
-use std::fs;
+use std::sync::{Mutex, mpsc};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use serde_json::Value;
-use tether_core::guard::{FileStore, GuardStore};
+use tether_core::guard::{FileStore, GuardStore, Standing};
 use tether_core::{
     Allowance, AllowanceStatus, ErrorKind, Event, Message, NoticeKind, Request, Window,
 };
@@ -139,4 +140,36 @@ async fn version_2_is_read_and_written_back_the_same() {
     assert_eq!(refused(&rig).await, [true, false, false, true]);
     FileStore::new(&path).update("default", &|_| ()).unwrap();
     assert_eq!(stored(), VERSION_2.parse::<Value>().unwrap());
+}
+
+/// A store whose updates wait until the test lets one through.
+#[derive(Debug)]
+struct Slow(FileStore, Mutex<mpsc::Receiver<()>>);
+
+impl GuardStore for Slow {
+    fn load(&self, account: &str) -> io::Result<Standing> {
+        self.0.load(account)
+    }
+
+    fn update(&self, account: &str, change: &dyn Fn(&mut Standing)) -> io::Result<()> {
+        self.1.lock().unwrap().recv().ok();
+        self.0.update(account, change)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_save_that_is_under_way_is_no_failure() {
+    let (home, (proceed, turns)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let store = Slow(FileStore::new(home.path().join(FileStore::FILE_NAME)), turns.into());
+    let rig = Rig::with(|builder| builder.guard_store(store).allow_overage(true));
+    rig.once(Trick::KeepReporter);
+    ask(&rig, "opus").await.unwrap();
+    let reporter = rig.reporter();
+    let call = async {
+        let reply = rig.tether.complete(rig.chat().next_request()).await.unwrap();
+        drop(proceed);
+        reply
+    };
+    let ((), reply) = tokio::join!(biased; reporter.allowance(overage(hours_from_now(1))), call);
+    assert_eq!(notices(&reply), [NoticeKind::Overage]);
 }

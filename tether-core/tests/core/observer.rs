@@ -31,7 +31,9 @@ async fn a_process_is_recorded_from_launch_to_exit() {
     assert_eq!(processes, [ProcessId(1); 5]);
     assert_eq!((launch.cause, &*launch.backend), (Cause::NewConversation, "memory"));
     assert_eq!((launch.messages, launch.prompt_bytes, launch.schema_bytes), (1, 9, 27));
-    assert_eq!((&*report.account, &report.allowance), ("default", &allowance));
+    let mut reported = report.allowance.clone();
+    assert!(reported.requested_at.take().is_some());
+    assert_eq!((&*report.account, &reported), ("default", &allowance));
     assert_eq!((request.route, request.cause), import(Cause::NewConversation));
     assert_eq!((request.usage, request.latency), (cached(0, 700), Some(MINUTE * 2)));
     assert_eq!((&request.outcome, retire.cause), (&Ok(Stop::EndTurn), Cause::Shutdown));

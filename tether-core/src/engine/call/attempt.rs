@@ -15,7 +15,8 @@ use crate::message::assembler::Assembler;
 use crate::observer::{CacheLoss, Record, Requested};
 use crate::plan::{CacheState, Plan};
 use crate::{
-    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, Stop,
+    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, Step,
+    Stop,
 };
 
 /// A standby is there to save time, so one that is stuck gives way to a launch after this.
@@ -235,6 +236,7 @@ impl<'a> Attempt<'a> {
             let notice = self.admit(worker.needs_credits()).await?;
             outlet.notify(notice).await;
         }
+        worker.date_request();
         let process = worker.process().await?;
         self.requested_at = Some(Instant::now());
         outlet.is_waiting.send_replace(false);
@@ -247,7 +249,7 @@ impl<'a> Attempt<'a> {
     async fn admit(&self, needs_credits: bool) -> Result<Option<Notice>> {
         let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
         let model = &self.call.setup.model;
-        self.call.policy().admit(
+        self.call.policy().or_stop_at(self.recipe.stored_threshold).admit(
             account,
             model,
             &guard.standing(account).await?,
@@ -307,7 +309,9 @@ impl<'a> Attempt<'a> {
                     outlet.course.lock().route.get_or_insert(self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
-                Event::MessageDelta { usage, .. } => *usage = self.reply.usage(),
+                Event::MessageDelta { usage, usage_extra, .. } => {
+                    (*usage, *usage_extra) = (self.reply.usage(), self.reply.usage_extra().clone());
+                }
                 _ => {}
             }
             outlet.send(event).await;
@@ -326,8 +330,9 @@ impl<'a> Attempt<'a> {
             stop_sequence: self.reply.stop_sequence.clone(),
             extra: self.reply.extra().clone(),
             usage: self.reply.usage(),
+            usage_extra: self.reply.usage_extra().clone(),
             context_window: self.figures.context_window,
-            cost_usd: self.figures.cost_usd,
+            cost_usd: self.cost_usd(),
             route: self.plan.route,
             cause: self.cause(),
             id: id.clone(),
@@ -336,6 +341,16 @@ impl<'a> Attempt<'a> {
             latency: self.latency.unwrap_or_default(),
             notices: Vec::new(),
         })
+    }
+
+    fn steps(&self) -> Vec<Step> {
+        Step::all(&self.model(), self.reply.usage(), self.reply.usage_extra())
+    }
+
+    /// A backend may price only the top-level figures, which leave some steps out.
+    fn cost_usd(&self) -> Option<f64> {
+        let steps = Some(self.steps()).filter(|steps| steps.len() > 1);
+        steps.and_then(|steps| steps.iter().map(Step::cost_usd).sum()).or(self.figures.cost_usd)
     }
 
     /// What the prompt cache holds of this conversation now.
@@ -389,6 +404,7 @@ impl<'a> Attempt<'a> {
             route: self.plan.route,
             cause: self.cause(),
             usage: self.reply.usage(),
+            steps: self.steps(),
             latency: self.latency,
             elapsed: self.call.started.elapsed(),
             caller: self.call.caller(),

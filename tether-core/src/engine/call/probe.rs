@@ -90,8 +90,8 @@ pub(crate) async fn probe(
     };
     let deadline = call.started + TIME_LIMIT;
     let admission = async {
-        let (_, accounts) = call.accounts().await?;
-        call.admit(accounts.into_iter().next().unwrap_or_default(), true).await
+        let (selection, accounts) = call.accounts().await?;
+        call.admit(accounts.into_iter().next().unwrap_or_default(), &selection, true).await
     };
     let recipe = before(deadline, cancel, admission).await.map_err(|error| match error.kind() {
         ErrorKind::Overage => {

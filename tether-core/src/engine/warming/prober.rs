@@ -13,7 +13,6 @@ use super::{Stopped, Warming};
 use crate::engine::Engine;
 use crate::engine::call::{self, Cached, Probe};
 use crate::observer::{Probed, Record};
-use crate::spend::failover;
 use crate::{Error, ErrorKind, Result};
 
 /// A probe that the host has asked for: where its outcome goes.
@@ -64,13 +63,13 @@ impl Prober {
         let launched = call::probe(engine, cached, schedule.probes + 1, schedule.cache, cancel);
         let Probe { record, started, usage, outcome } = launched.await.inspect_err(|error| {
             let reason =
-                if failover::is_limit(error) { Stopped::NoAllowance } else { Stopped::Changed };
+                if Error::is_plan_limit(error) { Stopped::NoAllowance } else { Stopped::Changed };
             self.schedule.lock().halted = Some(reason);
         })?;
 
         schedule.probed(started, usage);
         schedule.halted =
-            outcome.as_ref().is_err_and(failover::is_limit).then_some(Stopped::NoAllowance);
+            outcome.as_ref().is_err_and(Error::is_plan_limit).then_some(Stopped::NoAllowance);
         *self.schedule.lock() = schedule;
         if record.hit {
             let extends_life = engine.parking.keep_alive.is_none();

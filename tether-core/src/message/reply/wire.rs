@@ -7,7 +7,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::message::event::KNOWN_FIELDS;
-use crate::{Cause, Error, Json, Message, Notice, Reply, Result, Route, Stop};
+use crate::{Cause, Error, Json, Message, Notice, Reply, Result, Route, Stop, Usage};
 
 const OWN_FIELD: &str = "tether";
 const FORMAT: u32 = 1;
@@ -35,7 +35,7 @@ impl Serialize for Reply {
         map.serialize_entry("stop_reason", &self.stop)?;
         map.serialize_entry("stop_sequence", &self.stop_sequence)?;
         map.serialize_entry("stop_details", &self.stop_details)?;
-        map.serialize_entry("usage", &self.usage)?;
+        map.serialize_entry("usage", &self.usage.with_extra(&self.usage_extra))?;
         self.extra.fields().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
         let own = Own {
             version: FORMAT,
@@ -73,6 +73,7 @@ impl TryFrom<Json> for Reply {
             stop_sequence: text("stop_sequence").ok(),
             extra: json.without(&[&KNOWN_FIELDS[..], &[OWN_FIELD]].concat()),
             usage: json["usage"].clone().into(),
+            usage_extra: Usage::extra_of(&json["usage"]),
             context_window: own.context_window,
             cost_usd: own.cost_usd,
             route: own.route,

@@ -16,7 +16,7 @@ const CLOCK_ERROR: Duration = Duration::from_mins(5);
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Standing {
-    /// The latest report.
+    /// The report on the latest request.
     pub allowance: Option<Allowance>,
     /// Until when calls on any model would be billed beyond the plan. A later report never shortens it.
     #[serde(default, with = "clock::unix")]
@@ -51,26 +51,22 @@ impl Standing {
     }
 
     pub(super) fn merge(&mut self, other: &Self, now: SystemTime) {
-        // Stored times are whole seconds.
-        let second = |standing: &Self| {
-            standing
-                .allowance
-                .as_ref()?
-                .observed_at
-                .filter(|at| *at < now + CLOCK_ERROR)
-                .map(clock::to_unix)
+        let made_at = |report: &Allowance| {
+            let time = report.requested_at.or(report.observed_at);
+            time.filter(|at| *at < now + CLOCK_ERROR).map(clock::to_unix_millis)
         };
-        if other.allowance.is_some() && second(other) >= second(self) {
-            let earlier = std::mem::replace(&mut self.allowance, other.allowance.clone());
-            // A report on one model may leave out the windows of the others.
-            for window in earlier.iter().flat_map(Allowance::all_windows) {
-                if let Some(latest) = &mut self.allowance
-                    && Family::of_window(&window.name).is_some()
-                    && window.resets_at > Some(now)
-                    && latest.all_windows().all(|it| it.name != window.name)
-                {
-                    latest.windows.push(window);
-                }
+        let mut reports = [self.allowance.take(), other.allowance.clone()];
+        reports.sort_by_key(|report| report.as_ref().map(made_at));
+        let [earlier, latest] = reports;
+        self.allowance = latest;
+        // A report on one model may leave out the windows of the others.
+        for window in earlier.iter().flat_map(Allowance::all_windows) {
+            if let Some(latest) = &mut self.allowance
+                && Family::of_window(&window.name).is_some()
+                && window.resets_at > Some(now)
+                && latest.all_windows().all(|it| it.name != window.name)
+            {
+                latest.windows.push(window);
             }
         }
         self.overage_until = self.overage_until.max(other.overage_until);
