@@ -60,8 +60,8 @@ impl Backend for PrintBackend {
         self.claude.home()
     }
 
-    async fn identity(&self, _: &Account) -> Result<Identity> {
-        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
+    async fn identity(&self, account: &Account) -> Result<Identity> {
+        self.claude.identity(NAME, &self.claude.locate_or_recall().await?, account).await
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
@@ -104,11 +104,8 @@ impl stream::Transport for Direct {
         for (flag, value) in import.fit.model_flags() {
             command.arg(format!("--{flag}")).arg(value);
         }
-        if let Some(settings) = &import.settings {
-            command
-                .arg("--settings")
-                .arg(import.files.add("settings.json", settings.to_string().as_bytes())?);
-        }
+        let settings = import.settings_file(&command)?;
+        command.arg("--settings").arg(settings);
         Ok(command)
     }
 }

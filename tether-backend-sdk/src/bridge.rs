@@ -13,6 +13,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tether_claude::process::child::{self, Child};
 use tether_claude::process::lines::{Line, Lines};
+use tether_claude::process::renewal;
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, ErrorKind, Result};
 use tokio::io::AsyncWriteExt;
@@ -91,7 +92,7 @@ impl Bridge {
         let (input, queue) = mpsc::channel(MAX_QUEUED_LINES);
         let sessions = Arc::new(Mutex::new(Ok(HashMap::new())));
         let routed = sessions.clone();
-        child::on_own_thread(async move || {
+        child::on_own_thread(renewal::Lock::NONE, async move || {
             let end = serve(node, queue, &routed, patience).await;
             *routed.lock() = Err(end);
         })?;
@@ -149,7 +150,7 @@ async fn serve(
     sessions: &Sessions,
     patience: Duration,
 ) -> String {
-    let (mut child, mut stdin, stdout) = match Child::spawn(node) {
+    let (mut child, mut stdin, stdout) = match Child::spawn(node, renewal::Lock::NONE) {
         Ok(spawned) => spawned,
         Err(error) => return error.to_string(),
     };

@@ -126,12 +126,12 @@ impl Backend for SdkBackend {
         self.claude.home()
     }
 
-    async fn identity(&self, _: &Account) -> Result<Identity> {
+    async fn identity(&self, account: &Account) -> Result<Identity> {
         // Only checked: the SDK has one version, and which Node runs it changes no request.
         if self.running_bridge().is_none() {
             self.locate().await?;
         }
-        self.claude.identity(NAME, &self.claude.locate_or_recall().await?)
+        self.claude.identity(NAME, &self.claude.locate_or_recall().await?, account).await
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {

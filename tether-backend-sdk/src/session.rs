@@ -159,7 +159,9 @@ fn options(import: &Import) -> Result<Value> {
     let switches = switches.into_iter().map(|flag| (flag.to_owned(), Value::Null));
     let model =
         import.fit.model_flags().into_iter().map(|(flag, value)| (flag.into(), value.into()));
-    let mut options = json!({
+    let settings =
+        import.settings_file(&import.command(&import.cli.path, &stream::ENVIRONMENT)?)?;
+    Ok(json!({
         "pathToClaudeCodeExecutable": text(&import.cli.path)?,
         "resume": text(&import.files.transcript)?,
         "resumeSessionAt": import.files.last_entry().to_string(),
@@ -170,13 +172,9 @@ fn options(import: &Import) -> Result<Value> {
         "permissionMode": "default",
         "strictMcpConfig": true,
         "settingSources": [],
+        "settings": text(&settings)?,
         "extraArgs": switches.chain(model).collect::<Map<_, _>>(),
-    });
-    if let Some(settings) = &import.settings {
-        let file = import.files.add("settings.json", settings.to_string().as_bytes())?;
-        options["settings"] = text(&file)?.into();
-    }
-    Ok(options)
+    }))
 }
 
 fn text(path: &Path) -> Result<&str> {

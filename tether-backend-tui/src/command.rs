@@ -63,7 +63,7 @@ impl<'a> Draft<'a> {
         }
         // Whether a history fits is for the service to say; the CLI only estimates.
         command.env("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "1000000000");
-        let mut settings = import.settings.as_ref().map_or(json!({}), |settings| json!(settings));
+        let mut settings = json!(import.settings_for(&command)?);
         if let Some(settings) = settings.as_object_mut()
             && import.launch.purpose == Purpose::Probe
         {
@@ -113,7 +113,7 @@ impl<'a> Draft<'a> {
             self.command.env(name, value);
             *field(field(&mut self.settings, "env")?, name)? = json!(value);
         }
-        // The UI would also take these from its own profile, which tether does not read.
+        // A script that starts the UI could set these, and the relay would never know.
         for name in DETOURS.into_iter().chain(unwanted_token) {
             *field(field(&mut self.settings, "env")?, name)? = json!("");
         }

@@ -12,7 +12,6 @@ use tether_claude::cli::{FailedRequest, Policy};
 use tether_claude::import::Import;
 use tether_claude::process::bookkeeper::Bookkeeper;
 use tether_claude::process::owner::{Alarm, Answer, Order, Responder, protocol};
-use tether_claude::process::renewal;
 use tether_core::backend::{Call, Figures, History, Output, Staged};
 use tether_core::{Error, ErrorKind, Event, Result};
 
@@ -43,7 +42,6 @@ struct Io<'a> {
     /// Until the UI has been released.
     hold: Option<Hold>,
     transcript: Tail,
-    renewal: renewal::Lock,
     attempt: Attempt,
     next_attempt: Option<Attempt>,
     is_booted: bool,
@@ -78,25 +76,25 @@ impl Io<'_> {
             }
             let takes_orders = !self.machine.is_ending();
             let input = tokio::select! {
-                           biased;
-                           () = retired.cancelled(), if takes_orders => Some(Input::Step(Step::Retire)),
-                           Some(piece) = Fetch::next(&mut self.exchange.fetch) => Some(Input::Response(self.receive(piece))),
-                           () = self.terminal.closed() => Some(Input::Lost(self.terminal.child.explain_exit().await)),
-                           () = alarm.at(self.machine.deadline()) => Some(Input::Deadline),
-                           Some(heard) = self.endpoint.heard.recv() => self.hear(heard),
-                           () = poll.at(self.machine.poll_interval().map(|interval| polled_at + interval)) => {
-                               polled_at = Instant::now();
-                               Some(self.poll())
-                           }
-                           order = self.core.next(), if takes_orders => Some(Input::Step(match order {
-                               Order::Take(call) => {
-            self.machine.allow_silence(call.idle_timeout);
-            self.stage(call).await
-            }
-                               Order::Request => Step::Request,
-                               _ => Step::Retire,
-                           })),
-                       };
+                biased;
+                () = retired.cancelled(), if takes_orders => Some(Input::Step(Step::Retire)),
+                Some(piece) = Fetch::next(&mut self.exchange.fetch) => Some(Input::Response(self.receive(piece))),
+                () = self.terminal.closed() => Some(Input::Lost(self.terminal.child.explain_exit().await)),
+                () = alarm.at(self.machine.deadline()) => Some(Input::Deadline),
+                Some(heard) = self.endpoint.heard.recv() => self.hear(heard),
+                () = poll.at(self.machine.poll_interval().map(|interval| polled_at + interval)) => {
+                    polled_at = Instant::now();
+                    Some(self.poll())
+                }
+                order = self.core.next(), if takes_orders => Some(Input::Step(match order {
+                    Order::Take(call) => {
+                        self.machine.allow_silence(call.idle_timeout);
+                        self.stage(call).await
+                    }
+                    Order::Request => Step::Request,
+                    _ => Step::Retire,
+                })),
+            };
             self.handle(input);
         }
     }
@@ -169,7 +167,7 @@ impl Io<'_> {
             is_listed: self.mcp.is_listed(),
             is_in_hook,
             has_notes,
-            is_renewing: self.machine.is_ending() && self.renewal.is_held(),
+            is_renewing: self.machine.is_ending() && self.terminal.child.is_renewing(),
         })
     }
 

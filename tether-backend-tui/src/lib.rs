@@ -39,7 +39,7 @@ use std::sync::Arc;
 
 pub use tether_claude::Config;
 use tether_claude::cli::supported;
-use tether_claude::process::owner;
+use tether_claude::process::{owner, renewal};
 use tether_claude::{Claude, Cli, Version};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, async_trait};
 use tether_core::{Account, Backend, Result};
@@ -107,15 +107,18 @@ impl Backend for TuiBackend {
         self.claude.home()
     }
 
-    async fn identity(&self, _: &Account) -> Result<Identity> {
-        self.claude.identity(NAME, &self.supported(self.claude.locate_or_recall().await?).await?)
+    async fn identity(&self, account: &Account) -> Result<Identity> {
+        self.claude
+            .identity(NAME, &self.supported(self.claude.locate_or_recall().await?).await?, account)
+            .await
     }
 
     async fn launch(&self, launch: Launch) -> Result<Box<dyn Process>> {
         self.locate().await?;
         let reporter = launch.reporter.clone();
+        let lock = renewal::Lock::of(&self.claude, &launch.account);
         let launching = io::Launching { backend: self.clone(), launch };
-        owner::launch(reporter, |core| launching.run(core)).await
+        owner::launch(reporter, lock, |core| launching.run(core)).await
     }
 
     async fn count_tokens(&self, launch: Launch) -> Result<u64> {

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use pty_process::{OwnedReadPty, OwnedWritePty, Size};
 use tether_claude::process::child::{self, Child};
+use tether_claude::process::renewal;
 use tether_core::{Error, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
@@ -23,7 +24,7 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     /// Call it on the thread that will own the process.
-    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
+    pub(crate) fn spawn(mut command: Command, renewal: renewal::Lock) -> Result<Self> {
         let action = format!("start {} in a terminal", command.get_program().display());
         child::die_with_this_thread(&mut command);
         let open = || {
@@ -36,7 +37,7 @@ impl Terminal {
         let (output, keyboard) = pty.into_split();
         let (painter, display) = watch::channel(vt100::Parser::new(ROWS, COLUMNS, 0));
         tokio::spawn(paint(output, painter));
-        Ok(Self { child: Child::adopt(process), keyboard, display })
+        Ok(Self { child: Child::adopt(process, renewal), keyboard, display })
     }
 
     pub(crate) fn screen(&self) -> Screen {

@@ -9,11 +9,14 @@ mod failure;
 pub(crate) mod greeting;
 pub(crate) mod invocation;
 mod mode;
+mod pins;
 pub(crate) mod policy;
+pub(crate) mod rejection;
 pub mod supported;
 pub(crate) mod version;
 
 pub use self::failure::FailedRequest;
+pub(crate) use self::failure::USAGE_LIMIT;
 pub use self::greeting::Greeting;
 pub use self::mode::Mode;
 pub use self::policy::Policy;

@@ -95,7 +95,7 @@ impl Import {
             files: write()
                 .map_err(|error| Error::io(format!("write to {}", home.display()), error))?,
             keeper: Keeper::new(store, &found, *purpose),
-            findings: Some(Vec::from_iter(policy::bypassed_proxy(claude, account))),
+            findings: Some(policy::ignored_settings(claude, account)),
             caching,
             claude: claude.clone(),
             cli,
@@ -159,7 +159,10 @@ impl Import {
 }
 
 fn working_dir(claude: &Claude, setup: &Setup) -> Result<PathBuf> {
-    let dir = setup.working_dir.iter().fold(claude.working_dir()?, |base, it| base.join(it));
+    let dir = setup
+        .working_dir
+        .iter()
+        .fold(claude.config().absolute_working_dir()?, |base, it| base.join(it));
     if !dir.is_dir() {
         let message = format!("the working directory {} is not a folder", dir.display());
         return Err(Error::new(ErrorKind::Config, message));

@@ -37,7 +37,7 @@ use self::machine::BRAKE_ON;
 pub use self::transport::{Link, Pipes, Transport};
 use self::wire::{Frame, Status, System};
 use crate::Claude;
-use crate::process::{lines, owner};
+use crate::process::{lines, owner, renewal};
 
 /// What such a process can do. Only Linux ends a standby that has yet to start when its host dies.
 pub const CAPABILITIES: Capabilities =
@@ -45,13 +45,15 @@ pub const CAPABILITIES: Capabilities =
 
 const BRAKE_VARIABLE: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 
+/// With `--debug-to-stderr`, this shows each request that the service rejects.
+pub(crate) const LOG_OF_ERRORS: (&str, &str) = ("CLAUDE_CODE_DEBUG_LOG_LEVEL", "error");
+
 /// Variables that the command of a stream-json process needs; see [`Import::command`](crate::import::Import::command).
 pub const ENVIRONMENT: [(&str, &str); 3] = [
     // A launch that needs no rehearsal takes the brake off again.
     (BRAKE_VARIABLE, BRAKE_ON),
     ("CLAUDE_CODE_EAGER_FLUSH", "1"),
-    // With `--debug-to-stderr`, this shows each request that the service rejects.
-    ("CLAUDE_CODE_DEBUG_LOG_LEVEL", "error"),
+    LOG_OF_ERRORS,
 ];
 
 /// Whether the CLI says in this line that it is about to make a request.
@@ -73,8 +75,8 @@ pub async fn launch(
 ) -> Result<Box<dyn Process>> {
     let (claude, cli, transport) = (claude.clone(), claude.locate().await?, Box::new(transport));
     claude.pending_notes().wait().await;
-    let reporter = launch.reporter.clone();
+    let (reporter, lock) = (launch.reporter.clone(), renewal::Lock::of(&claude, &launch.account));
     let launching =
         launching::Launching { claude, backend, cli, launch, transport, first_call: None };
-    owner::launch(reporter, move |core| launching.run(core)).await
+    owner::launch(reporter, lock, move |core| launching.run(core)).await
 }

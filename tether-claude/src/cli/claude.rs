@@ -10,7 +10,8 @@ use tether_core::plan::Signature;
 use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Remedy, Result};
 use tokio::sync::Mutex;
 
-use crate::cli::version;
+use crate::cli::pins::Profiles;
+use crate::cli::{environment, version};
 use crate::process::pending::Pending;
 use crate::process::run_dir;
 use crate::told::Told;
@@ -31,6 +32,7 @@ struct Inner {
     pending_notes: Pending,
     pending_reports: Pending,
     rehearsals: Told<(Cli, Signature)>,
+    profiles: Profiles,
 }
 
 impl Claude {
@@ -97,10 +99,15 @@ impl Claude {
         *self.0.probed.lock().await = None;
     }
 
-    /// The identity of a backend that runs `cli`.
-    pub fn identity(&self, backend: &str, cli: &Cli) -> Result<Identity> {
-        let (stamp, dir) = (format!("{:?}", cli.stamp), self.working_dir()?);
-        let configuration = Digest::of([stamp.as_bytes(), dir.as_os_str().as_encoded_bytes()]);
+    /// The identity of a backend that runs `cli` on `account`.
+    pub async fn identity(&self, backend: &str, cli: &Cli, account: &Account) -> Result<Identity> {
+        let (stamp, dir) = (format!("{:?}", cli.stamp), self.config().absolute_working_dir()?);
+        // A running CLI may apply a variable that its profile has gained, and has no pin against that.
+        let (this, account) = (self.clone(), account.clone());
+        let in_profile = unblock(move || this.profile_variables(&account)).await?;
+        let in_profile = in_profile.iter().filter(|name| environment::matters(name));
+        let parts = [stamp.as_bytes(), dir.as_os_str().as_encoded_bytes()];
+        let configuration = Digest::of(parts.into_iter().chain(in_profile.map(String::as_bytes)));
         Ok(Identity::new(backend, cli.version.to_string()).configured(configuration))
     }
 
@@ -114,6 +121,10 @@ impl Claude {
     /// The names of the inherited variables that the CLI does not get.
     pub fn withheld(&self) -> Vec<String> {
         self.config().environment.withheld()
+    }
+
+    pub(super) fn profiles(&self) -> &Profiles {
+        &self.0.profiles
     }
 
     /// Removes the runtime files of hosts that were killed. Every launch does that too.
@@ -156,11 +167,6 @@ impl Claude {
     /// The folder in which the CLI keeps the login and the sessions of `account`.
     pub(crate) fn profile(&self, account: &Account) -> Option<PathBuf> {
         account.profile.clone().or_else(|| self.config().environment.own_profile())
-    }
-
-    pub(crate) fn working_dir(&self) -> Result<PathBuf> {
-        let dir = self.config().working_dir.as_deref().unwrap_or(".".as_ref());
-        std::path::absolute(dir).map_err(|error| Error::io("find the working directory", error))
     }
 
     /// The processes that have been billed, and may still report the allowance.

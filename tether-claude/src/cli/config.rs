@@ -11,16 +11,40 @@ use crate::cli::environment::Environment;
 use crate::cli::policy::names_in;
 
 /// The settings that every backend shares. Nothing here does I/O.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[must_use]
 pub struct Config {
     pub(crate) claude: Option<PathBuf>,
     home: Option<PathBuf>,
-    pub(crate) working_dir: Option<PathBuf>,
+    working_dir: Option<PathBuf>,
     pub(crate) settings: Option<Json>,
     pub(crate) environment: Environment,
     pub(crate) strict_version: bool,
     pub(crate) has_notes: bool,
+    has_ledger: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let is_off = |value: OsString| {
+            ["0", "n", "no", "f", "false", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+        };
+        Self {
+            claude: user_variable("TETHER_CLAUDE").map(Into::into),
+            home: user_variable("TETHER_HOME").map(Into::into),
+            working_dir: None,
+            settings: None,
+            environment: Environment::default(),
+            strict_version: false,
+            has_notes: false,
+            has_ledger: user_variable("TETHER_NO_LEDGER").is_none_or(is_off),
+        }
+    }
+}
+
+/// A variable with which the user sets up every host. An empty one is unset.
+pub(crate) fn user_variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 impl Config {
@@ -29,14 +53,14 @@ impl Config {
         Self::default()
     }
 
-    /// The CLI to run. The default is tether's own install, or else `claude` on `PATH` or in
-    /// `~/.local/bin`.
+    /// The CLI to run. The default is `TETHER_CLAUDE`, tether's own install, or else `claude` on `PATH`
+    /// or in `~/.local/bin`.
     pub fn claude(mut self, path: impl Into<PathBuf>) -> Self {
         self.claude = Some(path.into());
         self
     }
 
-    /// tether's own folder. The default is `tether` in the platform's data folder.
+    /// tether's own folder. The default is `TETHER_HOME`, or else `tether` in the platform's data folder.
     pub fn home(mut self, dir: impl Into<PathBuf>) -> Self {
         self.home = Some(dir.into());
         self
@@ -84,6 +108,24 @@ impl Config {
     pub fn claude_notes(mut self, has_notes: bool) -> Self {
         self.has_notes = has_notes;
         self
+    }
+
+    /// Whether a tether that is set up from this keeps the ledger in its home. By default it does, unless
+    /// `TETHER_NO_LEDGER` is set.
+    pub fn ledger(mut self, has_ledger: bool) -> Self {
+        self.has_ledger = has_ledger;
+        self
+    }
+
+    /// What [`Self::ledger`] has set.
+    pub fn has_ledger(&self) -> bool {
+        self.has_ledger
+    }
+
+    /// The [working directory](Self::working_dir), as an absolute path.
+    pub fn absolute_working_dir(&self) -> Result<PathBuf> {
+        let dir = self.working_dir.as_deref().unwrap_or(".".as_ref());
+        std::path::absolute(dir).map_err(|error| Error::io("find the working directory", error))
     }
 
     /// The names of the variables and settings that the host has given the CLI on purpose.

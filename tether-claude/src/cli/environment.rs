@@ -88,7 +88,12 @@ impl Environment {
 
     /// The profile of the user's own login.
     pub(crate) fn own_profile(&self) -> Option<PathBuf> {
-        self.folder(PROFILE).or_else(|| Some(self.user_home()?.join(".claude")))
+        self.named_profile().or_else(|| Some(self.user_home()?.join(".claude")))
+    }
+
+    /// That profile, if the user has moved it.
+    pub(crate) fn named_profile(&self) -> Option<PathBuf> {
+        self.folder(PROFILE)
     }
 
     pub(crate) fn user_home(&self) -> Option<PathBuf> {
@@ -100,8 +105,14 @@ impl Environment {
     }
 
     pub(crate) fn variable(&self, wanted: &str) -> Option<OsString> {
-        let mut variables = self.inherited().into_iter();
-        variables.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+        let Some(variables) = &self.replaced else { return std::env::var_os(wanted) };
+        let found = variables.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        found.map(|(_, value)| value.clone())
+    }
+
+    /// Whether the host has named this variable as one to pass on.
+    pub(crate) fn is_passed(&self, name: &str) -> bool {
+        self.passed.contains(OsStr::new(name))
     }
 
     /// The value of a variable that the host has passed on by name.
@@ -149,7 +160,7 @@ impl Environment {
     /// Sets the fixed variables and `more`, none of which the host may have passed.
     pub(crate) fn fix(&self, command: &mut Command, more: &[(&str, &str)]) -> Result<()> {
         for (name, value) in FIXED.iter().chain(more) {
-            if self.passed.contains(OsStr::new(name)) {
+            if self.is_passed(name) {
                 let message = format!("{name} cannot be passed on: tether has to set it itself");
                 return Err(Error::new(ErrorKind::Config, message));
             }
@@ -162,7 +173,17 @@ impl Environment {
 
 /// Whether tether sets or withholds a variable.
 pub(crate) fn matters(name: &str) -> bool {
-    is_risky(name.as_ref()) || FIXED.iter().chain(&DEFAULTS).any(|(ours, _)| *ours == name)
+    is_risky(name.as_ref()) || always_set().any(|ours| ours == name)
+}
+
+/// The variables that every CLI is given.
+pub(crate) fn always_set<'a>() -> impl Iterator<Item = &'a str> {
+    FIXED.into_iter().chain(DEFAULTS).map(|(name, _)| name)
+}
+
+/// Whether a variable has to have tether's value, whatever the host says.
+pub(crate) fn is_fixed(name: &str) -> bool {
+    FIXED.iter().any(|(fixed, _)| *fixed == name)
 }
 
 fn is_risky(name: &OsStr) -> bool {

@@ -4,6 +4,9 @@ use std::time::SystemTime;
 
 use tether_core::{Allowance, AllowanceStatus, Error, ErrorKind, Remedy, clock};
 
+/// The CLI's word for a request that the plan had no room for.
+pub(crate) const USAGE_LIMIT: &str = "usage_limit_reached";
+
 /// What is known about a request that failed.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -79,6 +82,7 @@ impl<'a> FailedRequest<'a> {
         // Wording only tells apart what shares a status or a reason.
         match (self.status, self.category.unwrap_or_default()) {
             (_, "credits_required") => ErrorKind::Overage,
+            (_, USAGE_LIMIT) if !asks_for_credits => ErrorKind::UsageLimit,
             (Some(429), _) | (None, "rate_limit" | "rate_limit_error") => match is_used_up {
                 true => ErrorKind::UsageLimit,
                 false if asks_for_credits => ErrorKind::Overage,

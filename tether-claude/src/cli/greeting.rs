@@ -8,7 +8,7 @@ use crate::Claude;
 use crate::cli::Policy;
 use crate::stream::wire::Lenient;
 
-const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+pub(super) const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// The variables and the setting that give the CLI a credential in place of its login.
 pub(super) const CREDENTIALS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", LOGIN_TOKEN, "apiKeyHelper"];
@@ -60,7 +60,7 @@ impl Greeting {
 
 impl Claude {
     /// Refuses a CLI that would not bill the login of `account`, unless the host or its organisation
-    /// has chosen that. The CLI applies the `env` of its own `.claude.json` whatever it is told. This blocks.
+    /// has chosen that. A script that starts the CLI can give it a credential. This blocks.
     pub fn check_payer(
         &self,
         account: &Account,
@@ -82,8 +82,7 @@ impl Claude {
         let Some(payer) = provider.or(credential) else { return Ok(()) };
         let message = format!(
             "Claude Code would bill {payer:?}, and not the login of account {:?}, so nothing was \
-             sent. Remove that from `env` in its .claude.json or from the script that starts it, or \
-             pass its variable on by name",
+             sent. Remove that from the script that starts it, or pass its variable on by name",
             account.name,
         );
         Err(Error::new(ErrorKind::Config, message).with_remedy(Remedy::PassEnv))

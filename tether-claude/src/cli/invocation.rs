@@ -1,19 +1,19 @@
 //! Runs of the CLI that serve no call, such as `auth status`.
 
 use std::io;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use tether_core::{Account, Error, ErrorKind, Json, Remedy, Result, private};
 use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::Claude;
 use crate::cli::Greeting;
 use crate::cli::claude::unblock;
-use crate::process::child;
+use crate::cli::rejection::{Refusal, log_entry};
+use crate::process::child::{self, Child};
 use crate::process::lines::{self, Line, Lines};
 use crate::process::renewal::Lock;
 use crate::stream::wire::{Control, Frame, Outgoing, Response};
@@ -26,13 +26,14 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const MAX_STDERR_CHARS: usize = 400;
 
 /// A running command. Dropping it ends the process.
-///
-/// Only that process is signalled, not its group, which may hold the browser that it has opened.
 #[derive(Debug)]
 pub(crate) struct Invocation {
-    input: mpsc::Sender<String>,
+    /// Dropping this ends the process.
+    input: Option<mpsc::Sender<String>>,
     output: mpsc::Receiver<io::Result<Printed>>,
     last_stderr: String,
+    /// The first count of tokens that the CLI has logged as failed. It then guesses one.
+    failed_count: Option<Refusal>,
 }
 
 #[derive(Debug)]
@@ -46,20 +47,29 @@ impl Claude {
     /// Starts the CLI on the login of `account`, in a folder that holds no project's settings.
     #[cfg(feature = "manage")]
     pub(crate) async fn invoke(&self, account: &Account, args: &[&str]) -> Result<Invocation> {
-        Invocation::start(self.subcommand(account, args).await?, Lock::of(self, account))
+        Invocation::start(self.subcommand(account, args).await?, Lock::of(self, account), ())
     }
 
     async fn subcommand(&self, account: &Account, args: &[&str]) -> Result<Command> {
         let mut command = self.command(self.locate().await?.path, account);
         self.config().environment.fix(&mut command, &[])?;
         let home = self.config().home_dir()?;
-        command.args(args).current_dir(&home);
-        let folders: Vec<_> = [home].into_iter().chain(account.profile.clone()).collect();
-        let create = |folder: &std::path::PathBuf| {
-            private::create_dir(folder)
-                .map_err(|error| Error::io(format!("make {}", folder.display()), error))
+        let (this, account) = (self.clone(), account.clone());
+        let prepare = move || {
+            for folder in [&home].into_iter().chain(&account.profile) {
+                private::create_dir(folder)
+                    .map_err(|error| Error::io(format!("make {}", folder.display()), error))?;
+            }
+            if !this.profile_variables(&account)?.is_empty() {
+                // These hold only tether's own values, so they may show in the list of processes.
+                let pins = this.pins(&account, &command, &Json::NULL, &[])?;
+                command.arg(format!("--settings={}", Json::NULL.with("env", pins)));
+            }
+            command.current_dir(home);
+            Ok(command)
         };
-        unblock(move || folders.iter().try_for_each(create)).await?;
+        let mut command = unblock(prepare).await?;
+        command.args(args);
         Ok(command)
     }
 
@@ -78,16 +88,18 @@ impl Claude {
         account: &Account,
         request: Control,
     ) -> Result<Json> {
-        self.ask(purpose, self.subcommand(account, &[]).await?, account, [request]).await
+        self.ask(purpose, self.subcommand(account, &[]).await?, account, [request], ()).await
     }
 
-    /// The same for a `command` and several requests. It gives the answer to the last.
+    /// The same for a `command` and several requests. It gives the answer to the last, unless the
+    /// CLI has logged that a count of tokens in it is only a guess.
     pub(super) async fn ask(
         &self,
         purpose: &str,
         mut command: Command,
         account: &Account,
         requests: impl IntoIterator<Item = Control, IntoIter: Send> + Send,
+        kept: impl Send + 'static,
     ) -> Result<Json> {
         command
             .args(["-p", "--input-format", "stream-json", "--output-format", "stream-json"])
@@ -98,7 +110,7 @@ impl Claude {
                 "--disable-slash-commands",
                 "--no-session-persistence",
             ]);
-        let mut invocation = Invocation::start(command, Lock::of(self, account))?;
+        let mut invocation = Invocation::start(command, Lock::of(self, account), kept)?;
         let in_turn = async {
             let mut answer = Json::NULL;
             for (id, request) in (1..).zip(requests) {
@@ -110,34 +122,42 @@ impl Claude {
         };
         let answer = promptly(&format!("asking Claude Code to {purpose}"), in_turn).await;
         invocation.stop().await;
-        answer
+        invocation.failed_count.map_or(answer, |refusal| Err(refusal.into_error(&account.name)))
     }
 }
 
 impl Invocation {
-    fn start(command: Command, renewal: Lock) -> Result<Self> {
+    /// What is `kept` is dropped only once the process is gone, also after a cancel.
+    fn start(command: Command, renewal: Lock, kept: impl Send + 'static) -> Result<Self> {
         let (input, to_write) = mpsc::channel(4);
         let (said, output) = mpsc::channel(16);
-        child::on_own_thread(async move || {
-            let exit = supervise(command, &renewal, to_write, &said).await;
+        child::on_own_thread(renewal.clone(), async move || {
+            let exit = supervise(command, renewal, to_write, &said).await;
+            drop(kept);
             let _ = said.send(exit.map(Printed::Exit)).await;
         })?;
-        Ok(Self { input, output, last_stderr: String::new() })
+        Ok(Self { input: Some(input), output, last_stderr: String::new(), failed_count: None })
     }
 
     /// Writes a line. If the process has ended, [`Self::next`] says how.
     pub(crate) async fn send(&self, line: &str) {
-        let _ = self.input.send(format!("{line}\n")).await;
+        if let Some(input) = &self.input {
+            let _ = input.send(format!("{line}\n")).await;
+        }
     }
 
     /// The next line, or at last the exit. It is safe to use in `select!`.
     pub(crate) async fn next(&mut self) -> Result<Printed> {
         let said = self.output.recv().await.unwrap_or(Err(io::ErrorKind::BrokenPipe.into()));
         let said = said.map_err(|error| Error::io("run Claude Code", error))?;
-        if let Printed::Stderr(line) = &said
-            && !line.trim().is_empty()
-        {
-            self.last_stderr = line.trim().to_owned();
+        match &said {
+            Printed::Stderr(line) if log_entry(line).is_some() => {
+                self.failed_count = self.failed_count.take().or_else(|| Refusal::of_count(line));
+            }
+            Printed::Stderr(line) if !line.trim().is_empty() => {
+                self.last_stderr = line.trim().to_owned();
+            }
+            _ => {}
         }
         Ok(said)
     }
@@ -182,11 +202,10 @@ impl Invocation {
         Err(Error::new(ErrorKind::Protocol, message).with_remedy(Remedy::RunDoctor))
     }
 
-    /// Ends the process, and waits until it is gone.
-    pub(crate) async fn stop(self) {
-        let Self { input, mut output, .. } = self;
-        drop(input);
-        while output.recv().await.is_some() {}
+    /// Ends the process, and reads all that it has said.
+    pub(crate) async fn stop(&mut self) {
+        self.input = None;
+        while self.next().await.is_ok() {}
     }
 
     /// Keeps `secret` out of [`Self::explain`].
@@ -215,30 +234,30 @@ pub(crate) async fn promptly<T>(what: &str, work: impl Future<Output = Result<T>
 }
 
 async fn supervise(
-    mut command: Command,
-    renewal: &Lock,
+    command: Command,
+    renewal: Lock,
     mut input: mpsc::Receiver<String>,
     said: &mpsc::Sender<io::Result<Printed>>,
 ) -> io::Result<ExitStatus> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    child::die_with_this_thread(&mut command);
-    let mut process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+    let mut process = child::start(command)?;
     let readers = [
         process.stdout.take().map(|pipe| tokio::spawn(relay(pipe, Printed::Stdout, said.clone()))),
         process.stderr.take().map(|pipe| tokio::spawn(relay(pipe, Printed::Stderr, said.clone()))),
     ];
-    let stdin = process.stdin.take();
-    let feed = async move {
-        let Some(mut stdin) = stdin else { return };
+    // This stays open until the child has ended, since the CLI would leave in the middle of a renewal.
+    let mut stdin = process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut child = Child::adopt_alone(process, renewal);
+    let feed = async {
         while let Some(line) = input.recv().await {
             let _ = stdin.write_all(line.as_bytes()).await;
         }
     };
-    let status = tokio::select! {
-        status = process.wait() => status,
-        () = feed => return end(&mut process, renewal).await,
-        () = said.closed() => return end(&mut process, renewal).await,
-    };
+    tokio::select! {
+        _ = child.exit() => {}
+        () = feed => {}
+        () = said.closed() => {}
+    }
+    let status = child.end(GRACE).await.ok_or(io::ErrorKind::TimedOut)?;
     // A browser may have inherited the pipes, so their end is not certain to come.
     let drained = async {
         for reader in readers.into_iter().flatten() {
@@ -246,7 +265,7 @@ async fn supervise(
         }
     };
     let _ = timeout(GRACE, drained).await;
-    status
+    Ok(status)
 }
 
 async fn relay(
@@ -260,16 +279,4 @@ async fn relay(
             let _ = said.send(Ok(wrap(String::from_utf8_lossy(&line).into_owned()))).await;
         }
     }
-}
-
-async fn end(process: &mut Child, renewal: &Lock) -> io::Result<ExitStatus> {
-    renewal.wait(|| matches!(process.try_wait(), Ok(None))).await;
-    #[cfg(unix)]
-    if let Some(id) = process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
-        let _ = rustix::process::kill_process(id, rustix::process::Signal::TERM);
-    }
-    if timeout(GRACE, process.wait()).await.is_err() {
-        process.kill().await?;
-    }
-    process.wait().await
 }

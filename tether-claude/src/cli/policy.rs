@@ -2,16 +2,13 @@
 //!
 //! A value may be a credential, so only names are looked at.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tether_core::{Account, Json, Result};
 
 use crate::Claude;
-use crate::cli::environment;
 use crate::cli::greeting::CREDENTIALS;
+use crate::cli::{environment, pins};
 use crate::stream::wire::{CliSettings, Control, SettingsSource};
 
 const MODEL_SETTINGS: [&str; 3] = ["availableModels", "fallbackModel", "modelOverrides"];
@@ -72,12 +69,13 @@ pub(super) fn names_in(settings: &Json) -> impl Iterator<Item = &str> {
     settings.fields().chain(settings["env"].fields()).map(|(name, _)| name)
 }
 
-/// A sentence on a proxy that only the account's own settings name, which no call reads. This blocks.
-pub(crate) fn bypassed_proxy(claude: &Claude, account: &Account) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Names {
-        env: BTreeMap<String, IgnoredAny>,
-    }
+/// A sentence on each of the account's own settings that calls do without. This blocks.
+pub(crate) fn ignored_settings(claude: &Claude, account: &Account) -> Vec<String> {
+    bypassed_proxy(claude, account).into_iter().chain(claude.overruled_variables(account)).collect()
+}
+
+/// A sentence on a proxy that only the account's own settings name, which no call reads.
+fn bypassed_proxy(claude: &Claude, account: &Account) -> Option<String> {
     let config = claude.config();
     let explicit = config.settings.as_ref().and_then(|settings| settings.get("env"));
     let is_set = |name: &&str| {
@@ -88,9 +86,8 @@ pub(crate) fn bypassed_proxy(claude: &Claude, account: &Account) -> Option<Strin
         return None;
     }
     let path = claude.profile(account)?.join("settings.json");
-    let text = fs::read_to_string(&path).ok()?;
-    let Names { env } = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-    let name = PROXIES.iter().find(|name| env.contains_key(**name))?;
+    let names = File::open(&path).and_then(pins::variables_in).ok()?;
+    let name = PROXIES.iter().find(|proxy| names.iter().any(|name| name == *proxy))?;
     Some(format!(
         "{name} is set only in {}, which calls do not load, so they bypass that proxy. Set it in \
          the environment too.",

@@ -1,6 +1,7 @@
 //! The variables, flags and settings that an import's process starts with.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tether_core::backend::Purpose;
@@ -8,7 +9,9 @@ use tether_core::{Error, ErrorKind, Json, Result};
 
 use super::Import;
 use crate::Claude;
+use crate::cli::Mode;
 use crate::request::caching;
+use crate::stream::wire::LIVE;
 
 const CAPABILITIES: &str = "CLAUDE_CODE_MODEL_CAPABILITIES";
 /// These take away the notes on the environment, the model, the tools and the date.
@@ -41,8 +44,8 @@ impl Import {
         if !self.claude.config().has_notes {
             environment.default_to(&mut command, &NO_NOTES);
         }
-        if self.fit.withholds_system_messages() {
-            environment.default_to(&mut command, &[(CAPABILITIES, "-mid_conv_system")]);
+        if let Some(capabilities) = self.fit.capabilities() {
+            environment.default_to(&mut command, &[(CAPABILITIES, capabilities)]);
         }
         if self.fit.adds_tools() {
             command.env("CLAUDE_CODE_INLINE_TOOLS", "1");
@@ -57,6 +60,21 @@ impl Import {
             command.env(BETAS, betas.join(","));
         }
         Ok(command)
+    }
+
+    /// The host's explicit settings, and those that make the variables of `command` hold.
+    pub fn settings_for(&self, command: &Command) -> Result<Json> {
+        let live = match self.fit.target.mode {
+            Mode::Print => &LIVE[..],
+            Mode::Interactive => &[],
+        };
+        let own = self.settings.clone().unwrap_or_default();
+        Ok(own.with("env", self.claude.pins(&self.launch.account, command, &own["env"], live)?))
+    }
+
+    /// Writes [those settings](Self::settings_for) into a file, for `--settings`.
+    pub fn settings_file(&self, command: &Command) -> Result<PathBuf> {
+        self.files.add("settings.json", self.settings_for(command)?.to_string().as_bytes())
     }
 }
 

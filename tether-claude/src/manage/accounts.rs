@@ -24,6 +24,7 @@
 mod allowances;
 mod removal;
 mod reports;
+pub mod threshold;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,6 +38,7 @@ pub use self::allowances::{AccountAllowance, Allowances};
 pub use self::removal::{Removal, Removed};
 pub use self::reports::{Added, Listed, LoginState, Overview, Status, Statuses};
 use crate::cli::claude::unblock;
+use crate::cli::config::user_variable;
 use crate::login::{self, Method};
 use crate::manage::settings::{self, Entry, Settings};
 use crate::{Claude, Config, Dialog, SettingsFile};
@@ -56,10 +58,12 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// The accounts in the home of `config`. This does no I/O.
+    /// The accounts in the home of `config`, with the one in `TETHER_ACCOUNT` [preferred](Self::prefer).
+    /// This does no I/O.
     pub fn new(config: Config) -> Self {
         let claude = Claude::new(config);
-        Self { claude, preferred: None, login_timeout: login::TIMEOUT, guard_store: None }
+        let preferred = user_variable("TETHER_ACCOUNT").map(|name| name.to_string_lossy().into());
+        Self { claude, preferred, login_timeout: login::TIMEOUT, guard_store: None }
     }
 
     /// The account for calls that name none. It outranks the stored default.
@@ -193,6 +197,18 @@ impl Roster {
         self.list().await
     }
 
+    /// Stores the share of the plan, above 0 and up to 1, at which every host stops that has no
+    /// threshold of its own.
+    pub async fn set_threshold(&self, share: Option<f64>) -> Result<Overview> {
+        share.map(threshold::check).transpose().map_err(Error::invalid)?;
+        self.update(move |settings| {
+            settings.stop_at_utilization = share;
+            Ok(())
+        })
+        .await?;
+        self.list().await
+    }
+
     async fn confirm(&self, name: &str, method: Option<Method>) -> Result<Status> {
         let login = login::status(&self.claude, &account(&self.home()?, name)).await?;
         let status = Status { name: name.to_owned(), login };
@@ -243,7 +259,9 @@ impl Accounts for Roster {
         let (home, settings) = (self.home()?, self.settings().await?);
         let name = &settings.usable(self.selected(&settings, requested))?.name;
         let fallbacks = settings.fallbacks(name).map(|entry| account(&home, &entry.name));
-        Ok(Selection::new(account(&home, name), fallbacks))
+        let mut selection = Selection::new(account(&home, name), fallbacks);
+        selection.stop_at_utilization = threshold::of_variable()?.or(settings.stop_at_utilization);
+        Ok(selection)
     }
 
     /// The stored answer about who pays is as old as the last `status`.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tether_core::{Account, Backend, Error, ErrorKind, Remedy, Result, private};
+use tether_core::{Account, Backend, Error, ErrorKind, Json, Remedy, Result, private};
 
 pub use self::live::{CacheReport, Measured, measure_cache};
 use crate::accounts::{self, Listed, Overview, Roster, Status};
@@ -17,6 +17,7 @@ use crate::cli::claude::unblock;
 use crate::cli::policy;
 use crate::login::Payer;
 use crate::manage::settings::Settings;
+use crate::stream::wire::LIVE;
 use crate::{CEILING, Claude, SettingsFile};
 
 /// What an examination has found.
@@ -227,10 +228,12 @@ impl Report {
             Err(error) => self.add("policy", Verdict::Warning, error),
         }
         let claude = claude.clone();
-        if let Ok(Some(proxy)) =
-            unblock(move || Ok(policy::bypassed_proxy(&claude, &account))).await
-        {
-            self.add("proxy", Verdict::Warning, proxy);
+        let inspect = move || {
+            claude.pins(&account, &claude.command("", &account), &Json::NULL, &LIVE)?;
+            Ok(policy::ignored_settings(&claude, &account))
+        };
+        for finding in self.unless_failed("profile", unblock(inspect).await).into_iter().flatten() {
+            self.add("profile", Verdict::Warning, finding);
         }
     }
 

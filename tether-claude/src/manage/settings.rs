@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use tether_core::{Account, Error, ErrorKind, Remedy, Result};
 
 use super::settings_file::{SettingsFile, broken};
+use crate::accounts::threshold;
 use crate::login::{Method, Payer};
 
 const MAX_NAME_BYTES: usize = 32;
@@ -15,6 +16,8 @@ pub(crate) struct Settings {
     version: u64,
     pub(crate) default_account: String,
     pub(crate) failover: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stop_at_utilization: Option<f64>,
     /// In the order of failover. It always holds the user's own login.
     pub(crate) accounts: Vec<Entry>,
     /// What a newer tether or a host has stored.
@@ -40,6 +43,7 @@ impl Default for Settings {
             version: Self::FORMAT,
             default_account: Account::DEFAULT_NAME.into(),
             failover: false,
+            stop_at_utilization: None,
             accounts: vec![Entry::new(Account::DEFAULT_NAME, Method::default())],
             unknown: Map::new(),
         }
@@ -66,6 +70,8 @@ impl SettingsFile for Settings {
     const FORMAT: u64 = 1;
 
     fn checked(mut self) -> Result<Self, String> {
+        let share = self.stop_at_utilization.map(threshold::check).transpose();
+        share.map_err(|fault| format!("for `stop_at_utilization`, {fault}"))?;
         if !self.accounts.iter().any(Entry::is_own_login) {
             self.accounts.splice(..0, Self::default().accounts);
         }

@@ -56,7 +56,7 @@ impl Bookkeeper {
         setup: &Setup,
         level: Option<&str>,
     ) -> Vec<Notice> {
-        if let Some(level) = level.filter(|_| Model::of(&fit.model).binds_thinking) {
+        if let Some(level) = level.filter(|_| Model::of(&fit.model).takes_effort_messages) {
             self.tracker.effort(level);
         }
         self.tracker.request(history);

@@ -81,6 +81,7 @@ impl Owed {
 /// Runs `owner` [on a thread of its own](child::on_own_thread), and waits until it has launched.
 pub async fn launch<F: Future<Output = ()>>(
     reporter: Reporter,
+    renewal: super::renewal::Lock,
     owner: impl FnOnce(Responder) -> F + Send + 'static,
 ) -> Result<Box<dyn Process>> {
     let (orders, order_queue) = mpsc::channel(BUFFERED_ORDERS);
@@ -93,7 +94,7 @@ pub async fn launch<F: Future<Output = ()>>(
         reporter,
         reporting: JoinSet::new(),
     };
-    child::on_own_thread(move || owner(responder))?;
+    child::on_own_thread(renewal, move || owner(responder))?;
     match handle.answer().await? {
         Answer::Launched(Ok(())) => Ok(Box::new(handle)),
         Answer::Launched(Err(error)) | Answer::Staged(Err(error)) => Err(error),

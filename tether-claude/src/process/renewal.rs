@@ -1,8 +1,8 @@
 //! Telling whether the CLI is renewing its login.
 //!
 //! A refresh token works once, so a CLI that ends between asking and storing the answer signs the
-//! user out of Claude Code itself. SIGTERM does not make it wait. It holds a lock in the profile for
-//! that time, whose age is all that is looked at here.
+//! user out of Claude Code itself. Neither a signal nor the end of its input makes it wait. It holds
+//! a lock in the profile for that time, whose age is all that is looked at here.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,6 +23,9 @@ const STALE: Duration = Duration::from_secs(12);
 pub struct Lock(Option<PathBuf>);
 
 impl Lock {
+    /// The lock of a program that has no login.
+    pub const NONE: Self = Self(None);
+
     /// The lock of `account`.
     pub fn of(claude: &Claude, account: &Account) -> Self {
         Self(claude.profile(account).map(|profile| profile.join(".oauth_refresh.lock")))

@@ -95,7 +95,7 @@ impl Fit {
         self.serves(history)
             && self.refit(history).is_ok_and(|it| it.directives == self.directives)
             && self.tuning.sends_as(&before.tuning)
-            && self.withholds_system_messages() == before.withholds_system_messages()
+            && self.capabilities() == before.capabilities()
     }
 
     /// Whether a launch for `history` would give the CLI the same prompt and tools.
@@ -163,10 +163,18 @@ impl Fit {
         self.tools.needs_search().then_some("ToolSearch")
     }
 
-    /// The CLI would send its notes as system messages to Sonnet 5, which takes none.
-    pub(crate) fn withholds_system_messages(&self) -> bool {
-        let model = Model::of(&self.model);
-        !model.is_guess && !model.takes_system_messages
+    /// What the CLI has to be told about the model, where its own table differs from the API's pages.
+    pub(crate) fn capabilities(&self) -> Option<&'static str> {
+        match Model::of(&self.model) {
+            Model { is_guess: true, .. } => None,
+            // It would send its notes as system messages to Sonnet 5.
+            Model { takes_system_messages: false, .. } => Some("-mid_conv_system"),
+            // It marks a change of effort only on the models that bind their thinking.
+            Model { takes_effort_messages: true, binds_thinking: false, .. } => {
+                Some("per_turn_effort")
+            }
+            _ => None,
+        }
     }
 
     /// The fields that replace those of the CLI's request, for the call that it was launched for.

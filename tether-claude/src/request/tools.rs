@@ -99,7 +99,7 @@ impl Toolset {
         model: &str,
         &Target { ref version, mode, .. }: &Target,
     ) -> Result<Self> {
-        refuse_toolsets(tools)?;
+        refuse_toolsets(tools, model)?;
         let mut tools = tools.to_vec();
         let mut notices = Vec::from_iter(rounding(&tools));
         notices.extend(fit(&mut tools, model));
@@ -230,12 +230,15 @@ impl Toolset {
 
 /// The CLI leaves `toolset_name` out of earlier calls, so the service would refuse the second request.
 /// The service runs an MCP toolset itself, and its calls have no such field.
-fn refuse_toolsets(tools: &[Tool]) -> Result<()> {
+fn refuse_toolsets(tools: &[Tool], model: &str) -> Result<()> {
+    let instead = match Model::of(model).takes_computer_tool {
+        true => "offer a single tool, such as `computer_20251124`, or tools of your own",
+        false => "describe its actions as tools of your own, which any model takes",
+    };
     let mut kinds = tools.iter().filter_map(Tool::kind);
     match kinds.find(|kind| kind.contains("_toolset") && !kind.starts_with("mcp_")) {
         Some(kind) => Err(Error::invalid(format!(
-            "Claude Code cannot send back the calls of the toolset {kind:?}; offer a single tool, \
-             such as a `computer_*` type, instead"
+            "Claude Code cannot send back the calls of the toolset {kind:?}; {instead}"
         ))),
         None => Ok(()),
     }

@@ -14,6 +14,7 @@ use super::{fidelity, sampling};
 const MIN_BUDGET: u32 = 1024;
 /// The CLI's output cap on the models that take a budget.
 const DEFAULT_CAP: u32 = 32_000;
+const EFFORT_MESSAGES_BETA: &str = "mid-conversation-output-config-2026-07-01";
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 
 /// The options of a [`Setup`], fitted to one model.
@@ -53,7 +54,12 @@ impl Tuning {
         let model = &Model::of(name);
         let unasked =
             if model.thinks_by_default { ThinkingMode::Adaptive } else { ThinkingMode::Off };
-        let wanted_effort = setup.effort.or(configured).or(model.default_effort);
+        // Anthropic's advice for a model that cannot think only between tools is the lowest effort.
+        let thinks_least = setup.thinking == Some(ThinkingMode::BetweenTools)
+            && !(model.is_guess || model.takes_between_tools)
+            && model.thinking_off_up_to.is_none();
+        let default_effort = if thinks_least { Some(Effort::Low) } else { model.default_effort };
+        let wanted_effort = setup.effort.or(configured).or(default_effort);
         let mut this = Self {
             thinking: setup.thinking.unwrap_or(unasked),
             wanted_effort,
@@ -79,6 +85,9 @@ impl Tuning {
         this.thinking_field = this.thinking_field(setup, model);
         if this.thinking_field.get("block_binding").is_some() {
             this.betas.push(BINDING_BETA.into());
+        }
+        if model.takes_effort_messages && !model.binds_thinking {
+            this.betas.push(EFFORT_MESSAGES_BETA.into());
         }
         this
     }

@@ -16,7 +16,6 @@ use crate::process::child::Child;
 use crate::process::lines::{self, Line};
 use crate::process::owner::{Alarm, Answer, Order, Responder, protocol};
 use crate::process::pending::Debt;
-use crate::process::renewal;
 
 pub(super) struct Io<'a> {
     session: Session,
@@ -72,7 +71,7 @@ impl<'a> Io<'a> {
             let input = self.wait(&mut alarm).await;
             // A request can only be rejected before its reply begins.
             if self.session.machine().reply().head().is_none()
-                && let Some(rejection) = self.child.rejection()
+                && let Some(rejection) = self.child.take_rejection()
             {
                 self.handle(Input::Rejected(rejection));
             }
@@ -92,6 +91,7 @@ impl<'a> Io<'a> {
             biased;
             () = retired.cancelled(), if !machine.is_ending() => return Input::Order(Order::Retire),
             () = alarm.at(machine.deadline()) => return Input::Deadline,
+            rejection = self.child.rejection() => return Input::Rejected(rejection),
             // Before any order, since the CLI may have ended.
             line = self.link.next(), if machine.is_listening() => line,
             order = self.core.next(), if !machine.is_winding_down() => return Input::Order(order),
@@ -134,10 +134,7 @@ impl<'a> Io<'a> {
                 let found = self.import.notes_for(&call.history, &call.setup);
                 return Some(Input::Found(call, found));
             }
-            Effect::CheckRenewal => {
-                let lock = renewal::Lock::of(&self.import.claude, &self.import.launch.account);
-                return Some(Input::Renewing(lock.is_held()));
-            }
+            Effect::CheckRenewal => return Some(Input::Renewing(self.child.is_renewing())),
             Effect::Terminate => self.child.terminate(),
             Effect::Kill => self.child.kill(),
         }

@@ -13,6 +13,7 @@ use crate::cli::Mode;
 use crate::import::Import;
 use crate::process::child::Child;
 use crate::process::owner::{self, Answer, Responder, gone, protocol};
+use crate::process::renewal;
 use crate::{Claude, Cli};
 
 /// What a process is launched from.
@@ -124,7 +125,8 @@ impl Launching {
         let is_braked = needs_rehearsal(&import) || import.launch.purpose == Purpose::Standby;
         command.env(BRAKE_VARIABLE, if is_braked { BRAKE_ON } else { BRAKE_OFF });
         prepare(&import, &mut command)?;
-        let (child, pipes) = Pipes::spawn(command)?;
+        let (child, pipes) =
+            Pipes::spawn(command, renewal::Lock::of(&self.claude, &self.launch.account))?;
         let options = CallOptions {
             effort: import.fit.tuning.effort,
             body: import.fit.launch_body(),

@@ -246,6 +246,8 @@ pub(super) enum Input {
     Frame(Frame),
     /// No more frames will come, for this reason.
     Lost(Error),
+    /// The service has refused some of the request's content, which the CLI is about to leave out.
+    Refused(Error),
     Step(Step),
     /// The answer to [`Action::CheckRenewal`].
     Renewing(bool),
@@ -334,6 +336,10 @@ impl Machine {
         let outcome = match input {
             _ if self.is_closed() => Ok(()),
             Input::Frame(frame) => self.on_frame(frame),
+            Input::Refused(error) => {
+                self.on_refusal(error);
+                Ok(())
+            }
             Input::Step(step) => self.take_step(step),
             Input::Deadline if self.deadline().is_none_or(|deadline| now < deadline) => {
                 return Vec::new();

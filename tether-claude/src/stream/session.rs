@@ -22,11 +22,11 @@ use self::observing::Reports;
 pub(super) use self::starting::{Checked, Restart, Starting};
 use super::machine::{self, Action, Machine, Outset, Step};
 use super::wire::{Frame, Outgoing};
+use crate::cli::rejection::Rejection;
 use crate::import::notes::{Found, Note, NoteTracker, Save};
 use crate::import::transcript::UserEntry;
 use crate::process::bookkeeper::Bookkeeper;
 use crate::process::owner::{Answer, Order};
-use crate::process::stderr::Rejection;
 use crate::request::Fit;
 use crate::request::caching::Markers;
 
@@ -93,8 +93,8 @@ pub(super) struct Session {
     activity: Activity,
     /// Whether the CLI may hold a reply that it was fed.
     has_fed_replies: bool,
-    /// A request that the CLI has repaired. It keeps the repair, so it gets no further call.
-    rejection: Option<Rejection>,
+    /// Tells of a request that the CLI has repaired. It keeps the repair, so it gets no further call.
+    repair: Option<Notice>,
     /// Whether the mirror has yet to show the notes of the last request.
     owes_notes: bool,
     restart: Option<Restart>,
@@ -130,7 +130,7 @@ impl Session {
             reports: Reports::new(account),
             activity: Activity::Starting(starting),
             has_fed_replies: false,
-            rejection: None,
+            repair: None,
             owes_notes: false,
             restart: None,
             now,
@@ -157,7 +157,7 @@ impl Session {
             }
             Input::Lost(error) => self.drive(machine::Input::Lost(error)),
             Input::Deadline => self.drive(machine::Input::Deadline),
-            Input::Rejected(rejection) => self.rejection = Some(rejection),
+            Input::Rejected(rejection) => self.rejected(rejection),
             Input::Checked(outcome) => self.checked(outcome),
             Input::Found(call, found) => self.rewind(call, found),
             Input::Renewing(is_renewing) => self.drive(machine::Input::Renewing(is_renewing)),
@@ -253,14 +253,23 @@ impl Session {
         notices.into_iter().for_each(|notice| self.notify(notice));
     }
 
+    fn rejected(&mut self, rejection: Rejection) {
+        match rejection {
+            Rejection::Content(refusal) => {
+                self.drive(machine::Input::Refused(refusal.into_error(self.reports.account())));
+            }
+            Rejection::Form { status, subject } => {
+                let message = format!(
+                    "The service rejected this request ({status}), so Claude Code sent it again without {subject}."
+                );
+                self.repair = Some(Notice::new(NoticeKind::InputAdjusted, message));
+            }
+        }
+    }
+
     fn relay(&mut self, event: Event, json: &Json) {
-        if let (Event::MessageStart { .. }, Some(Rejection { status, subject })) =
-            (&event, self.rejection)
-        {
-            let message = format!(
-                "The service rejected this request ({status}), so Claude Code sent it again without {subject}."
-            );
-            self.notify(Notice::new(NoticeKind::InputAdjusted, message));
+        if let (Event::MessageStart { .. }, Some(notice)) = (&event, &self.repair) {
+            self.notify(notice.clone());
         }
         let events = self.books.relay(&self.fit, event, json, self.machine.reply());
         events.for_each(|event| self.output(Output::Event(event)));
@@ -271,10 +280,10 @@ impl Session {
         self.activity = Activity::Waiting;
         let figures = Figures::new(Some(self.fit.context_window()), self.machine.cost_usd());
         self.output(Output::Figures(figures));
-        if self.rejection.is_some() {
+        if self.repair.is_some() {
             self.step(Step::Retire);
         }
-        self.answer(Answer::Ended(outcome.map(|reusable| reusable && self.rejection.is_none())));
+        self.answer(Answer::Ended(outcome.map(|reusable| reusable && self.repair.is_none())));
     }
 
     /// Gives a notice with the current reply, or else with the next.

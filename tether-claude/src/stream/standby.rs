@@ -21,7 +21,6 @@ use super::launching::{Launching, Spawned};
 use crate::cli::Mode;
 use crate::import::Import;
 use crate::process::owner::{Answer, Order, Responder};
-use crate::process::renewal;
 
 /// How often to look whether the CLI has begun to read.
 const POLL: Duration = Duration::from_millis(5);
@@ -67,7 +66,7 @@ impl Launching {
         };
         let Some((pipe, mut call)) = called else {
             core.hang_up();
-            return ControlFlow::Break(self.end(spawned).await);
+            return ControlFlow::Break(spawned.child.reap().await);
         };
         (self.launch.setup, self.launch.history) = (call.setup.clone(), call.history.clone());
         (self.launch.purpose, self.launch.breakpoints) = (Purpose::Call, call.breakpoints.clone());
@@ -77,7 +76,7 @@ impl Launching {
             Some(import) => ControlFlow::Continue(Some(Spawned { import, ..spawned })),
             // The next start names the fault, if it is one.
             None => {
-                self.end(spawned).await;
+                spawned.child.reap().await;
                 ControlFlow::Continue(None)
             }
         }
@@ -96,11 +95,6 @@ impl Launching {
         let transcript = fs::read(&import.files.transcript).ok().filter(|_| is_same)?;
         tokio::task::spawn_blocking(move || pipe.write_all(&transcript));
         Some(import)
-    }
-
-    async fn end(&self, mut spawned: Spawned) -> Option<ExitStatus> {
-        renewal::Lock::of(&self.claude, &self.launch.account).wait(|| true).await;
-        spawned.child.reap().await
     }
 }
 

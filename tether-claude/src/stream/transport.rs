@@ -12,6 +12,7 @@ use crate::import::Import;
 use crate::process::child::Child;
 use crate::process::lines::{Line, Lines};
 use crate::process::owner::protocol;
+use crate::process::renewal;
 
 const MAX_UNREAD_LINES: usize = 4096;
 
@@ -47,8 +48,8 @@ pub struct Pipes {
 }
 
 impl Pipes {
-    pub(super) fn spawn(command: Command) -> Result<(Child, Self)> {
-        let (child, stdin, stdout) = Child::spawn(command)?;
+    pub(super) fn spawn(command: Command, renewal: renewal::Lock) -> Result<(Child, Self)> {
+        let (child, stdin, stdout) = Child::spawn(command, renewal)?;
         let (input, queue) = mpsc::channel(MAX_UNREAD_LINES);
         tokio::spawn(write_lines(stdin, queue));
         let leader = child.id();

@@ -13,7 +13,7 @@ use tether_core::{Allowance, AllowanceStatus, Effort, Json, Message, Usage, Wind
 use uuid::Uuid;
 
 use crate::import::transcript::EarlierReply;
-use crate::request::caching::Switches;
+use crate::request::caching::{self, Switches};
 
 /// A line that tether writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -99,6 +99,21 @@ pub(crate) enum FlagSettings {
     Env(Variable),
 }
 
+/// The names of the variables that tether changes in a running CLI; see [`Variable`].
+pub(crate) const LIVE: [&str; 8] = {
+    let [disable, force_short, lifetime, end_lifetime] = caching::SWITCHES;
+    [
+        "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE",
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
+        "CLAUDE_CODE_EXTRA_BODY",
+        "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
+        disable,
+        force_short,
+        lifetime,
+        end_lifetime,
+    ]
+};
+
 /// A variable keeps its value until it is set again.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub(crate) enum Variable {
@@ -142,6 +157,8 @@ pub(crate) enum Frame {
     Assistant {
         message: Json,
         error: Lenient<String>,
+        /// A closer word for it, such as `usage_limit_reached`.
+        api_error: Lenient<String>,
         request_id: Lenient<String>,
     },
     /// User content as the model will get it.

@@ -100,7 +100,8 @@ async fn the_probe_runs_once_for_each_binary() {
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
     let new = claude.locate().await.unwrap();
     assert_eq!((new.version.patch, probes()), (301, 2));
-    assert_ne!(claude.identity("any", &old).unwrap(), claude.identity("any", &new).unwrap());
+    let identity = async |cli| claude.identity("any", cli, &Default::default()).await.unwrap();
+    assert_ne!(identity(&old).await, identity(&new).await);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use crate::manage::settings::{Entry, Settings};
 use crate::manage::table::{self, cell};
 
 /// The accounts as they are stored.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Overview {
     /// The account for calls that name none.
@@ -21,6 +21,8 @@ pub struct Overview {
     pub failover: bool,
     /// The accounts that a call on the selected one can move to, in order.
     pub fallbacks: Vec<String>,
+    /// The stored share of a plan at which calls stop.
+    pub stop_at_utilization: Option<f64>,
     /// All accounts.
     pub accounts: Vec<Listed>,
 }
@@ -73,6 +75,7 @@ impl Overview {
             default_account: settings.default_account.clone(),
             failover: settings.failover,
             fallbacks: settings.fallbacks(selected).map(|entry| entry.name.clone()).collect(),
+            stop_at_utilization: settings.stop_at_utilization,
             accounts: settings.accounts.iter().map(listed).collect(),
         }
     }
@@ -80,7 +83,8 @@ impl Overview {
 
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { selected, default_account, failover, fallbacks, accounts } = self;
+        let Self { selected, default_account, failover, fallbacks, stop_at_utilization, accounts } =
+            self;
         let row = |Listed { name, state, payer, profile, .. }: &Listed| {
             let mark = if name == selected { "*" } else { "" };
             let profile = profile.as_deref().unwrap_or(Path::new("Claude Code's own")).display();
@@ -98,7 +102,10 @@ impl fmt::Display for Overview {
             (false, _) => f.write_str(". Failover is off."),
             (true, []) => f.write_str(". Failover is on, but no other subscription is ready."),
             (true, names) => write!(f, ". At a limit they move to: {}.", names.join(", ")),
-        }
+        }?;
+        stop_at_utilization.iter().try_for_each(|share| {
+            write!(f, " Calls stop at {} of a plan.", table::percent(Some(*share)))
+        })
     }
 }
 

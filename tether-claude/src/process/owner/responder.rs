@@ -2,9 +2,9 @@
 
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use tether_core::backend::{Output, Reporter};
+use tether_core::guard::SAVE_TIME;
 use tether_core::{Allowance, Event};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -12,9 +12,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Order, Owed, gone};
 use crate::process::pending::Attention;
-
-/// How long an answer waits for the guard to save a report. The guard knows the report meanwhile.
-const SAVE_TIME: Duration = Duration::from_secs(2);
 
 /// Takes core's orders, and gives the answers. It starts out owing [`Answer::Launched`].
 #[derive(Debug)]

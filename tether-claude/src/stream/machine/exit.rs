@@ -2,7 +2,7 @@
 //! last request has cost, and the signal.
 
 use tether_core::backend::Staged;
-use tether_core::{Message, Result, ToolResult};
+use tether_core::{Error, Message, Result, ToolResult};
 
 use super::{Action, Brake, Fault, Machine, State, Turn};
 use crate::process::owner::{Answer, Owed, protocol, stalled};
@@ -40,7 +40,22 @@ impl Machine {
 
     /// The CLI is going on by itself, with no brake to hold it.
     pub(super) fn stop_stray(&mut self) {
-        self.kill(protocol("was about to make a request that the host had not asked for").into());
+        self.head_off(protocol("was about to make a request that the host had not asked for"));
+    }
+
+    pub(super) fn on_refusal(&mut self, error: Error) {
+        // The log can overtake the announcement of the request.
+        if self.state == State::Opening {
+            self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: false });
+        }
+        self.head_off(error);
+    }
+
+    /// Kills a CLI whose next request is milliseconds away. A renewal of the login puts the kill off,
+    /// but also that request, so an interrupt then comes in time.
+    fn head_off(&mut self, error: Error) {
+        self.kill(error.into());
+        self.ask(Control::Interrupt);
     }
 
     /// Ends the process at once.

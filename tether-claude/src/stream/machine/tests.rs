@@ -306,7 +306,11 @@ fn a_request_that_comes_before_the_brake_holds_is_killed() {
     let mut harness = Harness::new("ceiling-cut");
     harness.play("ceiling-cut", |machine| matches!(machine.state, State::Streaming { .. }));
     harness.frame(Frame::System(System::Status { status: Status::Requesting }));
-    assert!(harness.ends_with(&["Kill", "Fail(protocol)"]), "{:#?}", harness.log);
+    assert!(
+        harness.ends_with(&["Kill", "Fail(protocol)", r#"ask "interrupt""#]),
+        "{:#?}",
+        harness.log
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use tether_core::backend::Output;
 use tether_core::{Allowance, Error, Json, Notice, NoticeKind, Remedy, Usage};
 
 use super::{Activity, Effect, Session};
-use crate::cli::FailedRequest;
+use crate::cli::{FailedRequest, USAGE_LIMIT};
 use crate::stream::machine::Fault;
 use crate::stream::wire::{Frame, RateLimit, TurnResult};
 
@@ -24,6 +24,10 @@ pub(super) struct Reports {
 impl Reports {
     pub(super) fn new(account: Arc<str>) -> Self {
         Self { account, allowance: None, reason: None, words: None }
+    }
+
+    pub(super) fn account(&self) -> &str {
+        &self.account
     }
 
     pub(super) fn forget_failure(&mut self) {
@@ -52,7 +56,11 @@ impl Session {
                 self.on_rate_limit(Option::as_ref(rate_limit_info))
             }
             Frame::Result(result) => self.on_result(result),
-            Frame::Assistant { request_id, .. } => {
+            Frame::Assistant { request_id, api_error, .. } => {
+                // The CLI gives no report of a limit whose reset has passed by its clock.
+                if api_error.as_deref() == Some(USAGE_LIMIT) {
+                    self.reports.reason.get_or_insert_with(|| USAGE_LIMIT.into());
+                }
                 request_id.iter().for_each(|id| self.output(Output::RequestId(id.as_str().into())));
             }
             _ => {}

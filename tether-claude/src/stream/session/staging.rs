@@ -85,7 +85,7 @@ impl Session {
     /// The steps from the last place that the CLI shares with `call`, unless they would not be exact.
     fn plan_feed(&mut self, call: Call, found: Found) -> Option<Feed> {
         let history = &call.history;
-        if self.rejection.is_some() || found.lacks_opening || !self.fit.serves(history) {
+        if self.repair.is_some() || found.lacks_opening || !self.fit.serves(history) {
             return None;
         }
         let effort = self.tuning(&call, &found.notes)?.effort;

@@ -284,7 +284,7 @@ fn a_rewind_that_the_cli_refuses_or_alters_makes_no_request() {
 #[test]
 fn a_cli_that_has_repaired_a_request_takes_no_further_call() {
     let mut harness = Harness::of("ceiling-rewinds");
-    harness.give(Input::Rejected(Rejection { status: 400, subject: "the effort" }));
+    harness.give(Input::Rejected(Rejection::Form { status: 400, subject: "the effort" }));
     let harness = harness.play(&replay::lines("ceiling-rewinds"));
     let counts = ["Requested", "Ended(Ok(false))"].map(|start| harness.count(start));
     assert_eq!(counts, [1, 1], "{:#?}", harness.log);

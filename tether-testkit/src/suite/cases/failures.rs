@@ -6,7 +6,7 @@ use serde_json::json;
 use tether_core::{Effort, ErrorKind, Event, Message, NoticeKind, Phase};
 
 use super::Case;
-use crate::suite::fixtures::{HALF, has_notice};
+use crate::suite::fixtures::{HALF, has_notice, image, pdf};
 use crate::suite::host::{Host, expect_error};
 use crate::upstream::{Gate, Response, call, text, thinking};
 
@@ -22,6 +22,8 @@ pub(super) fn cases() -> Vec<Case> {
         a_history_that_is_too_long_is_not_compacted,
         a_rejected_request_is_not_retryable,
         a_repair_is_told_and_stays_with_its_call[Rewind, Cli],
+        content_that_the_service_refuses_is_an_error[Cli],
+        a_failed_count_is_no_guess[Cli],
         a_reply_that_follows_a_404_is_delivered[Rewind, Cli],
         a_dropped_stream_fails_at_once_at_every_event,
         an_ended_stream_fails_at_once_at_every_event,
@@ -133,6 +135,34 @@ async fn a_repair_is_told_and_stays_with_its_call(host: &mut Host) {
     assert!(verdict.iter().all(|reply| has_notice(reply, NoticeKind::InputAdjusted)));
     host.elsewhere("After.").await;
     assert_eq!(settings(host), before);
+}
+
+/// The CLI would leave the content out, and ask again.
+async fn content_that_the_service_refuses_is_an_error(host: &mut Host) {
+    for (block, fault) in [
+        (image(), "messages.0.content.0.image.source.base64.data: Could not process image"),
+        (pdf(), "messages.0.content.0.pdf.source.base64.data: The PDF specified was not valid."),
+    ] {
+        host.chat.history = vec![Message::user(block).with("What is in it?")];
+        let turn = host.begin(Response::error(400, "invalid_request_error", fault));
+        let error = expect_error(turn, ErrorKind::InvalidRequest).await;
+        assert!(error.to_string().contains(fault) && error.status() == Some(400), "{error}");
+        host.tether.shutdown().await;
+        // Only a kill stops the repeat, and a busy machine can lose that race.
+        host.requests = host.upstream.count().min(host.requests + 1);
+        host.restart().await;
+    }
+}
+
+async fn a_failed_count_is_no_guess(host: &mut Host) {
+    let request = host.chat.request_for([Message::user(pdf()).with("How long is it?")]);
+    for (status, kind) in [(500, ErrorKind::Upstream), (400, ErrorKind::InvalidRequest)] {
+        host.upstream.fail_counts(Some(status));
+        let error = host.tether.count_tokens(request.clone()).await.expect_err("no count");
+        assert!(error.kind() == kind && error.to_string().contains("No count."), "{error}");
+    }
+    host.upstream.fail_counts(None);
+    host.tether.count_tokens(request).await.expect("a count");
 }
 
 async fn a_reply_that_follows_a_404_is_delivered(host: &mut Host) {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tether_core::{Effort, NoticeKind, Request, ThinkingMode, ToolChoice};
+use tether_core::{Effort, Message, NoticeKind, Request, ThinkingMode, ToolChoice};
 
 use super::Case;
 use super::thinking::effort;
@@ -11,13 +11,20 @@ use super::truth::sent_with;
 use crate::suite::chat::Chat;
 use crate::suite::fixtures::{SONNET, has_notice};
 use crate::suite::host::Host;
+use crate::upstream::Response;
 
 const HAIKU_5_5: &str = "claude-haiku-5-5";
+const SONNET_5_6: &str = "claude-sonnet-5-6";
+const OPUS_5_6: &str = "claude-opus-5-6";
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
         the_default_effort_is_the_apis[Cli],
         a_conversation_at_the_clis_default_effort_keeps_its_thinking[Cli],
+        a_conversation_at_sonnet_5_6s_earlier_effort_keeps_its_thinking[Cli],
+        sonnet_5_6_thinks_least_in_place_of_between_tools[Cli],
+        opus_5_keeps_its_cache_across_a_change_of_effort[Cli],
+        each_step_of_a_reply_is_kept_and_priced[Cli],
         haiku_takes_a_forced_call_and_no_thinking[Cli],
         the_effort_stays_where_the_service_refuses_a_change[Cli],
         an_option_goes_only_to_the_models_that_take_it[Cli],
@@ -33,6 +40,8 @@ async fn the_default_effort_is_the_apis(host: &mut Host) {
         ("claude-fable-5-2", "high"),
         ("claude-opus-5-5", "medium"),
         (HAIKU_5_5, "medium"),
+        (SONNET_5_6, "medium"),
+        (OPUS_5_6, "medium"),
     ] {
         let (_, notices) = sent_with(host, model, |request| request).await;
         assert_eq!((effort(host).as_str(), notices.as_str()), (level, ""), "{model}");
@@ -54,6 +63,54 @@ async fn a_conversation_at_the_clis_default_effort_keeps_its_thinking(host: &mut
             assert_eq!((host.say("Go on.").await.notices, effort(host)), (vec![], "high".into()));
         }
     }
+}
+
+/// Version 0.3.0 ran it at `high`.
+async fn a_conversation_at_sonnet_5_6s_earlier_effort_keeps_its_thinking(host: &mut Host) {
+    let think = |words: &str| Response::text("ok").after_thinking(words.into());
+    host.chat = Chat { model: SONNET_5_6, options: |it| it.effort(Effort::High), ..Chat::new() };
+    host.turn(Message::user("Hello."), think("At first.")).await;
+    host.chat.options = |request| request;
+    for step in ["The change.", "An import after it."] {
+        host.restart().await;
+        let reply = host.turn(Message::user(step), think(step)).await;
+        assert_eq!((reply.notices, effort(host)), (vec![], "medium".into()));
+        assert!(host.sent().contains("At first.") && host.sent().dropped.is_empty());
+    }
+}
+
+async fn sonnet_5_6_thinks_least_in_place_of_between_tools(host: &mut Host) {
+    for model in [SONNET_5_6, OPUS_5_6] {
+        let (body, notices) =
+            sent_with(host, model, |it| it.thinking(ThinkingMode::BetweenTools)).await;
+        assert_eq!((body["thinking"]["type"].as_str(), &*effort(host)), (Some("adaptive"), "low"));
+        assert!(notices.contains("cannot think only between tools"), "{notices}");
+    }
+}
+
+async fn opus_5_keeps_its_cache_across_a_change_of_effort(host: &mut Host) {
+    sent_with(host, "claude-opus-5", |request| request).await;
+    host.chat.options = |request| request.effort(Effort::Low);
+    for _ in ["the change", "an import after it"] {
+        let cached = host.sent().usage.cache_write() + host.sent().usage.cache_read;
+        let reply = host.say("Go on.").await;
+        assert_eq!((reply.usage.cache_read, effort(host)), (cached, "low".into()));
+        host.restart().await;
+    }
+}
+
+async fn each_step_of_a_reply_is_kept_and_priced(host: &mut Host) {
+    let step = |kind, input| json!({"type": kind, "input_tokens": input, "output_tokens": 0});
+    let mut advisor = step("advisor_message", 60_000);
+    advisor["model"] = OPUS_5_6.into();
+    let iterations = json!([step("compaction", 180_000), advisor, step("message", 2000)]);
+    let extra = json!({"iterations": iterations, "novel": {"count": 1}});
+    let reply = host.turn(Message::user("Go."), Response::text("ok").usage_extra(extra)).await;
+    let usage = &json!(reply)["usage"];
+    assert_eq!((&usage["iterations"], &usage["novel"]["count"]), (&iterations, &json!(1)));
+    assert_eq!(reply.billed_usage().total_input(), 242_000);
+    // A million tokens cost $2 on Sonnet, and $4 on Opus.
+    assert_eq!(reply.cost_usd.map(|dollars| (dollars * 1000.0).round()), Some(604.0));
 }
 
 fn forget_efforts(host: &Host) {
@@ -91,6 +148,8 @@ async fn an_option_goes_only_to_the_models_that_take_it(host: &mut Host) {
         ("claude-fable-5-2", true, true),
         ("claude-opus-4-7", false, true),
         ("claude-sonnet-5", false, false),
+        (SONNET_5_6, false, true),
+        (OPUS_5_6, true, true),
     ] {
         let options = |it: Request| it.option("speed", "fast").task_budget(50_000);
         let (body, notices) = sent_with(host, model, options).await;

@@ -214,6 +214,7 @@ async fn a_toolset_is_refused_by_name(host: &mut Host) {
     let request = host.chat.request_for([Message::user("Click.")]);
     let error = host.refuses(ErrorKind::InvalidRequest, request).await;
     assert!(error.to_string().contains("computer_toolset_20260801"), "{error}");
+    assert!(!error.to_string().contains("computer_2"), "this model takes no such tool: {error}");
 }
 
 async fn the_host_runs_one_of_anthropics_tools(host: &mut Host) {

@@ -9,7 +9,9 @@ use tether_core::{ErrorKind, Message, NoticeKind, Reply};
 use super::Case;
 use crate::suite::fixtures::has_notice;
 use crate::suite::host::Host;
-use crate::upstream::{Plan, Subscriber};
+use crate::upstream::{Plan, Response, Subscriber, Upstream};
+
+const KEY: &str = "sk-placeholder";
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
@@ -17,6 +19,8 @@ pub(super) fn cases() -> Vec<Case> {
         an_expired_login_is_renewed_once[Cli],
         a_managed_policy_applies_and_is_reported[Cli],
         a_credential_in_the_clis_profile_does_not_pay[Cli],
+        variables_in_the_clis_profile_change_nothing[Cli],
+        a_variable_that_cannot_be_overruled_stops_the_call[Cli],
         an_import_names_no_earlier_message[Cli],
         a_proxy_in_the_users_settings_is_reported[Cli],
     ]
@@ -64,32 +68,58 @@ async fn a_managed_policy_applies_and_is_reported(host: &mut Host) {
     assert_eq!(about_settings(&host.say("Go on.").await), "");
 }
 
-/// A backend may refuse the call, or keep the credential from the CLI.
-async fn a_credential_in_the_clis_profile_does_not_pay(host: &mut Host) {
-    const KEY: &str = "sk-placeholder";
-    host.subscribe(Plan::Max).await;
+/// Replaces the `env` of the CLI's own `.claude.json`.
+fn set_in_profile(host: &Host, env: Value) {
     let path = host.sandbox.home().join(".claude.json");
-    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
+    let mut profile: Value =
+        serde_json::from_slice(&fs::read(&path).expect("a profile")).expect("JSON");
+    profile["env"] = env;
+    profile["customApiKeyResponses"] = json!({ "approved": [KEY] });
+    fs::write(&path, profile.to_string()).expect("a profile");
+}
+
+async fn a_credential_in_the_clis_profile_does_not_pay(host: &mut Host) {
+    host.subscribe(Plan::Max).await;
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"] {
         host.restart().await;
-        let mut profile: Value =
-            serde_json::from_slice(&fs::read(&path).expect("a profile")).expect("JSON");
-        profile["env"] = json!({ name: KEY });
-        profile["customApiKeyResponses"] = json!({ "approved": [KEY] });
-        fs::write(&path, profile.to_string()).expect("a profile");
-        match host.tether.complete(host.chat.request_for([Message::user("Hello.")])).await {
-            Ok(_) => {
-                host.requests += 1;
-                assert!(
-                    host.sent().headers.iter().all(|(_, value)| !value.contains(KEY)),
-                    "{name}"
-                );
-            }
-            Err(error) => {
-                let message = error.to_string();
-                assert!(error.kind() == ErrorKind::Config && message.contains(name), "{message}");
-                assert!(!message.contains(KEY), "{message}");
-            }
-        }
+        set_in_profile(host, json!({ name: KEY }));
+        let told = about_settings(&host.say("Hello.").await);
+        assert!(told.contains(name) && !told.contains(KEY), "{told}");
+        assert!(host.sent().headers.iter().all(|(_, value)| !value.contains(KEY)), "{name}");
+    }
+}
+
+async fn variables_in_the_clis_profile_change_nothing(host: &mut Host) {
+    let elsewhere = Upstream::start().await.expect("a loopback port");
+    host.subscribe(Plan::Max).await;
+    host.site.set("NO_PROXY", "127.0.0.1");
+    host.restart().await;
+    let variables = json!({
+        "ANTHROPIC_BASE_URL": elsewhere.url(), "ANTHROPIC_BETAS": "of-the-profile",
+        "CLAUDE_CODE_MAX_RETRIES": "3", "DISABLE_AUTOUPDATER": "1",
+    });
+    set_in_profile(host, variables);
+    host.say("Hello.").await;
+    assert!(!host.sent().has_beta("of-the-profile"));
+    host.chat.history.push(Message::user("Again."));
+    host.fails(ErrorKind::Upstream, Response::error(500, "api_error", "No.")).await;
+    host.tether.count_tokens(host.chat.request()).await.expect("a count");
+    assert_eq!((elsewhere.count(), elsewhere.strays().len()), (0, 0));
+}
+
+/// A backend that does not change it in a running CLI can overrule it instead.
+async fn a_variable_that_cannot_be_overruled_stops_the_call(host: &mut Host) {
+    const NAME: &str = "CLAUDE_CODE_EXTRA_BODY";
+    host.chat.options = |request| request.max_tokens(77);
+    host.say("Before it is set.").await;
+    set_in_profile(host, json!({ NAME: r#"{"max_tokens": 5000}"# }));
+    if host.rewinds() {
+        let request = host.chat.request_for([Message::user("Hello.")]);
+        let message = host.refuses(ErrorKind::Config, request).await.to_string();
+        assert!(message.contains(NAME) && message.contains(".claude.json"), "{message}");
+    } else {
+        host.elsewhere("Hello.").await;
+        assert_eq!(host.sent().body["max_tokens"], 77);
     }
 }
 
