@@ -40,7 +40,7 @@ async fn agent(tether: &Tether, question: &str, tools: &[Tool]) -> Result<String
         let request = Request::new("sonnet", &history).system("Be brief.").tools(tools);
         let reply = tether.complete(request).await?;
         reply.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
-        usage += reply.usage;
+        usage += reply.billed_usage();
         history.push(reply.message.clone());
         match reply.stop {
             Stop::ToolUse => {

@@ -1,7 +1,7 @@
 //! `tether accounts`: the user's logins.
 
 use clap::{Subcommand, ValueEnum};
-use tether_claude::accounts::{Removal, Roster, Statuses, TERMS_WARNING};
+use tether_claude::accounts::{Removal, Roster, Statuses, TERMS_WARNING, threshold};
 use tether_claude::login::Method;
 use tether_claude::{Dialog, doctor};
 use tether_core::Result;
@@ -66,6 +66,13 @@ pub(crate) enum Action {
     Failover {
         /// [default: show how it stands]
         setting: Option<Setting>,
+    },
+    /// Refuse calls once this much of a plan is used, in every host that sets no threshold itself
+    Threshold {
+        /// Such as 90% or 0.9, or off
+        // The full path keeps clap from taking `None` for an absent argument.
+        #[arg(value_parser = threshold::parse_or_off)]
+        share: std::option::Option<f64>,
     },
     /// Remove an account; its profile and login stay, unless you say otherwise
     Remove {
@@ -144,6 +151,7 @@ pub(crate) async fn act(
             }
             out.print(&roster.set_failover(setting == Setting::On).await?)
         }
+        Action::Threshold { share } => out.print(&roster.set_threshold(share).await?),
         Action::Remove { name, revoke, purge, force } => {
             let mut how = Removal::default();
             (how.revoke, how.purge, how.force) = (revoke, purge, force);

@@ -107,10 +107,13 @@ fn steps(remedy: &Remedy) -> Vec<(&'static str, Act<'_>)> {
             ("To allow overage", set_in_pi("allow-overage", None, "/tether set overage on")),
             ("If the plan has room again", run("allowance reset", "/claude-accounts reset")),
         ],
-        Remedy::RaiseThreshold => vec![(
-            "To change the threshold",
-            set_in_pi("stop-at-utilization", Some("SHARE"), "/tether set threshold off"),
-        )],
+        Remedy::RaiseThreshold => vec![
+            (
+                "To change the threshold",
+                set_in_pi("stop-at-utilization", Some("SHARE"), "/tether set threshold off"),
+            ),
+            ("To remove a stored one", accounts("threshold off")),
+        ],
         Remedy::WaitForReset => vec![(
             "To wait for the reset",
             Act::Set { flag: "wait-for-reset", value: None, slash: None },

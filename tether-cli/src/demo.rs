@@ -83,7 +83,8 @@ impl Demo {
 
         // With a home of its own, nothing reaches the user's ledger or overage guard.
         let config = sealed.claude(cli.path).home(sandbox.data()).working_dir(sandbox.work());
-        let options = Options::on(installation);
+        let mut options = Options::on(installation);
+        options.access.account = Some(tether_core::Account::DEFAULT_NAME.into());
         let tether = options.tether_with(config.clone())?;
         let agent = Agent::new(MODEL, sandbox.work().into(), options.clone(), screen);
         let pace = if io::stdout().is_terminal() { PACE } else { Duration::ZERO };

@@ -7,11 +7,10 @@ use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use indicatif::HumanCount;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, Zoned};
 use tether_claude::Config;
 use tether_core::{Result, clock};
 use tether_ledger::{FILE_NAME, Reader, Summary, Tally};
@@ -29,14 +28,11 @@ Examples:
 const COLUMNS: [&str; 7] =
     ["", "requests", "from cache", "cache read", "cache write", "uncached", "output"];
 
-/// RFC 3339 cannot spell a time from the year 10000 on.
-const LAST_SECOND: u64 = 253_402_300_799;
-
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Leave out what is older than a span (90m, 7d), or a UTC date or time (2026-12-01 18:30)
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| since::parse(text, &Timestamp::now().to_zoned(TimeZone::UTC)))]
+    /// Leave out what is older than a span (90m, 7d), today, yesterday, or a local date or time (2026-12-01T18:30)
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| since::parse(text, &Zoned::now()))]
     since: Option<SystemTime>,
 
     /// Print JSON
@@ -75,7 +71,7 @@ impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Summary { requests, probes, .. } = &self.summary;
         if requests.count + probes.count == 0 {
-            let since = self.since.map(|since| format!(" since {}", utc(clock::to_unix(since))));
+            let since = self.since.map(|since| format!(" since {}", local(clock::to_unix(since))));
             let path = self.path.to_string_lossy();
             writeln!(f, "No requests{} in {}", since.unwrap_or_default(), Inert(&path))?;
         } else {
@@ -96,7 +92,7 @@ impl Report {
         writeln!(f, "Input from cache {BOLD}{}{BOLD:#}\n", share(requests.tokens))?;
         let Some(&peak) = timeline.counts.iter().max() else { return Ok(()) };
         let step = humantime::format_duration(Duration::from_millis(timeline.step_ms));
-        let (start, peak) = (utc(timeline.start_ms / 1000), HumanCount(peak));
+        let (start, peak) = (local(timeline.start_ms / 1000), HumanCount(peak));
         writeln!(f, "{ACCENT}{}{ACCENT:#}", timeline.sparkline())?;
         writeln!(f, "{DIM}requests per {step} from {start}, at most {peak}{DIM:#}\n")
     }
@@ -125,7 +121,8 @@ fn cells(name: &str, tally: &Tally) -> [String; COLUMNS.len()] {
     [layout::name(name), count, share(tokens), read, written, input, output]
 }
 
-fn utc(seconds: u64) -> String {
-    let time = UNIX_EPOCH + Duration::from_secs(seconds.min(LAST_SECOND));
-    format!("{:.16} UTC", humantime::format_rfc3339_seconds(time).to_string().replace('T', " "))
+fn local(seconds: u64) -> String {
+    let time = i64::try_from(seconds).ok().and_then(|it| Timestamp::from_second(it).ok());
+    let time = time.unwrap_or(Timestamp::MAX).to_zoned(jiff::tz::TimeZone::system());
+    time.strftime("%Y-%m-%d %H:%M %Z").to_string()
 }

@@ -36,6 +36,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::advice::{Advice, Shell};
+use self::terminal::terminable;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -98,16 +99,16 @@ impl Command {
             Self::Run(args) => return run::run(args, matches),
             Self::Batch(args) => block_on(batch::run(args, advice)),
             Self::Demo(args) => block_on(demo::run(args, advice)),
-            Self::Chat(args) => block_on(chat::run(args, advice)),
+            Self::Chat(args) => block_on(terminable(chat::run(args, advice))),
             Self::Stdio(args) => block_on(stdio::run(args, advice)),
             Self::Usage(args) => block_on(usage::run(args)),
             Self::Ledger(args) => block_on(ledger::run(args)),
-            Self::Accounts(args) => block_on(accounts::run(args, advice)),
+            Self::Accounts(args) => block_on(terminable(accounts::run(args, advice))),
             Self::Allowance(args) => block_on(allowance::run(args, advice)),
-            Self::Models(args) => block_on(models::run(args, advice)),
+            Self::Models(args) => block_on(terminable(models::run(args, advice))),
             Self::Notes(args) => notes::run(args, advice),
-            Self::Cli(args) => block_on(cli::run(args, advice)),
-            Self::Doctor(args) => block_on(doctor::run(args, advice)),
+            Self::Cli(args) => block_on(terminable(cli::run(args, advice))),
+            Self::Doctor(args) => block_on(terminable(doctor::run(args, advice))),
             Self::Pi(args) => block_on(pi::run(args, advice)),
             Self::Completions(args) => completions::run(args, Program::command()),
         }

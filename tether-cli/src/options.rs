@@ -12,14 +12,13 @@ use tether_backend_sdk::SdkBackend;
 #[cfg(unix)]
 use tether_backend_tui::TuiBackend;
 use tether_batch::Batches;
-use tether_claude::accounts::Roster;
+use tether_claude::accounts::{Roster, threshold};
 use tether_claude::{Claude, Config};
 use tether_core::warming::{Warming, WarmingMode};
 use tether_core::{
     Backend, Builder, CacheLifetime, Error, ErrorKind, Json, Request, Result, Tether,
     ThinkingDisplay,
 };
-use tether_ledger::Ledger;
 
 /// A way to drive Claude Code.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -120,8 +119,8 @@ pub(crate) struct Spending {
     #[arg(long, env = "TETHER_ALLOW_OVERAGE", value_parser = BoolishValueParser::new())]
     pub(crate) allow_overage: bool,
 
-    /// Refuse calls once this much of the plan is used, such as 90% or 0.9
-    #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = share)]
+    /// Refuse calls once this much of the plan is used, such as 90% or 0.9 [default: the stored one]
+    #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = threshold::parse)]
     pub(crate) stop_at_utilization: Option<f64>,
 
     /// At a usage limit or that share, wait for the reset instead of failing
@@ -268,12 +267,9 @@ impl Options {
     /// Builds the backend and the tether. All that they store goes under `config`'s home.
     pub(crate) fn tether_with(&self, config: Config) -> Result<Tether> {
         let roster = self.access.roster_with(config.clone());
-        let ledger = Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME))
-            .project(self.working_dir()?);
-        let ledger = (!self.spending.no_ledger).then_some(ledger);
         let Self { spending, processes, .. } = self;
-        let builder = Tether::builder(self.backend(config)).accounts(roster);
-        let builder = set(builder, ledger, Builder::observer);
+        let config = config.ledger(!spending.no_ledger);
+        let builder = tether::builder_on(self.backend(config.clone()), config).accounts(roster);
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = set(builder, spending.cache_lifetime, Builder::cache_lifetime);
@@ -369,27 +365,9 @@ fn timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
-    let text = text.trim();
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
-    let share = number.trim_end().parse::<f64>().ok().map(|number| number / whole);
-    let share = share.filter(|share| *share > 0.0 && *share <= 1.0);
-    share.ok_or("give a share above 0 and up to 1, such as 0.9 or 90%")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_share_is_a_fraction_or_a_percentage() {
-        for text in ["0.9", "90%", " 90 % ", ".9"] {
-            assert_eq!(share(text), Ok(0.9), "{text}");
-        }
-        for text in ["90", "0", "-0.1", "101%", "NaN", "most", ""] {
-            assert!(share(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn settings_open_as_people_save_them() {

@@ -33,7 +33,7 @@ pub(crate) use self::sidecar::Slash;
 pub(crate) use self::sidecar::stored_settings;
 use crate::advice::{Advice, variable};
 use crate::options::Access;
-use crate::terminal::{self, Inert};
+use crate::terminal::{self, Inert, interruptible, terminable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,7 +84,7 @@ pub(crate) async fn run(Args { action }: Args, advice: Advice) -> Result<()> {
     let text = match action {
         Action::Install { place, access } => {
             let installed = terminal::blocking(move || install(&place)).await?;
-            match access.roster().check().await {
+            match terminable(interruptible(access.roster().check())).await {
                 Ok(()) => installed,
                 Err(error) => {
                     let fault = advice.explain(&error);

@@ -29,7 +29,7 @@ pub(crate) async fn serve<D: Dialect>(
     at_end: AtEnd,
     dialect: impl FnOnce(Tether) -> D,
 ) -> Result<()> {
-    let signal = termination().map_err(|error| Error::io("listen for signals", error))?;
+    let signal = terminal::any_signal().map_err(|error| Error::io("listen for signals", error))?;
     let tether = options.tether().await?;
     let service = Arc::new(dialect(tether.clone()));
     let stop = CancellationToken::new();
@@ -62,26 +62,4 @@ pub(crate) async fn serve<D: Dialect>(
         tether.shutdown().await;
     };
     tokio::join!(serve_until_signal, shut_down).0
-}
-
-#[cfg(unix)]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
 }

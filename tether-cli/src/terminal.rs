@@ -1,13 +1,15 @@
 //! Plumbing for subcommands that talk to a person.
 
+mod signals;
 mod spinner;
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use tether_core::{Error, ErrorKind, Result};
+use tether_core::{Error, Result};
 
+pub(crate) use self::signals::{any_signal, interruptible, terminable};
 pub(crate) use self::spinner::{erase_spinner, spinner};
 
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -46,45 +48,6 @@ pub(crate) fn written(outcome: io::Result<()>) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.map_err(|error| Error::io("write to standard output", error)),
     }
-}
-
-/// Runs `work`, unless Ctrl-C drops it first.
-pub(crate) async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => Err(Error::new(ErrorKind::Cancelled, "interrupted")),
-        outcome = work => outcome,
-    }
-}
-
-/// Runs `work`, unless SIGTERM or SIGHUP drops it first, so that its scratch files go.
-#[cfg(unix)]
-pub(crate) async fn terminable<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let listen = |kind| signal(kind).map_err(|error| Error::io("listen for signals", error));
-    let (mut terminate, mut hang_up) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
-    let modes = tcgetattr(io::stdin());
-    tokio::select! {
-        biased;
-        _ = terminate.recv() => {}
-        _ = hang_up.recv() => {}
-        outcome = work => return outcome,
-    }
-    // A line editor that waits for a key cannot be told to restore the terminal.
-    if let Ok(modes) = modes
-        && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
-    {
-        tcsetattr(io::stdin(), OptionalActions::Now, &modes).ok();
-    }
-    Err(Error::new(ErrorKind::Cancelled, "terminated"))
-}
-
-#[cfg(not(unix))]
-pub(crate) async fn terminable<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    work.await
 }
 
 /// Runs blocking work off the runtime.

@@ -10,6 +10,7 @@ mod sheet;
 mod tally;
 pub(crate) mod text;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,9 +20,9 @@ use jiff::{SignedDuration, Timestamp, Zoned};
 use serde::Serialize;
 use tether_claude::Config;
 use tether_claude::accounts::Roster;
-use tether_core::Result;
+use tether_core::{Error, ErrorKind, Result, clock};
 use tether_ledger::row::Row;
-use tether_ledger::{FILE_NAME, Line, Reader, Summary, unix_millis};
+use tether_ledger::{FILE_NAME, Line, Reader, Summary};
 
 use self::losses::{Loss, Losses};
 use self::plan::{Curve, Standing};
@@ -39,6 +40,14 @@ Examples:
 
 const FIVE_HOURS: (&str, SignedDuration) = ("five_hour", SignedDuration::from_hours(5));
 const WEEK: (&str, SignedDuration) = ("seven_day", SignedDuration::from_hours(7 * 24));
+/// Each family that can have a week of its own, and the name of that window.
+const FAMILY_WEEKS: [(&str, &str); 3] = [
+    ("opus", "seven_day_opus"),
+    ("sonnet", "seven_day_sonnet"),
+    ("fable", "seven_day_overage_included"),
+];
+/// How far ahead a row may be dated and still count, since hosts write while the ledger is read.
+const CLOCK_ERROR: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -76,11 +85,6 @@ pub(crate) struct Question {
 
 pub(crate) async fn run(Args { question, home }: Args) -> Result<()> {
     let roster = Roster::new(set(Config::new(), home, Config::home));
-    let roster = set(
-        roster,
-        std::env::var("TETHER_ACCOUNT").ok().filter(|it| !it.is_empty()),
-        Roster::prefer,
-    );
     let text = {
         let _spinner = terminal::spinner("reading the ledger");
         answer(question, &roster).await?
@@ -91,12 +95,17 @@ pub(crate) async fn run(Args { question, home }: Args) -> Result<()> {
 /// The report, with a terminal's styles if it is for people.
 pub(crate) async fn answer(question: Question, roster: &Roster) -> Result<String> {
     let path = roster.claude().config().home_dir()?.join(FILE_NAME);
-    let account = match question.account.clone() {
-        Some(name) => name,
-        None => roster.list().await?.selected,
-    };
+    let overview = roster.list().await?;
     terminal::blocking(move || {
+        let account = question.account.clone().unwrap_or(overview.selected);
         let report = Report::read(&path, &question, account, Zoned::now())?;
+        let known = Vec::from_iter(overview.accounts.into_iter().map(|it| it.name));
+        // An account that has been removed still has its rows.
+        if !report.has_account && !known.contains(&report.account) {
+            let (name, known) = (&report.account, known.join(", "));
+            let message = format!("there is no account {name:?}; use one of: {known}");
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         match question {
             Question { json: true, .. } => as_json(&report).map(|json| json + "\n"),
             Question { csv: true, .. } => sheet::write(&report),
@@ -113,6 +122,13 @@ struct Report {
     by: By,
     /// From the shortest.
     periods: Vec<Period>,
+    /// The weeks that cover one family of models, such as `opus`.
+    family_weeks: BTreeMap<&'static str, Standing>,
+    /// The requests that are dated after now, as when a clock was wrong. No period counts them.
+    future_requests: u64,
+    /// Whether the ledger has any request of that account.
+    #[serde(skip)]
+    has_account: bool,
     #[serde(skip)]
     now: Zoned,
     /// For what could not be counted.
@@ -140,30 +156,42 @@ impl Report {
     /// Reads the ledger twice, since only its last report says when the windows have begun.
     fn read(path: &Path, question: &Question, account: String, now: Zoned) -> Result<Self> {
         let (zone, time) = (now.time_zone().clone(), now.timestamp());
-        let windows = [FIVE_HOURS, WEEK];
-        let standings = plan::standings(Reader::open(path)?, &account, windows, time)?;
-        let mut periods =
-            Vec::from_iter(windows.into_iter().zip(standings).map(|((name, length), window)| {
+        let [opus, sonnet, fable] = FAMILY_WEEKS.map(|(_, window)| (window, WEEK.1));
+        let windows = [FIVE_HOURS, WEEK, opus, sonnet, fable];
+        let [five_hours, week, families @ ..] =
+            plan::standings(Reader::open(path)?, &account, windows, time)?;
+        let families = FAMILY_WEEKS.into_iter().zip(families);
+        let family_weeks = families.filter_map(|((name, _), week)| Some((name, week?))).collect();
+        let mut periods = Vec::from_iter([(FIVE_HOURS, five_hours), (WEEK, week)].map(
+            |((name, length), window)| {
                 let end = window.as_ref().map_or(time, |it| it.resets_at);
                 Period::new(name, end - length, Curve::new(name, end - length..end), window)
-            }));
-        if let Some(since) = question.since.map(|it| at(unix_millis(it))) {
+            },
+        ));
+        if let Some(since) = question.since.map(|it| at(clock::to_unix_millis(it))) {
             let Period { name, window, .. } =
                 periods.remove(usize::from(time.duration_since(since) > WEEK.1 / 2));
             periods = vec![Period::new("since", since, Curve::new(name, since..time), window)];
         }
 
         let (mut prices, mut losses) = (Prices::default(), Losses::default());
+        let (mut future_requests, mut has_account) = (0, false);
         let mut add = |row: &Row| {
             let time = at(row.time_ms);
             for report in plan::reports(row, &account) {
                 periods.iter_mut().for_each(|period| period.curve.add(&report));
             }
             let Some(billed) = Billed::of(row, time, &mut prices) else { return };
-            let loss = losses.of(row, &billed);
+            has_account |= billed.account == account;
+            if time > now.timestamp() + CLOCK_ERROR {
+                future_requests += 1;
+                return;
+            }
+            let steps = billed.steps(row, &mut prices);
+            let loss = steps.last().and_then(|reply| losses.of(row, reply));
             let is_counted = question.account.as_ref().is_none_or(|it| it == billed.account);
             for period in periods.iter_mut().filter(|period| is_counted && time >= period.since) {
-                period.tally.add(&billed, question.by, &zone);
+                steps.iter().for_each(|step| period.tally.add(step, question.by, &zone));
                 loss.iter().for_each(|loss| loss.rank_among(&mut period.losses));
             }
         };
@@ -173,7 +201,16 @@ impl Report {
             }
         });
         let summary = Summary::read(lines, None)?;
-        Ok(Self { account, by: question.by, periods, now, summary })
+        Ok(Self {
+            account,
+            by: question.by,
+            periods,
+            family_weeks,
+            future_requests,
+            has_account,
+            now,
+            summary,
+        })
     }
 }
 

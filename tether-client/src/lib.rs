@@ -20,7 +20,7 @@
 //! | `schemars` | `Tether::extract`, `Request::output` and `Tool::of` |
 //! | `blocking` | `blocking`, for a host with no async runtime |
 //! | `batch` | `batch`, for many calls that may outlast the windows of a plan |
-//! | `ledger` | `ledger`, a local record of requests |
+//! | `ledger` | `ledger`, to read the local record of requests |
 //! | `accounts` | `accounts`, `login` and `models`: several logins, and what each can use |
 
 #[cfg(feature = "blocking")]
@@ -39,7 +39,7 @@ pub use tether_core::{
     Account, Accounts, Allowance, AllowanceStatus, Backend, Block, Builder, CacheLifetime,
     CancelHandle, Cause, Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText, Json, Media,
     Message, Notice, NoticeKind, Observer, Options, Phase, ProcessId, Record, Remedy, Reply,
-    Request, Result, Retry, Role, Route, Selection, Setup, Stop, Tether, Text, Thinking,
+    Request, Result, Retry, Role, Route, Selection, Setup, Step, Stop, Tether, Text, Thinking,
     ThinkingDisplay, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Turn, Usage, Window,
     backend, guard, mend, observer, warming,
 };
@@ -71,23 +71,40 @@ pub mod batch {
 pub mod ledger {
     pub use tether_ledger::{FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row};
 
-    /// The ledger in tether's home, which the `tether` program reads too. Give it to
-    /// [`Builder::observer`](crate::Builder::observer).
+    /// The ledger in tether's home, which the `tether` program reads too. [`builder_on`](crate::builder_on)
+    /// writes it by itself.
     pub fn in_home(config: &crate::Config) -> crate::Result<Ledger> {
-        Ok(Ledger::new(config.home_dir()?.join(FILE_NAME)))
+        crate::ledger_in_home(config)
     }
 }
 
-/// A tether on the print backend and the user's own login. This does no I/O.
-///
-/// It keeps the CLI's notes and the overage latch in tether's home, which all hosts of the user share.
+/// A tether on the print backend, as the user has set it up; see [`builder_on`]. This does no I/O.
 #[cfg(feature = "print")]
 pub fn new() -> Tether {
     builder(Config::new()).build()
 }
 
-/// Starts to configure a tether on the print backend. For another one, see [`Tether::builder`].
+/// Starts to configure a tether on the print backend; see [`builder_on`].
 #[cfg(feature = "print")]
 pub fn builder(config: Config) -> Builder {
-    Tether::builder(PrintBackend::with_config(config))
+    builder_on(PrintBackend::with_config(config.clone()), config)
+}
+
+/// Starts to configure a tether on a `backend` that was made with `config`. This does no I/O.
+///
+/// Like every other host in that home, it pays with the user's selected account, follows their failover
+/// and their threshold, and writes the ledger. What the host then sets on the builder wins.
+/// [`Tether::builder`] starts from none of that.
+pub fn builder_on(backend: impl Backend, config: Config) -> Builder {
+    let mut builder = Tether::builder(backend);
+    // With no home, the first call says so.
+    if let Some(ledger) = ledger_in_home(&config).ok().filter(|_| config.has_ledger()) {
+        builder = builder.observer(ledger);
+    }
+    builder.accounts(tether_claude::accounts::Roster::new(config))
+}
+
+fn ledger_in_home(config: &Config) -> Result<tether_ledger::Ledger> {
+    let ledger = tether_ledger::Ledger::new(config.home_dir()?.join(tether_ledger::FILE_NAME));
+    Ok(ledger.project(config.absolute_working_dir()?))
 }

@@ -13,7 +13,16 @@ use tokio::process::Command;
 
 /// The examples pass no variables on, so the only `claude` on their `PATH` sets its own.
 pub(crate) async fn output_of(example: &str, upstream: &Upstream, input: &str) -> String {
-    let sandbox = Sandbox::new().unwrap();
+    output_in(&Sandbox::new().unwrap(), example, upstream, input).await
+}
+
+/// The same in a sandbox, whose [data folder](Sandbox::data) is tether's home.
+pub(crate) async fn output_in(
+    sandbox: &Sandbox,
+    example: &str,
+    upstream: &Upstream,
+    input: &str,
+) -> String {
     let (withheld, inherited): (Vec<_>, Vec<_>) = (sandbox.env(upstream.url()).into_iter())
         .partition(|(name, _)| PASSED.iter().any(|passed| name == passed));
     let exports: String = (withheld.iter())
@@ -27,6 +36,7 @@ pub(crate) async fn output_of(example: &str, upstream: &Upstream, input: &str) -
         .env_clear()
         .envs(inherited)
         .env("PATH", format!("{}:/usr/bin:/bin", sandbox.data().display()))
+        .env("TETHER_HOME", sandbox.data())
         .current_dir(sandbox.work())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

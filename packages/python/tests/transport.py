@@ -258,6 +258,30 @@ def forks():
     assert os.waitpid(worker, 0)[1] == 0 and stream
 
 
+def typed_responses():
+    """The SDK checks each response against its own types."""
+    client = tether_claude.Anthropic(_strict_response_validation=True)
+    for api in client, client.beta:
+        api.messages.create(**request("Hi"))
+        with api.messages.stream(**request("Hi")) as events:
+            events.until_done()
+        api.messages.count_tokens(model="sonnet", messages=request("Hi")["messages"])
+
+        batches = api.messages.batches
+        batch = batches.create(requests=[{"custom_id": "a", "params": request("Hi")}])
+        eventually(lambda batch=batch, batches=batches: batches.retrieve(batch.id).ended_at)
+        assert [result.result.type for result in batches.results(batch.id)] == ["succeeded"]
+        assert [listed.id for listed in batches.list()] == [batch.id]
+        assert batches.delete(batch.id).message_batch_id == batch.id
+
+    first, second, *_ = every = client.models.list().data
+    assert {model.lifecycle for model in every} == {"active"}
+    assert client.beta.models.list(limit=1, after_id=first.id).data[0].id == second.id
+    assert client.models.list(lifecycle=["retired", "deprecated"]).data == []
+    assert client.models.retrieve("claude-opus-4-6[1m]").max_input_tokens == 1_000_000
+    assert client.models.retrieve("claude-sonnet-4-5").lifecycle == "retired"
+
+
 def fork(work):
     return os.fork() or sys.exit(not work())
 

@@ -3,16 +3,19 @@
 
 mod batches;
 mod models;
+mod page;
 mod refusal;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::json;
 use tether_core::{Error, ErrorKind, Event, Json, Notice, NoticeKind, Request, Result, Turn};
 
 pub(super) use self::batches::Attended;
+use self::page::Query;
 use self::refusal::Refusal;
 use super::inbound::HttpRequest;
 use super::ops::Service;
@@ -97,7 +100,9 @@ impl Response<'_> {
             Ok(options
                 .complete(Request::try_from(http.body.clone())?.betas(http.model_betas()), None))
         };
-        let body = match (http.method.as_str(), &*Vec::from_iter(endpoint.split('/'))) {
+        let segments = endpoint.split('/').map(|it| percent_decode_str(it).decode_utf8_lossy());
+        let (segments, query) = (Vec::from_iter(segments), Query::parse(query));
+        let body = match (http.method.as_str(), &*Vec::from_iter(segments.iter().map(|it| &**it))) {
             // An SDK goes on without a thread once it is told this.
             ("POST", ["messages"]) if http.body.get("thread").is_some() => {
                 return Err(Failure::Refused(Refusal::thread()));
@@ -107,7 +112,7 @@ impl Response<'_> {
                 json!({"input_tokens": tether.count_tokens(request()?).await?})
             }
             ("POST", ["messages", "batches"]) => self.create_batch(http).await?,
-            ("GET", ["messages", "batches"]) => self.list_batches(query).await?,
+            ("GET", ["messages", "batches"]) => self.list_batches(&query).await?,
             ("GET", ["messages", "batches", id]) => self.attend(&self.batch(id).await?).await?,
             ("GET", ["messages", "batches", id, "results"]) => {
                 return Ok(self.batch_results(&self.batch(id).await?).await?);
@@ -117,9 +122,9 @@ impl Response<'_> {
             }
             ("DELETE", ["messages", "batches", id]) => {
                 self.batch(id).await?.delete().await?;
-                json!({"id": id, "type": "message_batch_deleted"})
+                json!({"id": id, "message_batch_id": id, "type": "message_batch_deleted"})
             }
-            ("GET", ["models"]) => page(models::all(&self.service.models(None).await?), false),
+            ("GET", ["models"]) => models::list(&self.service.models(None).await?, &query)?,
             ("GET", ["models", name]) => models::find(&self.service.models(None).await?, name)
                 .ok_or_else(|| missing("model", name))?,
             (method, _) => return Err(Failure::Refused(Refusal::endpoint(method, path))),
@@ -203,12 +208,6 @@ impl Response<'_> {
 
 fn encode(value: &impl Serialize) -> Result<Json> {
     Json::encode(value).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
-}
-
-/// One page of a list of the API's.
-fn page(data: Vec<serde_json::Value>, has_more: bool) -> serde_json::Value {
-    let [first, last] = [data.first(), data.last()].map(|entry| entry.map(|entry| &entry["id"]));
-    json!({"data": data, "has_more": has_more, "first_id": first, "last_id": last})
 }
 
 fn missing(kind: &str, name: &str) -> Failure {

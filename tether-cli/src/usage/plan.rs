@@ -37,9 +37,11 @@ pub(super) fn reports<'a>(row: &'a Row, account: &'a str) -> impl Iterator<Item 
             .other_windows
             .iter()
             .map(|it| (&*it.name, it.utilization, it.resets_at.map(clock::to_unix)));
-        deciding.into_iter().chain(others).filter_map(|(window, used, reset)| {
+        // A slow reply's report is written late, but is as old as its request.
+        let time = at(report.requested_ms.unwrap_or(row.time_ms));
+        deciding.into_iter().chain(others).filter_map(move |(window, used, reset)| {
             let resets_at = at(reset?.saturating_mul(1000));
-            Some(Reading { window, point: Point { time: at(row.time_ms), used: used?, resets_at } })
+            Some(Reading { window, point: Point { time, used: used?, resets_at } })
         })
     })
 }
@@ -132,7 +134,7 @@ impl Curve {
             return;
         }
         if point.time < self.span.start {
-            self.before = Some(*point);
+            self.before = self.before.filter(|it| it.time > point.time).or(Some(*point));
         } else if point.time < self.span.end {
             let share = point.time.duration_since(self.span.start).div_duration_f64(self.length());
             let step = &mut self.steps[((share * COLUMNS as f64) as usize).min(COLUMNS - 1)];

@@ -29,7 +29,7 @@ pub(super) fn write(report: &Report) -> Result<String> {
         for group in period.tally.groups() {
             let kinds = [("calls", group.calls), ("probes", group.probes)];
             for (kind, Spent { requests, tokens, cost }) in
-                kinds.into_iter().filter(|(_, it)| it.requests > 0)
+                kinds.into_iter().filter(|(_, it)| !it.is_empty())
             {
                 let names = (
                     period.name,

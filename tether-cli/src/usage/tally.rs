@@ -29,7 +29,8 @@ pub(super) enum By {
     Hour,
 }
 
-/// A request or a probe.
+/// A request or a probe, or one of its steps.
+#[derive(Clone, Copy)]
 pub(super) struct Billed<'a> {
     pub(super) time: Timestamp,
     pub(super) account: &'a str,
@@ -39,11 +40,22 @@ pub(super) struct Billed<'a> {
     pub(super) tokens: Tokens,
     pub(super) is_probe: bool,
     price: Option<Price>,
+    /// Whether this is the step that stands for its request.
+    is_reply: bool,
 }
 
 /// The price of the model that was last asked for, which most rows share.
 #[derive(Default)]
 pub(super) struct Prices(String, Option<Price>);
+
+impl Prices {
+    fn of(&mut self, model: &str) -> Option<Price> {
+        if self.0 != model {
+            *self = Self(model.to_owned(), Model::of(model).list_price());
+        }
+        self.1
+    }
+}
 
 impl<'a> Billed<'a> {
     pub(super) fn of(row: &'a Row, time: Timestamp, prices: &mut Prices) -> Option<Self> {
@@ -54,9 +66,6 @@ impl<'a> Billed<'a> {
             Entry::Probe(it) => (&it.account, &it.model, &it.conversation, &it.project, it.tokens),
             _ => return None,
         };
-        if prices.0 != *model {
-            *prices = Prices(model.clone(), Model::of(model).price);
-        }
         let (conversation, project, is_probe) =
             (conversation.as_deref(), project.as_deref(), matches!(row.entry, Entry::Probe(_)));
         Some(Self {
@@ -67,8 +76,25 @@ impl<'a> Billed<'a> {
             project,
             tokens,
             is_probe,
-            price: prices.1,
+            price: prices.of(model),
+            is_reply: true,
         })
+    }
+
+    /// The steps of the request in `row`, each at its own model. The reply itself comes last.
+    pub(super) fn steps(self, row: &'a Row, prices: &mut Prices) -> Vec<Self> {
+        let listed = if let Entry::Request(it) = &row.entry { &it.steps[..] } else { &[] };
+        let reply = listed.iter().rposition(|step| step.model == self.model && step.is_message());
+        let reply = reply.unwrap_or(listed.len().saturating_sub(1));
+        let mut steps = Vec::from_iter(listed.iter().enumerate().map(|(index, step)| Self {
+            model: &step.model,
+            tokens: step.tokens,
+            price: prices.of(&step.model),
+            is_reply: index == reply,
+            ..self
+        }));
+        steps.sort_by_key(|step| step.is_reply);
+        if steps.is_empty() { vec![self] } else { steps }
     }
 
     /// What it would have cost with its tokens changed so.
@@ -97,6 +123,13 @@ pub(super) struct Spent {
     pub(super) tokens: Tokens,
     /// In dollars, at list prices.
     pub(super) cost: f64,
+}
+
+impl Spent {
+    /// A model that has only advised has tokens, and no request.
+    pub(super) fn is_empty(&self) -> bool {
+        self.requests == 0 && self.tokens == Tokens::default()
+    }
 }
 
 impl AddAssign for Spent {
@@ -151,7 +184,11 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn add(&mut self, billed: &Billed<'_>, by: By, zone: &TimeZone) {
-        let spent = Spent { requests: 1, tokens: billed.tokens, cost: billed.cost_with(|_| {}) };
+        let spent = Spent {
+            requests: billed.is_reply.into(),
+            tokens: billed.tokens,
+            cost: billed.cost_with(|_| {}),
+        };
         let uncached = |it: &mut Usage| {
             (it.input, it.cache_read, it.cache_write, it.cache_write_1h) =
                 (it.total_input(), 0, 0, 0)
@@ -230,6 +267,7 @@ fn endless_names_take_bounded_memory_and_lose_neither_a_token_nor_the_costliest(
             tokens,
             is_probe: false,
             price,
+            is_reply: true,
         };
         tally.add(&billed, By::Conversation, &TimeZone::UTC);
     }

@@ -25,6 +25,7 @@ impl Display for Report {
             self.groups(f, period)?;
             writeln!(f)?;
         }
+        self.family_weeks(f)?;
         self.periods.last().map_or(Ok(()), |longest| self.cache(f, longest))?;
         writeln!(
             f,
@@ -34,6 +35,10 @@ impl Display for Report {
             f,
             "Claude Code itself and claude.ai: the percentages include them, and the tables do not.{DIM:#}"
         )?;
+        if self.future_requests > 0 {
+            let count = HumanCount(self.future_requests);
+            writeln!(f, "{WARNING}Not counted, requests dated in the future: {count}{WARNING:#}")?;
+        }
         layout::caveats(f, &self.summary)
     }
 }
@@ -69,13 +74,25 @@ impl Report {
         }
     }
 
+    fn family_weeks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (family, Standing { used, resets_at, .. }) in &self.family_weeks {
+            let style = if *used >= 1.0 { WARNING } else { BOLD };
+            let (percent, reset) = (used * 100.0, moment(*resets_at, &self.now));
+            writeln!(
+                f,
+                "{style}The week of {family} models · {percent:.0}% used{style:#} · resets at {reset}"
+            )?;
+        }
+        if self.family_weeks.is_empty() { Ok(()) } else { writeln!(f) }
+    }
+
     fn groups(&self, f: &mut fmt::Formatter<'_>, Period { tally, .. }: &Period) -> fmt::Result {
         let Group { calls, probes, .. } = tally.all;
         if calls.requests + probes.requests == 0 {
             return writeln!(f, "No requests through tether.");
         }
         let mut groups = tally.groups();
-        groups.retain(|group| group.calls.requests > 0);
+        groups.retain(|group| !group.calls.is_empty());
         let rest = groups.split_off(if tally.is_by_time() {
             groups.len()
         } else {

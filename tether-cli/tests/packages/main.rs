@@ -114,6 +114,10 @@ mod forks {
     transports!(forks, 5: python("transport.py"));
 }
 
+mod typed_responses {
+    transports!(typed_responses, 6: python("transport.py"));
+}
+
 #[tokio::test]
 async fn a_large_gather_makes_one_request_a_call() {
     assert_eq!(python("transport.py", "gather").await.upstream.count(), 50);

@@ -152,3 +152,18 @@ async fn models_come_from_the_cli_and_its_catalog_with_no_request() {
         assert_eq!(machine.upstream.count(), 0);
     }
 }
+
+#[tokio::test]
+async fn variables_in_the_clis_profile_are_named() {
+    let machine = Machine::new().await;
+    for (name, verdict) in [("ANTHROPIC_MODEL", "warning"), ("CLAUDE_CODE_EXTRA_BODY", "FAILED")] {
+        let profile = json!({"env": {name: "{}", "EDITOR": "ed"}});
+        fs::write(machine.sandbox.home().join(".claude.json"), profile.to_string()).unwrap();
+        let report = finish(&mut machine.tether(&["doctor"]), "").await.stdout;
+        let line = line(&report, "profile");
+        assert!(
+            line.starts_with(verdict) && line.contains(name) && !line.contains("EDITOR"),
+            "{report}"
+        );
+    }
+}

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::tools;
-use tether_testkit::upstream::{Response, Upstream, call};
+use tether_testkit::upstream::{Response, Subscriber, Upstream, call};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
@@ -48,6 +48,14 @@ impl Machine {
 
     pub(crate) fn tether(&self, arguments: &[&str]) -> Command {
         self.command(TETHER, arguments)
+    }
+
+    /// The program on the stored login of `subscriber`, with no base URL.
+    pub(crate) fn subscribed(&self, subscriber: &Subscriber, arguments: &[&str]) -> Command {
+        let mut command = self.tether(arguments);
+        PASSED.into_iter().chain(["TETHER_PASS_ENV"]).for_each(|name| _ = command.env_remove(name));
+        command.envs(subscriber.env());
+        command
     }
 
     /// The JSON of a command that must succeed.

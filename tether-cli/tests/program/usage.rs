@@ -115,3 +115,55 @@ async fn a_call_shows_today_with_its_project_and_a_bug_report_names_neither() {
         finish(&mut machine.tether(&["doctor", "--json"]), "").await.stdout.parse().unwrap();
     assert_eq!(findings["version"], env!("CARGO_PKG_VERSION"));
 }
+
+#[tokio::test]
+async fn each_step_counts_at_its_own_model() {
+    let machine = Machine::new().await;
+    let step = |kind, input| json!({"type": kind, "input_tokens": input, "output_tokens": 0});
+    let mut advisor = step("advisor_message", 60_000);
+    advisor["model"] = "claude-opus-5-6".into();
+    let iterations = json!([step("compaction", 180_000), advisor, step("message", 2000)]);
+    machine.upstream.push(Response::text("ok").usage_extra(json!({ "iterations": iterations })));
+    assert_eq!(finish(&mut machine.tether(&["chat", "Hi."]), "").await.code, Some(0));
+
+    let period = first_period(&machine, &["--by", "model"]).await;
+    assert_eq!([&period["calls"]["requests"], &period["calls"]["tokens"]["input"]], [1, 242_000]);
+    let groups = period["groups"].as_array().unwrap().iter();
+    let costs = groups.map(|it| (it["name"].as_str().unwrap(), cents(&it["calls"]["cost_usd"])));
+    assert_eq!(Vec::from_iter(costs), [("claude-sonnet-5-6", 36.0), ("claude-opus-5-6", 24.0)]);
+    assert_eq!(machine.report(&["ledger"]).await["requests"]["tokens"]["input"], 242_000);
+}
+
+#[tokio::test]
+async fn a_familys_week_shows_and_rows_from_the_future_do_not_count() {
+    let now = clock::to_unix(SystemTime::now());
+    let full = json!({
+        "v": 1, "time_ms": (now - 60) * 1000, "run": "a", "type": "rate_limit", "process": 1,
+        "account": "default", "status": "rejected", "window": "seven_day_opus", "utilization": null,
+        "resets_at": now + 86_400, "using_overage": false,
+    });
+    let mut future: Value =
+        ROWS.lines().find(|it| it.contains(r#""request""#)).unwrap().parse().unwrap();
+    future["time_ms"] = ((now + 86_400) * 1000).into();
+    let machine = with_ledger(&format!("{full}\n{future}\n")).await;
+    let text = usage(&machine, &[]).await;
+    assert!(text.contains("The week of opus models · 100% used"), "{text}");
+    assert!(text.contains("requests dated in the future: 1"), "{text}");
+    assert_eq!(first_period(&machine, &[]).await["calls"]["requests"], 0);
+}
+
+#[tokio::test]
+async fn a_mistyped_account_is_an_error_and_today_is_local_in_both_reports() {
+    let machine = with_ledger(ROWS).await;
+    let mistyped = finish(&mut machine.tether(&["usage", "--account", "wrok"]), "").await;
+    assert!(mistyped.code == Some(1) && mistyped.stderr.contains(r#"no account "wrok""#));
+
+    let since = ["--since", "2026-12-25T21:03"];
+    let mut ledger = machine.tether(&["ledger", "--json"]);
+    let summary: Value =
+        finish(ledger.args(since).env("TZ", "JST-9"), "").await.stdout.parse().unwrap();
+    assert_eq!(
+        [&summary["requests"]["count"], &first_period(&machine, &since).await["calls"]["requests"]],
+        [1, 1]
+    );
+}

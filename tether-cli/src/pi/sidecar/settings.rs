@@ -8,11 +8,12 @@ use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tether_claude::SettingsFile;
+use tether_claude::accounts::threshold;
 use tether_core::warming::WarmingMode;
 use tether_core::{CacheLifetime, Result};
 
 use crate::accounts::Setting;
-use crate::options::{BackendName, Options, cache_lifetimes, share, warming_modes};
+use crate::options::{BackendName, Options, cache_lifetimes, warming_modes};
 use crate::terminal::blocking;
 
 const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
@@ -45,7 +46,7 @@ pub(crate) enum Change {
     /// Refuse calls once this much of the plan is used
     Threshold {
         /// Such as 90% or 0.9, or off
-        #[arg(value_parser = threshold)]
+        #[arg(value_parser = threshold::parse_or_off)]
         share: std::option::Option<f64>,
     },
     /// Keep the prompt cache of a waiting session alive with probes, which use allowance
@@ -73,7 +74,7 @@ impl SettingsFile for PiSettings {
     const FORMAT: u64 = 1;
 
     fn checked(self) -> Result<Self, String> {
-        match self.threshold.map(|number| share(&number.to_string())) {
+        match self.threshold.map(threshold::check) {
             Some(Err(fault)) => Err(format!("for `threshold`, {fault}")),
             _ => Ok(self),
         }
@@ -167,10 +168,6 @@ pub(crate) async fn stored_settings(options: &Options) -> Result<String> {
 
 fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty())
-}
-
-fn threshold(text: &str) -> Result<Option<f64>, &'static str> {
-    (text != "off").then(|| share(text)).transpose()
 }
 
 fn interval(text: &str) -> Result<Option<NonZeroU64>, &'static str> {

@@ -12,14 +12,13 @@ use tether_claude::told::Told;
 use tether_core::{Error, Json, Notice, NoticeKind, Result};
 use tokio::task::JoinHandle;
 
-use super::{Failure, Response, encode, missing, page};
+use super::{Failure, Query, Response, encode, missing};
 use crate::run::variables::NOWHERE;
 use crate::stdio::inbound::HttpRequest;
 use crate::stdio::outbound::{Body, Headers};
 
 /// How many notices of a batch wait for the host's next question about it.
 const KEPT_NOTICES: usize = 16;
-const DEFAULT_PAGE: usize = 20;
 
 /// The batches that this host has made or asked about, which run until the program ends.
 #[derive(Debug, Default)]
@@ -108,23 +107,9 @@ impl Response<'_> {
         self.attend(batch).await
     }
 
-    pub(super) async fn list_batches(&self, query: &str) -> Result<Value, Failure> {
-        let asked = |name: &str| {
-            query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-        };
-        let limit = asked("limit").map_or(Ok(DEFAULT_PAGE), str::parse);
-        let limit = limit.map_err(|_| Error::invalid("`limit` must be a whole number"))?;
+    pub(super) async fn list_batches(&self, query: &Query<'_>) -> Result<Value, Failure> {
         let all = self.service.options.batches()?.list().await?;
-        let place = |id| all.iter().position(|it| it.id == id).ok_or_else(|| missing("batch", id));
-        let (range, has_more) = match (asked("before_id"), asked("after_id")) {
-            (Some(id), _) => place(id).map(|end| (end.saturating_sub(limit)..end, end > limit))?,
-            (None, id) => {
-                let start = id.map(place).transpose()?.map_or(0, |after| after + 1);
-                let end = start.saturating_add(limit).min(all.len());
-                (start..end, end < all.len())
-            }
-        };
-        Ok(page(all[range].iter().map(describe).collect(), has_more))
+        query.page("batch", &Vec::from_iter(all.iter().map(describe)))
     }
 
     pub(super) async fn batch_results(&mut self, batch: &Batch) -> Result<()> {
