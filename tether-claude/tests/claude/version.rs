@@ -121,3 +121,27 @@ async fn npms_placeholder_is_explained() {
     let error = Claude::new(config(&dir)).locate().await.unwrap_err();
     assert!(error.to_string().contains("install script"), "{error}");
 }
+
+#[tokio::test]
+async fn a_new_variable_in_the_profile_is_another_identity() {
+    let home = tempfile::tempdir().unwrap();
+    let program = home.path().join("claude");
+    std::fs::write(
+        &program,
+        format!("#!/bin/sh\necho '{} (Claude Code)'\n", tether_claude::CEILING),
+    )
+    .unwrap();
+    std::fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .unwrap();
+    let claude = Claude::new(Config::new().claude(program).environment([("HOME", home.path())]));
+    let cli = claude.locate().await.unwrap();
+    let identity = async |profile: &str| {
+        std::fs::write(home.path().join(".claude.json"), profile).unwrap();
+        claude.identity("any", &cli, &Default::default()).await
+    };
+    let plain = identity("{}").await.unwrap();
+    assert_eq!(identity("\u{feff}{\"env\": {\"EDITOR\": \"ed\"}}\r\n").await.unwrap(), plain);
+    assert_ne!(identity(r#"{"env": {"ANTHROPIC_BASE_URL": "x"}}"#).await.unwrap(), plain);
+    let broken = identity(r#"{"env": "sk-secret"}"#).await.unwrap_err().to_string();
+    assert!(broken.contains(".claude.json") && !broken.contains("secret"), "{broken}");
+}

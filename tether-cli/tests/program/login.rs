@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::json;
-use tether_testkit::upstream::{Gate, Plan, Subscriber};
+use serde_json::{Value, json};
+use tether_testkit::upstream::{Gate, Plan, Subscriber, Upstream};
 use tokio::io::AsyncWriteExt;
 
-use crate::host::{Machine, soon, user};
+use crate::host::{Host, Machine, soon, turn, user};
 
 /// The CLI leaves some 4 s after its input is closed, and at once on a signal.
 const SLOW: Duration = Duration::from_secs(6);
@@ -67,4 +67,25 @@ async fn a_signal_waits() {
         ])
         .await;
     }
+}
+
+#[tokio::test]
+async fn the_clis_profile_neither_sends_the_login_elsewhere_nor_replaces_it() {
+    let (machine, elsewhere) = (Machine::new().await, Upstream::start().await.unwrap());
+    let subscriber = machine.upstream.subscribe(&machine.sandbox, Plan::Max).await.unwrap();
+    let path = machine.sandbox.home().join(".claude.json");
+    let mut profile: Value = fs::read_to_string(&path).unwrap().parse().unwrap();
+    profile["env"] =
+        json!({"ANTHROPIC_BASE_URL": elsewhere.url(), "CLAUDE_CODE_OAUTH_TOKEN": "other"});
+    fs::write(path, profile.to_string()).unwrap();
+
+    let mut command = machine.subscribed(&subscriber, &["stdio"]);
+    let mut host = Host::start(command.env("NO_PROXY", "127.0.0.1"));
+    let mut frame = turn(1, &[user("Private words.")]);
+    host.done(frame.clone()).await;
+    frame["op"] = "count_tokens".into();
+    host.done(frame).await;
+    host.done(json!({"id": 2, "op": "models"})).await;
+    host.stop().await;
+    assert_eq!((elsewhere.count(), elsewhere.strays().len()), (0, 0));
 }

@@ -9,7 +9,7 @@ use tether_core::{ErrorKind, Message, NoticeKind, Reply};
 use super::Case;
 use crate::suite::fixtures::has_notice;
 use crate::suite::host::Host;
-use crate::upstream::{Plan, Response, Subscriber, Upstream};
+use crate::upstream::{Plan, Response, Subscriber};
 
 const KEY: &str = "sk-placeholder";
 
@@ -80,7 +80,7 @@ fn set_in_profile(host: &Host, env: Value) {
 
 async fn a_credential_in_the_clis_profile_does_not_pay(host: &mut Host) {
     host.subscribe(Plan::Max).await;
-    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"] {
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
         host.restart().await;
         set_in_profile(host, json!({ name: KEY }));
         let told = about_settings(&host.say("Hello.").await);
@@ -90,12 +90,9 @@ async fn a_credential_in_the_clis_profile_does_not_pay(host: &mut Host) {
 }
 
 async fn variables_in_the_clis_profile_change_nothing(host: &mut Host) {
-    let elsewhere = Upstream::start().await.expect("a loopback port");
     host.subscribe(Plan::Max).await;
-    host.site.set("NO_PROXY", "127.0.0.1");
-    host.restart().await;
     let variables = json!({
-        "ANTHROPIC_BASE_URL": elsewhere.url(), "ANTHROPIC_BETAS": "of-the-profile",
+        "ANTHROPIC_BETAS": "of-the-profile",
         "CLAUDE_CODE_MAX_RETRIES": "3", "DISABLE_AUTOUPDATER": "1",
     });
     set_in_profile(host, variables);
@@ -103,22 +100,19 @@ async fn variables_in_the_clis_profile_change_nothing(host: &mut Host) {
     assert!(!host.sent().has_beta("of-the-profile"));
     host.chat.history.push(Message::user("Again."));
     host.fails(ErrorKind::Upstream, Response::error(500, "api_error", "No.")).await;
-    host.tether.count_tokens(host.chat.request()).await.expect("a count");
-    assert_eq!((elsewhere.count(), elsewhere.strays().len()), (0, 0));
 }
 
 /// A backend that does not change it in a running CLI can overrule it instead.
 async fn a_variable_that_cannot_be_overruled_stops_the_call(host: &mut Host) {
     const NAME: &str = "CLAUDE_CODE_EXTRA_BODY";
     host.chat.options = |request| request.max_tokens(77);
-    host.say("Before it is set.").await;
     set_in_profile(host, json!({ NAME: r#"{"max_tokens": 5000}"# }));
     if host.rewinds() {
         let request = host.chat.request_for([Message::user("Hello.")]);
         let message = host.refuses(ErrorKind::Config, request).await.to_string();
         assert!(message.contains(NAME) && message.contains(".claude.json"), "{message}");
     } else {
-        host.elsewhere("Hello.").await;
+        host.say("Hello.").await;
         assert_eq!(host.sent().body["max_tokens"], 77);
     }
 }
