@@ -20,7 +20,7 @@
 //! | `schemars` | `Tether::extract`, `Request::output` and `Tool::of` |
 //! | `blocking` | `blocking`, for a host with no async runtime |
 //! | `batch` | `batch`, for many calls that may outlast the windows of a plan |
-//! | `ledger` | `ledger`, to read the local record of requests |
+//! | `ledger` | `ledger`, to read the local record of requests, and what `tether usage` makes of it |
 //! | `accounts` | `accounts`, `login` and `models`: several logins, and what each can use |
 
 #[cfg(feature = "blocking")]
@@ -69,7 +69,7 @@ pub mod batch {
 /// A local record of launches and requests, with no text of any conversation.
 #[cfg(feature = "ledger")]
 pub mod ledger {
-    pub use tether_ledger::{FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row};
+    pub use tether_ledger::{FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row, usage};
 
     /// The ledger in tether's home, which the `tether` program reads too. [`builder_on`](crate::builder_on)
     /// writes it by itself.

@@ -23,6 +23,8 @@
 //! # tether_core::Result::<()>::Ok(())
 //! ```
 //!
+//! The module `usage`, with the feature of that name, has prices, windows and a forecast.
+//!
 //! # Read its rows
 //!
 //! ```
@@ -44,6 +46,8 @@ mod record;
 pub mod row;
 mod summary;
 mod timeline;
+#[cfg(feature = "usage")]
+pub mod usage;
 
 pub use ledger::Ledger;
 pub use reader::{Line, Reader};

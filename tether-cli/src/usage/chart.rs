@@ -3,9 +3,8 @@
 use std::fmt;
 
 use jiff::{Timestamp, Zoned};
+use tether_ledger::usage::{Curve, Period};
 
-use super::Period;
-use super::plan::COLUMNS;
 use super::text::moment;
 use crate::terminal::{ACCENT, DIM};
 
@@ -42,6 +41,6 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, period: &Period, now: &Zoned) ->
     writeln!(
         f,
         "{DIM}      {start}{end:>width$}{DIM:#}",
-        width = COLUMNS.saturating_sub(start.len())
+        width = Curve::STEPS.saturating_sub(start.len())
     )
 }

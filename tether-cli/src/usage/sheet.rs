@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 use tether_core::{Error, Result};
+use tether_ledger::usage::{Spent, UsageReport};
 
-use super::Report;
-use super::tally::Spent;
 use crate::ledger::layout::name;
 
 const HEADER: [&str; 12] = [
@@ -22,13 +21,13 @@ const HEADER: [&str; 12] = [
     "cost_usd",
 ];
 
-pub(super) fn write(report: &Report) -> Result<String> {
+pub(super) fn write(report: &UsageReport) -> Result<String> {
     let mut sheet = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
     add(&mut sheet, HEADER)?;
     for period in &report.periods {
-        for group in period.tally.groups() {
+        for group in period.breakdown.groups() {
             let kinds = [("calls", group.calls), ("probes", group.probes)];
-            for (kind, Spent { requests, tokens, cost }) in
+            for (kind, Spent { requests, tokens, cost, .. }) in
                 kinds.into_iter().filter(|(_, it)| !it.is_empty())
             {
                 let names = (

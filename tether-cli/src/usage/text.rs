@@ -6,27 +6,28 @@ use std::path::Path;
 use indicatif::HumanCount;
 use jiff::{Timestamp, Zoned};
 use tether_core::{Account, Usage};
+use tether_ledger::usage::{By, Group, Loss, Period, Spent, UsageReport, WindowUse};
 
-use super::losses::Loss;
-use super::plan::{Local, Standing};
-use super::tally::{By, Group, Spent};
-use super::{FIVE_HOURS, Period, Report, chart};
+use super::chart;
 use crate::ledger::layout::{self, name, share};
 use crate::terminal::{BOLD, DIM, WARNING};
 
 const LISTED_GROUPS: usize = 8;
 const LISTED_LOSSES: usize = 5;
 
-impl Display for Report {
+/// The report as a terminal shows it.
+pub(super) struct Page(pub(super) UsageReport);
+
+impl Display for Page {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for period in &self.periods {
+        for period in &self.0.periods {
             self.heading(f, period)?;
-            chart::write(f, period, &self.now)?;
+            chart::write(f, period, &self.0.now)?;
             self.groups(f, period)?;
             writeln!(f)?;
         }
         self.family_weeks(f)?;
-        self.periods.last().map_or(Ok(()), |longest| self.cache(f, longest))?;
+        self.0.periods.last().map_or(Ok(()), |longest| self.cache(f, longest))?;
         writeln!(
             f,
             "{DIM}Costs are list prices, which a plan is not billed. Other programs use the plan too, such as"
@@ -35,24 +36,24 @@ impl Display for Report {
             f,
             "Claude Code itself and claude.ai: the percentages include them, and the tables do not.{DIM:#}"
         )?;
-        if self.future_requests > 0 {
-            let count = HumanCount(self.future_requests);
+        if self.0.future_requests > 0 {
+            let count = HumanCount(self.0.future_requests);
             writeln!(f, "{WARNING}Not counted, requests dated in the future: {count}{WARNING:#}")?;
         }
-        layout::caveats(f, &self.summary)
+        layout::caveats(f, &self.0.summary)
     }
 }
 
-impl Report {
+impl Page {
     fn heading(&self, f: &mut fmt::Formatter<'_>, period: &Period) -> fmt::Result {
-        let at = |time| moment(time, &self.now);
-        let window = if period.curve.window == FIVE_HOURS.0 { "five hours" } else { "week" };
+        let at = |time| moment(time, &self.0.now);
+        let window = if period.curve.window == "five_hour" { "five hours" } else { "week" };
         match (period.name, &period.window) {
             ("since", _) => write!(f, "{BOLD}Since {}{BOLD:#}", at(period.since))?,
             (_, Some(_)) => write!(f, "{BOLD}The current {window}{BOLD:#}")?,
             (_, None) => write!(f, "{BOLD}The last {window}{BOLD:#}")?,
         }
-        let Some(Standing { used, resets_at, hourly_rate, full_at, .. }) = period.window else {
+        let Some(WindowUse { used, resets_at, hourly_rate, full_at, .. }) = period.window else {
             return writeln!(f);
         };
         let of = if period.name == "since" {
@@ -61,12 +62,12 @@ impl Report {
             String::new()
         };
         write!(f, " · {:.0}%{of} used", used * 100.0)?;
-        if self.account != Account::DEFAULT_NAME {
-            write!(f, " on {}", name(&self.account))?;
+        if self.0.account != Account::DEFAULT_NAME {
+            write!(f, " on {}", name(&self.0.account))?;
         }
         write!(f, " · resets at {}", at(resets_at))?;
         match (full_at, hourly_rate.filter(|_| used < 1.0)) {
-            (Some(Local(time)), _) => {
+            (Some(time), _) => {
                 writeln!(f, " · {WARNING}at this rate, full at {}{WARNING:#}", at(time))
             }
             (None, Some(_)) => writeln!(f, " · at this rate, it lasts"),
@@ -75,30 +76,30 @@ impl Report {
     }
 
     fn family_weeks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (family, Standing { used, resets_at, .. }) in &self.family_weeks {
+        for (family, WindowUse { used, resets_at, .. }) in &self.0.family_weeks {
             let style = if *used >= 1.0 { WARNING } else { BOLD };
-            let (percent, reset) = (used * 100.0, moment(*resets_at, &self.now));
+            let (percent, reset) = (used * 100.0, moment(*resets_at, &self.0.now));
             writeln!(
                 f,
                 "{style}The week of {family} models · {percent:.0}% used{style:#} · resets at {reset}"
             )?;
         }
-        if self.family_weeks.is_empty() { Ok(()) } else { writeln!(f) }
+        if self.0.family_weeks.is_empty() { Ok(()) } else { writeln!(f) }
     }
 
-    fn groups(&self, f: &mut fmt::Formatter<'_>, Period { tally, .. }: &Period) -> fmt::Result {
-        let Group { calls, probes, .. } = tally.all;
+    fn groups(&self, f: &mut fmt::Formatter<'_>, Period { breakdown, .. }: &Period) -> fmt::Result {
+        let Group { calls, probes, .. } = breakdown.all;
         if calls.requests + probes.requests == 0 {
             return writeln!(f, "No requests through tether.");
         }
-        let mut groups = tally.groups();
+        let mut groups = breakdown.groups();
         groups.retain(|group| !group.calls.is_empty());
-        let rest = groups.split_off(if tally.is_by_time() {
+        let rest = groups.split_off(if breakdown.is_by_time() {
             groups.len()
         } else {
             groups.len().min(LISTED_GROUPS)
         });
-        let title = format!("{:?}", self.by).to_lowercase();
+        let title = self.0.by.to_string();
         let mut rows =
             vec![[&*title, "requests", "input", "from cache", "output", "cost"].map(str::to_owned)];
         rows.extend(groups.iter().map(|group| cells(self.label(group), group.calls)));
@@ -110,7 +111,7 @@ impl Report {
         rows.extend((groups.len() > 1).then(|| cells("all calls".into(), calls)));
         rows.extend((probes.requests > 0).then(|| cells("probes".into(), probes)));
         layout::table(f, rows, &[0])?;
-        match tally.unpriced {
+        match breakdown.unpriced {
             0 => Ok(()),
             count => writeln!(
                 f,
@@ -121,7 +122,7 @@ impl Report {
     }
 
     fn label(&self, group: &Group) -> String {
-        match self.by {
+        match self.0.by {
             By::Conversation => conversation(&group.name, group.project.as_deref()),
             _ => name(&group.name),
         }
@@ -130,18 +131,18 @@ impl Report {
     fn cache(
         &self,
         f: &mut fmt::Formatter<'_>,
-        Period { tally, losses, since, .. }: &Period,
+        Period { breakdown, losses, since, .. }: &Period,
     ) -> fmt::Result {
-        if tally.all.calls.requests == 0 {
+        if breakdown.all.calls.requests == 0 {
             return Ok(());
         }
         let (verb, end) =
-            if tally.saved < 0.0 { ("cost", " more than it saved") } else { ("saved", "") };
-        let (amount, since) = (dollars(tally.saved.abs()), moment(*since, &self.now));
+            if breakdown.saved < 0.0 { ("cost", " more than it saved") } else { ("saved", "") };
+        let (amount, since) = (dollars(breakdown.saved.abs()), moment(*since, &self.0.now));
         writeln!(f, "{BOLD}The cache has {verb} {amount}{end}{BOLD:#} since {since}")?;
-        let row = |Loss { time, conversation: key, project, tokens, cost_usd, cause }: &Loss| {
+        let row = |Loss { time, conversation: key, project, tokens, cost_usd, cause, .. }: &Loss| {
             let whose = conversation(key.as_deref().unwrap_or_default(), project.as_deref());
-            [moment(*time, &self.now), whose, count(*tokens), dollars(*cost_usd), name(cause)]
+            [moment(*time, &self.0.now), whose, count(*tokens), dollars(*cost_usd), name(cause)]
         };
         if !losses.is_empty() {
             let header = ["lost at", "conversation", "tokens", "cost", "cause"].map(str::to_owned);
@@ -155,7 +156,7 @@ impl Report {
     }
 }
 
-fn cells(label: String, Spent { requests, tokens, cost }: Spent) -> [String; 6] {
+fn cells(label: String, Spent { requests, tokens, cost, .. }: Spent) -> [String; 6] {
     let input = count(Usage::from(tokens).total_input());
     [
         label,

@@ -5,25 +5,32 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 use tether_core::Usage;
-use tether_ledger::row::{Entry, Row};
 
 use super::as_local;
-use super::tally::Billed;
+use super::breakdown::Billed;
+use crate::row::{Entry, Row};
 
 const LISTED: usize = 10;
-/// The older of two generations of so many conversations is forgotten.
+/// [`Losses`] keeps two maps. When the newer has this many conversations, the older is dropped.
 const GENERATION: usize = 4096;
 
+/// A request that did not read what its conversation had cached.
 #[derive(Debug, Clone, Serialize)]
-pub(super) struct Loss {
+#[non_exhaustive]
+pub struct Loss {
+    /// When it was made.
     #[serde(serialize_with = "as_local")]
-    pub(super) time: Timestamp,
-    pub(super) conversation: Option<String>,
-    pub(super) project: Option<String>,
-    pub(super) tokens: u64,
+    pub time: Timestamp,
+    /// Its conversation.
+    pub conversation: Option<String>,
+    /// Its host's working directory.
+    pub project: Option<String>,
+    /// How many tokens it did not read.
+    pub tokens: u64,
     /// What the request would have cost less, had it read them.
-    pub(super) cost_usd: f64,
-    pub(super) cause: String,
+    pub cost_usd: f64,
+    /// Why, in words.
+    pub cause: String,
 }
 
 impl Loss {

@@ -10,22 +10,33 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use tether_core::Usage;
 use tether_core::model::{Model, Price};
-use tether_ledger::row::{Entry, Row, Tokens};
+
+use crate::row::{Entry, Row, Tokens};
 
 /// At twice as many groups, the cheaper half goes into [`OTHER`].
 const MAX_GROUPS: usize = 10_000;
 const OTHER: &str = "(other)";
 const UNKNOWN: &str = "(none)";
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
+/// What to split the requests by.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum By {
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum By {
+    /// The model that has answered.
     Model,
+    /// The account that has paid.
     Account,
+    /// The host's working directory.
     Project,
+    /// The conversation.
     #[default]
     Conversation,
+    /// The local day.
     Day,
+    /// The local hour.
     Hour,
 }
 
@@ -117,17 +128,21 @@ impl<'a> Billed<'a> {
     }
 }
 
+/// What some requests have used.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Spent {
-    pub(super) requests: u64,
-    pub(super) tokens: Tokens,
+#[non_exhaustive]
+pub struct Spent {
+    /// How many there were.
+    pub requests: u64,
+    /// Their tokens.
+    pub tokens: Tokens,
     /// In dollars, at list prices.
-    pub(super) cost: f64,
+    pub cost: f64,
 }
 
 impl Spent {
-    /// A model that has only advised has tokens, and no request.
-    pub(super) fn is_empty(&self) -> bool {
+    /// Whether nothing was used. A model that has only advised has tokens, and no request.
+    pub fn is_empty(&self) -> bool {
         self.requests == 0 && self.tokens == Tokens::default()
     }
 }
@@ -151,14 +166,19 @@ impl Serialize for Spent {
     }
 }
 
+/// The requests of one model, one day or whatever else they are split [`By`].
 #[derive(Debug, Clone, Default, Serialize)]
-pub(super) struct Group {
-    pub(super) name: String,
+#[non_exhaustive]
+pub struct Group {
+    /// Such as the model's id, or the date.
+    pub name: String,
     /// For a conversation, where it has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) project: Option<String>,
-    pub(super) calls: Spent,
-    pub(super) probes: Spent,
+    pub project: Option<String>,
+    /// What the hosts' calls have used.
+    pub calls: Spent,
+    /// What the probes have used, which only kept the cache alive.
+    pub probes: Spent,
 }
 
 impl Group {
@@ -171,18 +191,20 @@ impl Group {
     }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Tally {
-    pub(super) all: Group,
+/// The requests of a period, in all and by group.
+#[derive(Debug, Clone, Default)]
+pub struct Breakdown {
+    /// The sum of all groups.
+    pub all: Group,
     /// What the calls would have cost more with no cache, less the cost of writing and warming it.
-    pub(super) saved: f64,
+    pub saved: f64,
     /// The requests on models that have no list price.
-    pub(super) unpriced: u64,
+    pub unpriced: u64,
     groups: HashMap<String, Group>,
     by: By,
 }
 
-impl Tally {
+impl Breakdown {
     pub(super) fn add(&mut self, billed: &Billed<'_>, by: By, zone: &TimeZone) {
         let spent = Spent {
             requests: billed.is_reply.into(),
@@ -213,8 +235,8 @@ impl Tally {
         self.groups.insert(name.into_owned(), group);
     }
 
-    /// In the order of time, or else from the costliest.
-    pub(super) fn groups(&self) -> Vec<&Group> {
+    /// The groups in the order of time, or else from the costliest.
+    pub fn groups(&self) -> Vec<&Group> {
         let mut groups = Vec::from_iter(self.groups.values());
         groups.sort_by_key(|group| &group.name);
         if !self.is_by_time() {
@@ -223,7 +245,8 @@ impl Tally {
         groups
     }
 
-    pub(super) fn is_by_time(&self) -> bool {
+    /// Whether the groups are days or hours.
+    pub fn is_by_time(&self) -> bool {
         matches!(self.by, By::Day | By::Hour)
     }
 
@@ -240,7 +263,7 @@ impl Tally {
     }
 }
 
-impl Serialize for Tally {
+impl Serialize for Breakdown {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("calls", &self.all.calls)?;
@@ -254,7 +277,7 @@ impl Serialize for Tally {
 
 #[test]
 fn endless_names_take_bounded_memory_and_lose_neither_a_token_nor_the_costliest() {
-    let (mut tally, price) = (Tally::default(), Model::of("sonnet").price);
+    let (mut breakdown, price) = (Breakdown::default(), Model::of("sonnet").price);
     for number in 0..5 * MAX_GROUPS {
         let (name, mut tokens) = (number.to_string(), Tokens::default());
         tokens.input = if number == 3 * MAX_GROUPS { 2 } else { 1 };
@@ -269,13 +292,13 @@ fn endless_names_take_bounded_memory_and_lose_neither_a_token_nor_the_costliest(
             price,
             is_reply: true,
         };
-        tally.add(&billed, By::Conversation, &TimeZone::UTC);
+        breakdown.add(&billed, By::Conversation, &TimeZone::UTC);
     }
-    let groups = tally.groups();
+    let groups = breakdown.groups();
     assert!(groups.len() <= 2 * MAX_GROUPS);
     assert_eq!(
         groups.iter().map(|it| it.calls.tokens.input).sum::<u64>(),
-        tally.all.calls.tokens.input
+        breakdown.all.calls.tokens.input
     );
     assert_eq!([&*groups[0].name, &groups[1].name], [OTHER, "30000"]);
 }

@@ -5,12 +5,10 @@ use std::ops::Range;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use tether_core::{Result, clock};
-use tether_ledger::Line;
-use tether_ledger::row::{Entry, Row};
 
-use super::{as_local, at};
-
-pub(super) const COLUMNS: usize = 60;
+use super::{as_local, as_local_or_null, at};
+use crate::Line;
+use crate::row::{Entry, Row};
 
 /// What the service has said of one window.
 #[derive(Clone, Copy)]
@@ -19,7 +17,7 @@ pub(super) struct Reading<'a> {
     point: Point,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 struct Point {
     time: Timestamp,
     used: f64,
@@ -47,22 +45,23 @@ pub(super) fn reports<'a>(row: &'a Row, account: &'a str) -> impl Iterator<Item 
 }
 
 /// How a window stands that has yet to reset.
-#[derive(Serialize)]
-pub(super) struct Standing {
-    /// Where 1 is all.
-    pub(super) used: f64,
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct WindowUse {
+    /// The share that is used, where 1 is all.
+    pub used: f64,
+    /// When the service said so.
     #[serde(serialize_with = "as_local")]
-    pub(super) reported_at: Timestamp,
+    pub reported_at: Timestamp,
+    /// When the window ends.
     #[serde(serialize_with = "as_local")]
-    pub(super) resets_at: Timestamp,
+    pub resets_at: Timestamp,
     /// How much more is used each hour, if the recent reports show that.
-    pub(super) hourly_rate: Option<f64>,
+    pub hourly_rate: Option<f64>,
     /// When it is full at that rate, if that is before the reset.
-    pub(super) full_at: Option<Local>,
+    #[serde(serialize_with = "as_local_or_null")]
+    pub full_at: Option<Timestamp>,
 }
-
-#[derive(Serialize, Clone, Copy)]
-pub(super) struct Local(#[serde(serialize_with = "as_local")] pub(super) Timestamp);
 
 /// How each of these windows stands, each given with its length.
 pub(super) fn standings<const N: usize>(
@@ -70,7 +69,7 @@ pub(super) fn standings<const N: usize>(
     account: &str,
     windows: [(&str, SignedDuration); N],
     now: Timestamp,
-) -> Result<[Option<Standing>; N]> {
+) -> Result<[Option<WindowUse>; N]> {
     // The first recent reading and the last of all, of the window that is open now.
     let mut ends: [(Option<Point>, Option<Point>); N] = [(None, None); N];
     for line in lines {
@@ -105,28 +104,34 @@ pub(super) fn standings<const N: usize>(
         let full_at = left
             .and_then(|left| now.checked_add(left).ok())
             .filter(|it| used < 1.0 && *it < resets_at);
-        Some(Standing {
+        Some(WindowUse {
             used,
             reported_at: time,
             resets_at,
             hourly_rate,
-            full_at: full_at.map(Local),
+            full_at,
         })
     }))
 }
 
-/// How much of one window was used in each of [`COLUMNS`] equal steps.
-pub(super) struct Curve {
-    pub(super) window: &'static str,
-    pub(super) span: Range<Timestamp>,
+/// How much of one window was used in each of [`Self::STEPS`] equal steps.
+#[derive(Debug, Clone)]
+pub struct Curve {
+    /// The service's name for the window: `five_hour` or `seven_day`.
+    pub window: &'static str,
+    /// The time that the steps cover.
+    pub span: Range<Timestamp>,
     /// The last reading before the span, and the highest in each step.
     before: Option<Point>,
-    steps: [Option<Point>; COLUMNS],
+    steps: [Option<Point>; Curve::STEPS],
 }
 
 impl Curve {
+    /// How many levels it has.
+    pub const STEPS: usize = 60;
+
     pub(super) fn new(window: &'static str, span: Range<Timestamp>) -> Self {
-        Self { window, span, before: None, steps: [None; COLUMNS] }
+        Self { window, span, before: None, steps: [None; Self::STEPS] }
     }
 
     pub(super) fn add(&mut self, Reading { window, point }: &Reading<'_>) {
@@ -137,7 +142,7 @@ impl Curve {
             self.before = self.before.filter(|it| it.time > point.time).or(Some(*point));
         } else if point.time < self.span.end {
             let share = point.time.duration_since(self.span.start).div_duration_f64(self.length());
-            let step = &mut self.steps[((share * COLUMNS as f64) as usize).min(COLUMNS - 1)];
+            let step = &mut self.steps[((share * Self::STEPS as f64) as usize).min(Self::STEPS - 1)];
             *step = step
                 .filter(|it| it.used > point.used && it.resets_at >= point.resets_at)
                 .or(Some(*point));
@@ -145,9 +150,9 @@ impl Curve {
     }
 
     /// When each step begins, and what was last known by its end. The service reports only a change.
-    pub(super) fn levels(&self) -> impl Iterator<Item = (Timestamp, Option<f64>)> {
+    pub fn levels(&self) -> impl Iterator<Item = (Timestamp, Option<f64>)> {
         (0..).zip(self.steps).scan(self.before, |known, (index, step)| {
-            let start = self.span.start + self.length() / COLUMNS as i32 * index;
+            let start = self.span.start + self.length() / Self::STEPS as i32 * index;
             *known = step.or(known.filter(|it| start < it.resets_at));
             Some((start, known.map(|it| it.used)))
         })
