@@ -4,8 +4,6 @@
 
 #[doc = include_str!("../README.md")]
 mod readme {}
-#[doc = include_str!("../docs/accounts.md")]
-mod accounts {}
 #[doc = include_str!("../docs/backend-sdk.md")]
 mod backend_sdk {}
 #[doc = include_str!("../docs/batches.md")]
@@ -16,6 +14,8 @@ mod caching {}
 mod embedding {}
 #[doc = include_str!("../docs/ledger.md")]
 mod ledger {}
+#[doc = include_str!("../docs/rust-reference.md")]
+mod rust_reference {}
 #[doc = include_str!("../docs/testing.md")]
 mod testing {}
 #[doc = include_str!("../docs/warming.md")]
