@@ -19,6 +19,10 @@ fn main() -> std::process::ExitCode {
         })
     };
     let floor = subject("floor", tools::FLOOR)
+        .known_limit(
+            "models::a_conversation_at_sonnet_5_6s_earlier_effort_keeps_its_thinking",
+            "this CLI sends that model no effort message, so the change costs the cache once",
+        )
         .known_limit("directives::tools_come_and_go", "this CLI sends no change of tools")
         .known_limit("options::a_reference_loads_a_deferred_tool", "this CLI sends a placeholder");
     suite::main([subject("ceiling", tools::CEILING), floor])

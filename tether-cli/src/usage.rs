@@ -99,4 +99,3 @@ pub(crate) async fn answer(question: Question, roster: &Roster) -> Result<String
     })
     .await
 }
-

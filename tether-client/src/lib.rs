@@ -69,7 +69,9 @@ pub mod batch {
 /// A local record of launches and requests, with no text of any conversation.
 #[cfg(feature = "ledger")]
 pub mod ledger {
-    pub use tether_ledger::{FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row, usage};
+    pub use tether_ledger::{
+        FILE_NAME, Ledger, Line, Reader, Summary, Tally, Timeline, row, usage,
+    };
 
     /// The ledger in tether's home, which the `tether` program reads too. [`builder_on`](crate::builder_on)
     /// writes it by itself.

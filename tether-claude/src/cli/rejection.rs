@@ -26,6 +26,7 @@ pub(crate) struct Refusal {
     status: Option<u16>,
     kind: Option<String>,
     words: String,
+    pub(crate) request_id: Option<String>,
 }
 
 impl Rejection {
@@ -73,6 +74,7 @@ impl Refusal {
             status,
             kind: said("type"),
             words: said("message").unwrap_or_else(|| answer.trim().to_owned()),
+            request_id: body.as_ref().and_then(|body| body.str("request_id")).map(str::to_owned),
         }
     }
 

@@ -256,6 +256,10 @@ impl Session {
     fn rejected(&mut self, rejection: Rejection) {
         match rejection {
             Rejection::Content(refusal) => {
+                refusal
+                    .request_id
+                    .iter()
+                    .for_each(|id| self.output(Output::RequestId(id.as_str().into())));
                 self.drive(machine::Input::Refused(refusal.into_error(self.reports.account())));
             }
             Rejection::Form { status, subject } => {

@@ -140,10 +140,11 @@ impl Page {
             if breakdown.saved < 0.0 { ("cost", " more than it saved") } else { ("saved", "") };
         let (amount, since) = (dollars(breakdown.saved.abs()), moment(*since, &self.0.now));
         writeln!(f, "{BOLD}The cache has {verb} {amount}{end}{BOLD:#} since {since}")?;
-        let row = |Loss { time, conversation: key, project, tokens, cost_usd, cause, .. }: &Loss| {
-            let whose = conversation(key.as_deref().unwrap_or_default(), project.as_deref());
-            [moment(*time, &self.0.now), whose, count(*tokens), dollars(*cost_usd), name(cause)]
-        };
+        let row =
+            |Loss { time, conversation: key, project, tokens, cost_usd, cause, .. }: &Loss| {
+                let whose = conversation(key.as_deref().unwrap_or_default(), project.as_deref());
+                [moment(*time, &self.0.now), whose, count(*tokens), dollars(*cost_usd), name(cause)]
+            };
         if !losses.is_empty() {
             let header = ["lost at", "conversation", "tokens", "cost", "cause"].map(str::to_owned);
             layout::table(

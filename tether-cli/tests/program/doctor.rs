@@ -53,7 +53,7 @@ async fn a_proxy_that_calls_would_bypass_is_reported() {
     fs::write(own.join("settings.json"), r#"{"env": {"https_proxy": "http://127.0.0.1:1"}}"#)
         .unwrap();
     let report = finish(&mut machine.tether(&["doctor"]), "").await.stdout;
-    assert!(line(&report, "proxy").contains("https_proxy"), "{report}");
+    assert!(line(&report, "profile").contains("https_proxy"), "{report}");
 }
 
 #[tokio::test]

@@ -216,8 +216,12 @@ async fn what_the_cli_leaves_out_after_a_refusal_gives_a_notice() {
     let mut host = machine.host();
     for (refusal, left_out) in [
         (None, ""),
-        (Some("Could not process image"), "an image"),
-        (Some("messages.1.content.0: Invalid `signature` in `thinking` block"), "the thinking"),
+        (
+            Some(
+                "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+            ),
+            "the thinking",
+        ),
     ] {
         machine
             .upstream

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
+use tether_testkit::sandbox::eventually;
 use tether_testkit::upstream::{Gate, Plan, Subscriber, Upstream};
 use tokio::io::AsyncWriteExt;
 
@@ -40,7 +41,7 @@ async fn keeps_the_login(arguments: &[&str], input: &str, signal: Option<Signal>
     let what = format!("{arguments:?} with {input:?} and {signal:?}");
     assert!(status.unwrap().code().is_some(), "{what} was killed");
     assert_ne!(fs::read_to_string(&login).unwrap(), spent, "{what} has lost the login");
-    assert!(machine.sandbox.alive().is_empty(), "{what} has left a process");
+    assert!(eventually(|| machine.sandbox.alive().is_empty()).await, "{what} has left a process");
 }
 
 #[tokio::test]

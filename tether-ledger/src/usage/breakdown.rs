@@ -19,8 +19,18 @@ const OTHER: &str = "(other)";
 const UNKNOWN: &str = "(none)";
 
 /// What to split the requests by.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

@@ -104,13 +104,7 @@ pub(super) fn standings<const N: usize>(
         let full_at = left
             .and_then(|left| now.checked_add(left).ok())
             .filter(|it| used < 1.0 && *it < resets_at);
-        Some(WindowUse {
-            used,
-            reported_at: time,
-            resets_at,
-            hourly_rate,
-            full_at,
-        })
+        Some(WindowUse { used, reported_at: time, resets_at, hourly_rate, full_at })
     }))
 }
 
@@ -142,7 +136,8 @@ impl Curve {
             self.before = self.before.filter(|it| it.time > point.time).or(Some(*point));
         } else if point.time < self.span.end {
             let share = point.time.duration_since(self.span.start).div_duration_f64(self.length());
-            let step = &mut self.steps[((share * Self::STEPS as f64) as usize).min(Self::STEPS - 1)];
+            let step =
+                &mut self.steps[((share * Self::STEPS as f64) as usize).min(Self::STEPS - 1)];
             *step = step
                 .filter(|it| it.used > point.used && it.resets_at >= point.resets_at)
                 .or(Some(*point));

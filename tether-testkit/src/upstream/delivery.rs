@@ -39,7 +39,9 @@ pub(super) async fn deliver(
 
     shared.lock().cache.publish(std::mem::take(&mut exchange.writes));
 
-    let (status, content_type, chunks) = render(&exchange);
+    let request_id = response.headers.get("request-id").cloned();
+    let request_id = request_id.unwrap_or_else(|| format!("req_{}", exchange.number));
+    let (status, content_type, chunks) = render(&exchange, &request_id);
     let body = stream::iter(schedule(chunks, response))
         .then(move |step| {
             let stop = stop.clone();
@@ -48,7 +50,6 @@ pub(super) async fn deliver(
         .try_filter_map(async |chunk| Ok(chunk));
 
     let mut head = http::Response::builder().status(status);
-    let request_id = format!("req_{}", exchange.number);
     for (name, value) in [("content-type", content_type), ("request-id", &request_id)] {
         if !response.headers.contains_key(name) {
             head = head.header(name, value);
@@ -67,11 +68,16 @@ pub(super) async fn deliver(
 /// The status, the content type, and the body as one chunk for each event.
 fn render(
     Exchange { number, request, response, .. }: &Exchange,
+    request_id: &str,
 ) -> (u16, &'static str, Vec<String>) {
     let whole = |status, body: Value| (status, JSON, vec![body.to_string()]);
     let blocks = match &response.content {
         Content::Blocks(blocks) => blocks,
-        Content::Error { status, kind, message } => return whole(*status, error(kind, message)),
+        Content::Error { status, kind, message } => {
+            let mut body = error(kind, message);
+            body["request_id"] = request_id.into();
+            return whole(*status, body);
+        }
     };
     let reply = Reply::new(*number, request, blocks, response.stop.as_deref());
     if request.body["stream"] != true {
