@@ -22,7 +22,7 @@ use tether_claude::import::Import;
 use tether_claude::request::tools;
 use tether_claude::{Claude, stream};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
-use tether_core::{Account, Backend, Result};
+use tether_core::{Account, Backend, OfferedModel, Result};
 
 const NAME: &str = "print";
 
@@ -70,6 +70,10 @@ impl Backend for PrintBackend {
 
     async fn count_tokens(&self, launch: Launch) -> Result<u64> {
         self.claude.count_tokens(launch).await
+    }
+
+    async fn models(&self, account: &Account) -> Result<Vec<OfferedModel>> {
+        self.claude.models(account).await
     }
 }
 

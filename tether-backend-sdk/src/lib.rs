@@ -31,7 +31,7 @@ pub use sdk::install;
 pub use tether_claude::Config;
 use tether_claude::{Claude, stream};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, async_trait};
-use tether_core::{Account, Backend, Result};
+use tether_core::{Account, Backend, OfferedModel, Result};
 
 use crate::bridge::Bridge;
 use crate::node::Node;
@@ -149,5 +149,9 @@ impl Backend for SdkBackend {
 
     async fn count_tokens(&self, launch: Launch) -> Result<u64> {
         self.claude.count_tokens(launch).await
+    }
+
+    async fn models(&self, account: &Account) -> Result<Vec<OfferedModel>> {
+        self.claude.models(account).await
     }
 }

@@ -42,7 +42,7 @@ use tether_claude::cli::supported;
 use tether_claude::process::{owner, renewal};
 use tether_claude::{Claude, Cli, Version};
 use tether_core::backend::{Capabilities, Identity, Launch, Process, Reuse, async_trait};
-use tether_core::{Account, Backend, Result};
+use tether_core::{Account, Backend, OfferedModel, Result};
 
 /// The oldest CLI that this backend runs.
 pub const FLOOR: Version = supported::version(supported::TUI_FLOOR);
@@ -123,5 +123,9 @@ impl Backend for TuiBackend {
 
     async fn count_tokens(&self, launch: Launch) -> Result<u64> {
         self.claude.count_tokens(launch).await
+    }
+
+    async fn models(&self, account: &Account) -> Result<Vec<OfferedModel>> {
+        self.claude.models(account).await
     }
 }

@@ -9,6 +9,7 @@ mod failure;
 pub(crate) mod greeting;
 pub(crate) mod invocation;
 mod mode;
+mod offer;
 mod pins;
 pub(crate) mod policy;
 pub(crate) mod rejection;

@@ -26,8 +26,6 @@ pub mod process;
 pub mod request;
 #[doc(hidden)]
 pub mod stream;
-#[doc(hidden)]
-pub mod told;
 
 pub use cli::claude::Claude;
 pub use cli::config::Config;

@@ -27,7 +27,7 @@ pub use crate::history::directive::Directive;
 pub use crate::history::prefix::Digest;
 pub use crate::history::{History, Mark};
 pub use crate::message::assembler::Assembler;
-use crate::{Account, Cause, Event, Request, Result, Setup};
+use crate::{Account, Cause, Event, OfferedModel, Request, Result, Setup};
 
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -72,7 +72,7 @@ pub trait Backend: Debug + Send + Sync + 'static {
         Capabilities::default()
     }
 
-    /// A private folder in which core may keep the overage guard's state between runs.
+    /// A private folder for what outlasts a run, such as the overage guard's state and batches.
     fn state_dir(&self) -> Option<&Path> {
         None
     }
@@ -88,6 +88,11 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// About how many tokens the input of a request from `launch` would have. It makes none.
     async fn count_tokens(&self, _launch: Launch) -> Result<u64> {
         Err(crate::Error::invalid("this backend cannot count tokens"))
+    }
+
+    /// The models that `account` can use. This makes no model request.
+    async fn models(&self, _account: &Account) -> Result<Vec<OfferedModel>> {
+        Err(crate::Error::invalid("this backend cannot list its models"))
     }
 }
 
@@ -111,6 +116,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     async fn count_tokens(&self, launch: Launch) -> Result<u64> {
         (**self).count_tokens(launch).await
+    }
+
+    async fn models(&self, account: &Account) -> Result<Vec<OfferedModel>> {
+        (**self).models(account).await
     }
 }
 

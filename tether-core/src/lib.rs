@@ -102,6 +102,7 @@ mod message;
 #[doc(hidden)]
 pub mod model;
 pub mod observer;
+mod offered;
 mod remedy;
 mod spend;
 mod tether;
@@ -131,11 +132,12 @@ pub use message::tool::Tool;
 pub use message::usage::Usage;
 #[doc(no_inline)]
 pub use observer::{Observer, ProcessId, Record};
+pub use offered::OfferedModel;
 pub use remedy::Remedy;
 pub use spend::account::{Account, Accounts, Selection};
 pub use spend::allowance::{Allowance, AllowanceStatus, Window};
 pub use spend::guard;
 #[doc(hidden)]
-pub use support::{clock, limits, private, vigil};
+pub use support::{clock, limits, private, told, vigil};
 pub use tether::Tether;
 pub use turn::{CancelHandle, Confirmed, Turn};

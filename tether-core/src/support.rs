@@ -7,4 +7,5 @@ pub mod clock;
 pub mod limits;
 pub mod private;
 pub(crate) mod timer;
+pub mod told;
 pub mod vigil;

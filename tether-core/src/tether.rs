@@ -1,6 +1,7 @@
 //! The handle that a host keeps.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,7 +16,9 @@ use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
 use crate::guard::Standing;
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
-use crate::{Allowance, Backend, Builder, CacheLifetime, Reply, Request, Result, Turn};
+use crate::{
+    Allowance, Backend, Builder, CacheLifetime, OfferedModel, Reply, Request, Result, Turn,
+};
 
 /// Runs a host's calls on a [`Backend`], and keeps its processes warm.
 ///
@@ -102,6 +105,19 @@ impl Tether {
     pub async fn count_tokens(&self, request: Request) -> Result<u64> {
         let engine = &self.0.engine;
         unless_cancelled(&engine.closing, ActiveCall::new(engine, request)?.count_tokens()).await
+    }
+
+    /// The models that an account can use; `None` names the one that a call would use. This makes no
+    /// model request, but on Claude Code it takes a launch.
+    pub async fn models(&self, account: Option<&str>) -> Result<Vec<OfferedModel>> {
+        let engine = &self.0.engine;
+        let account = engine.accounts.select(account).await?.account;
+        unless_cancelled(&engine.closing, engine.launcher.backend.models(&account)).await
+    }
+
+    /// The backend's [folder](Backend::state_dir) for what outlasts a run: on Claude Code, tether's home.
+    pub fn state_dir(&self) -> Option<&Path> {
+        self.0.engine.launcher.backend.state_dir()
     }
 
     /// Changes [`Builder::cache_lifetime`], from the next call on.

@@ -14,8 +14,8 @@ use crate::cli::pins::Profiles;
 use crate::cli::{environment, version};
 use crate::process::pending::Pending;
 use crate::process::run_dir;
-use crate::told::Told;
 use crate::{CEILING, Cli, Config, Version};
+use tether_core::told::Told;
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
 #[derive(Debug, Clone)]

@@ -6,14 +6,12 @@
 use std::fs;
 use std::path::Path;
 
-use tether_core::Json;
-
-use super::Model;
+use tether_core::{Json, OfferedModel};
 
 const MAX_BYTES: u64 = 4 << 20;
 
 /// The models of the latest catalog in `profile`.
-pub(super) fn read(profile: &Path) -> Vec<Model> {
+pub(super) fn read(profile: &Path) -> Vec<OfferedModel> {
     let entries = fs::read_dir(profile.join("cache/model-catalog")).into_iter().flatten().flatten();
     let is_catalog = |entry: &fs::DirEntry| {
         // This does not follow a link, which could lead to any file of the profile.
@@ -30,19 +28,18 @@ pub(super) fn read(profile: &Path) -> Vec<Model> {
     latest.map(|(_, models)| models).unwrap_or_default()
 }
 
-fn model(row: &Json) -> Option<Model> {
+fn model(row: &Json) -> Option<OfferedModel> {
     let text = |object: &Json, key| object.str(key).map(str::to_owned);
     let limit = |key| row.get("runtime")?.get(key)?.as_u64().filter(|tokens| *tokens > 0);
     let efforts =
         row.get("thinking").and_then(|thinking| thinking.get("effort_options")?.as_array());
-    Some(Model {
-        name: text(row, "id")?,
-        id: text(row, "id"),
-        display_name: text(row, "name"),
-        description: text(row, "description"),
-        effort_levels: efforts.map(|all| all.iter().filter_map(|one| text(one, "id")).collect()),
-        context_window: limit("max_input_tokens"),
-        max_output_tokens: limit("max_output_tokens"),
-        ..Model::default()
-    })
+    let mut model = OfferedModel::default();
+    model.name = text(row, "id")?;
+    model.id = text(row, "id");
+    model.display_name = text(row, "name");
+    model.description = text(row, "description");
+    model.effort_levels = efforts.map(|all| all.iter().filter_map(|one| text(one, "id")).collect());
+    model.context_window = limit("max_input_tokens");
+    model.max_output_tokens = limit("max_output_tokens");
+    Some(model)
 }

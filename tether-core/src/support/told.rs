@@ -28,7 +28,8 @@ impl<T: PartialEq> Told<T> {
         is_news
     }
 
-    pub(crate) fn contains(&self, thing: &T) -> bool {
+    /// Whether `thing` has been told.
+    pub fn contains(&self, thing: &T) -> bool {
         self.0.lock().contains(thing)
     }
 }
