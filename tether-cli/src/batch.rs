@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use tether_batch::{Batch, Batches, Progress, Runner, Status, read_items};
-use tether_claude::told::Told;
+use tether_core::told::Told;
 use tether_core::{Error, Result, private};
 
 use crate::advice::Advice;

@@ -27,11 +27,11 @@ const LAST_CALL: Duration = Duration::from_secs(3);
 pub(crate) async fn serve<D: Dialect>(
     options: &Options,
     at_end: AtEnd,
-    dialect: impl FnOnce(Tether) -> D,
+    dialect: impl FnOnce(Tether) -> Result<D>,
 ) -> Result<()> {
     let signal = terminal::any_signal().map_err(|error| Error::io("listen for signals", error))?;
     let tether = options.tether().await?;
-    let service = Arc::new(dialect(tether.clone()));
+    let service = Arc::new(dialect(tether.clone())?);
     let stop = CancellationToken::new();
     let (output, queue) = mpsc::channel(BUFFERED_FRAMES);
 

@@ -4,25 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use futures::FutureExt;
+use futures::{FutureExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tether_batch::{Batch, Item, Progress, Runner, Status};
-use tether_claude::told::Told;
+use tether_batch::{Batch, Batches, Item, Progress, Runner, Status};
+use tether_core::told::Told;
 use tether_core::{Error, Json, Notice, NoticeKind, Result};
 use tokio::task::JoinHandle;
 
-use super::{Failure, Query, Response, encode, missing};
-use crate::run::variables::NOWHERE;
-use crate::stdio::inbound::HttpRequest;
-use crate::stdio::outbound::{Body, Headers};
+use crate::Body;
+use crate::exchange::{Content, Exchange, encode};
+use crate::page::Query;
+use crate::refusal::{Failure, Refusal};
 
 /// How many notices of a batch wait for the host's next question about it.
 const KEPT_NOTICES: usize = 16;
 
 /// The batches that this host has made or asked about, which run until the program ends.
 #[derive(Debug, Default)]
-pub(in crate::stdio) struct Attended(Mutex<HashMap<String, Run>>);
+pub(crate) struct Attended(Mutex<HashMap<String, Run>>);
 
 #[derive(Debug)]
 struct Run {
@@ -46,16 +46,21 @@ impl Run {
     }
 }
 
-impl Response<'_> {
-    pub(super) async fn batch(&self, id: &str) -> Result<Batch, Failure> {
-        self.service.options.batches()?.get(id).await?.ok_or_else(|| missing("batch", id))
+impl Exchange {
+    fn store(&self) -> Result<&Batches> {
+        let none = || Error::invalid("this tether has no home, so it can store no batch");
+        self.api.batches.as_ref().ok_or_else(none)
     }
 
-    pub(super) async fn create_batch(&self, http: &HttpRequest) -> Result<Value> {
-        let requests = http.body["requests"]
+    pub(crate) async fn batch(&self, id: &str) -> Result<Batch, Failure> {
+        self.store()?.get(id).await?.ok_or_else(|| Refusal::missing("batch", id).into())
+    }
+
+    pub(crate) async fn create_batch(&self) -> Result<Value> {
+        let requests = self.body["requests"]
             .as_array()
             .ok_or_else(|| Error::invalid("`requests` must be a list"))?;
-        let betas = Vec::from_iter(http.model_betas().map(Json::from));
+        let betas = Vec::from_iter(self.model_betas().map(Json::from));
         let betas = (!betas.is_empty()).then(|| Json::array(betas));
         let read = move |(index, request): (usize, Json)| {
             let mut item: Item = serde_json::from_str(&request.to_string()).map_err(|_| {
@@ -70,22 +75,21 @@ impl Response<'_> {
             Ok(item)
         };
         let items = Vec::from(requests).into_iter().enumerate().map(read);
-        let batch = self.service.options.batches()?.create(items).await?;
+        let batch = self.store()?.create(items).await?;
         let message = "A batch runs only while the program that has made it, or one that has retrieved \
                        it, keeps running. Each item is an ordinary call, with no discount.";
-        self.notify(Notice::new(NoticeKind::LocalBatch, message)).await;
+        self.api.notify(Notice::new(NoticeKind::LocalBatch, message)).await;
         self.attend(&batch).await
     }
 
     /// Runs `batch` from now on, and describes it. A run that has failed gives its error once.
-    pub(super) async fn attend(&self, batch: &Batch) -> Result<Value> {
+    pub(crate) async fn attend(&self, batch: &Batch) -> Result<Value> {
         let status = batch.status().await?;
         let (notices, verdict) = {
-            let mut runs = self.service.attended.0.lock();
+            let mut runs = self.api.attended.0.lock();
             let run = runs.entry(status.id.clone());
-            let run = run.or_insert_with(|| {
-                Run::start(Runner::new(self.service.tether.clone()), batch.clone())
-            });
+            let run = run
+                .or_insert_with(|| Run::start(Runner::new(self.api.tether.clone()), batch.clone()));
             let (notices, verdict) =
                 (std::mem::take(&mut *run.notices.lock()), (&mut run.task).now_or_never());
             if verdict.is_some() || status.ended_at.is_some() {
@@ -94,49 +98,51 @@ impl Response<'_> {
             (notices, verdict)
         };
         for notice in notices {
-            self.notify(notice).await;
+            self.api.notify(notice).await;
         }
         let latest = verdict.and_then(Result::ok).transpose()?;
-        Ok(describe(&latest.unwrap_or(status)))
+        Ok(self.describe(&latest.unwrap_or(status)))
     }
 
-    pub(super) async fn cancel_batch(&self, batch: &Batch) -> Result<Value> {
+    pub(crate) async fn cancel_batch(&self, batch: &Batch) -> Result<Value> {
         if batch.status().await?.ended_at.is_none() {
             batch.cancel().await?;
         }
         self.attend(batch).await
     }
 
-    pub(super) async fn list_batches(&self, query: &Query<'_>) -> Result<Value, Failure> {
-        let all = self.service.options.batches()?.list().await?;
-        query.page("batch", &Vec::from_iter(all.iter().map(describe)))
+    pub(crate) async fn list_batches(&self, query: &Query<'_>) -> Result<Value, Failure> {
+        let all = self.store()?.list().await?;
+        query.page("batch", &Vec::from_iter(all.iter().map(|it| self.describe(it))))
     }
 
-    pub(super) async fn batch_results(&mut self, batch: &Batch) -> Result<()> {
-        let mut results = batch.results().await?;
-        self.head(200, "application/x-jsonl", Headers::new()).await;
-        while let Some(result) = results.next().await? {
-            self.exchange.send(Body::Chunk(format!("{}\n", encode(&result)?))).await;
-        }
-        Ok(())
+    pub(crate) async fn batch_results(batch: &Batch) -> Result<Content> {
+        let lines = stream::try_unfold(batch.results().await?, async |mut results| {
+            let Some(result) = results.next().await? else { return Ok(None) };
+            Ok(Some((format!("{}\n", encode(&result)?), results)))
+        });
+        Ok(Content { media_type: "application/x-jsonl", body: Body::streamed(lines) })
     }
-}
 
-fn describe(status: &Status) -> Value {
-    let Status { id, created_at, cancelled_at, ended_at, items, counts, .. } = status;
-    let time = |time: &SystemTime| humantime::format_rfc3339_millis(*time).to_string();
-    let state = match (ended_at, cancelled_at) {
-        (Some(_), _) => "ended",
-        (None, Some(_)) => "canceling",
-        (None, None) => "in_progress",
-    };
-    let mut counts_by_state = json!(counts);
-    counts_by_state["processing"] = items.saturating_sub(counts.sum()).into();
-    json!({
-        "id": id, "type": "message_batch", "processing_status": state, "request_counts": counts_by_state,
-        "created_at": time(created_at), "expires_at": time(&status.expires_at()),
-        "ended_at": ended_at.as_ref().map(time), "cancel_initiated_at": cancelled_at.as_ref().map(time),
-        "archived_at": null,
-        "results_url": ended_at.map(|_| format!("{NOWHERE}/v1/messages/batches/{id}/results")),
-    })
+    fn describe(&self, status: &Status) -> Value {
+        // A client fetches the results from the address that it is given, so that is the one it has used.
+        let origin = self.head.uri.scheme().zip(self.head.uri.authority());
+        let origin = origin.map(|(scheme, host)| format!("{scheme}://{host}")).unwrap_or_default();
+        let Status { id, created_at, cancelled_at, ended_at, items, counts, .. } = status;
+        let time = |time: &SystemTime| humantime::format_rfc3339_millis(*time).to_string();
+        let state = match (ended_at, cancelled_at) {
+            (Some(_), _) => "ended",
+            (None, Some(_)) => "canceling",
+            (None, None) => "in_progress",
+        };
+        let mut counts_by_state = json!(counts);
+        counts_by_state["processing"] = items.saturating_sub(counts.sum()).into();
+        json!({
+            "id": id, "type": "message_batch", "processing_status": state, "request_counts": counts_by_state,
+            "created_at": time(created_at), "expires_at": time(&status.expires_at()),
+            "ended_at": ended_at.as_ref().map(time), "cancel_initiated_at": cancelled_at.as_ref().map(time),
+            "archived_at": null,
+            "results_url": ended_at.map(|_| format!("{origin}/v1/messages/batches/{id}/results")),
+        })
+    }
 }

@@ -3,16 +3,16 @@
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
-use tether_claude::models::Models;
-use tether_core::Error;
 use tether_core::model::{self, Model, Retirement, is_alias};
+use tether_core::{Error, OfferedModel};
 
-use super::{Failure, Query};
+use crate::page::Query;
+use crate::refusal::Failure;
 
 const LIFECYCLES: [&str; 3] = ["active", "deprecated", "retired"];
 
 /// The page that `query` asks for. As on the API, it has retired models only on demand.
-pub(super) fn list(models: &Models, query: &Query<'_>) -> Result<Value, Failure> {
+pub(crate) fn list(models: &[OfferedModel], query: &Query<'_>) -> Result<Value, Failure> {
     let mut wanted = Vec::from_iter(query.values("lifecycle"));
     if let Some(other) = wanted.iter().find(|it| !LIFECYCLES.contains(it)) {
         let message = format!("`lifecycle` takes {}, and not {other:?}", LIFECYCLES.join(", "));
@@ -21,16 +21,15 @@ pub(super) fn list(models: &Models, query: &Query<'_>) -> Result<Value, Failure>
     if wanted.is_empty() {
         wanted.extend(&LIFECYCLES[..2]);
     }
-    let all = models
-        .distinct()
+    let all = OfferedModel::distinct(models)
         .map(|(id, it)| describe(id, it.title(), it.context_window, it.max_output_tokens));
     let kept = all.filter(|model| wanted.iter().any(|stage| model["lifecycle"] == *stage));
     query.page("model", &Vec::from_iter(kept))
 }
 
 /// The model with this id or alias. Claude Code also runs older ones that it does not list.
-pub(super) fn find(models: &Models, name: &str) -> Option<Value> {
-    let listed = models.models.iter().find(|it| it.name == name || it.id.as_deref() == Some(name));
+pub(crate) fn find(models: &[OfferedModel], name: &str) -> Option<Value> {
+    let listed = models.iter().find(|it| it.name == name || it.id.as_deref() == Some(name));
     let id = listed.and_then(|model| model.id.as_deref()).unwrap_or(name);
     let known = Model::of(id);
     let (window, cap) = (Some(model::window(name, id)), Some(known.output_cap.into()));

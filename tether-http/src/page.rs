@@ -5,31 +5,32 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 use tether_core::Error;
 
-use super::{Failure, missing};
+use crate::refusal::{Failure, Refusal};
 
 const DEFAULT_LIMIT: usize = 20;
 const MAX_LIMIT: usize = 1000;
 
-pub(super) struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub(crate) struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl<'a> Query<'a> {
-    pub(super) fn parse(query: &'a str) -> Self {
+    pub(crate) fn parse(query: &'a str) -> Self {
         Self(form_urlencoded::parse(query.as_bytes()).collect())
     }
 
     /// The values under `name`. SDKs write a list as `name[]=a&name[]=b`, as repeats, or with commas.
-    pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let named = self.0.iter().filter(move |(key, _)| key.split('[').next() == Some(name));
         named.flat_map(|(_, value)| value.split(','))
     }
 
     /// The page of `all` that it asks for. Each entry has an `id`, and `kind` names them in an error.
-    pub(super) fn page(&self, kind: &str, all: &[Value]) -> Result<Value, Failure> {
+    pub(crate) fn page(&self, kind: &str, all: &[Value]) -> Result<Value, Failure> {
         let limit = self.values("limit").next().map_or(Some(DEFAULT_LIMIT), |it| it.parse().ok());
         let limit = limit.filter(|limit| (1..=MAX_LIMIT).contains(limit)).ok_or_else(|| {
             Error::invalid(format!("`limit` must be a whole number from 1 to {MAX_LIMIT}"))
         })?;
-        let place = |id| all.iter().position(|it| it["id"] == id).ok_or_else(|| missing(kind, id));
+        let place =
+            |id| all.iter().position(|it| it["id"] == id).ok_or_else(|| Refusal::missing(kind, id));
         let (range, has_more) = match self.values("before_id").next() {
             Some(id) => place(id).map(|end| (end.saturating_sub(limit)..end, end > limit))?,
             None => {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use tether_claude::accounts::Roster;
-use tether_claude::models::{self, Model};
+use tether_core::OfferedModel;
 use tether_core::{Accounts, Effort, Error, Result, clock, private};
 
 const FILE_NAME: &str = "pi-models.json";
@@ -66,8 +66,8 @@ pub(crate) async fn refresh(roster: &Roster) -> Result<()> {
     if load(roster).await?.is_some_and(is_fresh) {
         return Ok(());
     }
-    let listed = models::list(roster.claude(), &account).await?;
-    let models = listed.distinct().map(|(id, model)| Offer::of(id, model)).collect();
+    let listed = roster.claude().models(&account).await?;
+    let models = OfferedModel::distinct(&listed).map(|(id, model)| Offer::of(id, model)).collect();
     let stored =
         Stored { version: FORMAT, cli, account: account.name.to_string(), asked_at: now, models };
     with_file(roster, move |path| private::replace(&path, &serde_json::to_vec(&stored)?))
@@ -90,7 +90,7 @@ async fn with_file<T: Send + 'static>(
 }
 
 impl Offer {
-    fn of(id: &str, model: &Model) -> Self {
+    fn of(id: &str, model: &OfferedModel) -> Self {
         let mut levels = BTreeMap::new();
         if let Some(efforts) = &model.effort_levels {
             levels.insert("minimal".to_owned(), None);

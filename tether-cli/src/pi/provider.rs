@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tether_claude::accounts::Roster;
-use tether_claude::told::Told;
 use tether_core::observer::Probed;
+use tether_core::told::Told;
 use tether_core::warming::Lease;
 use tether_core::{Accounts, Allowance, Error, Event, NoticeKind, Request, Result, Stop, Tether};
 

@@ -47,7 +47,7 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
     let served = async {
         let launch = PiSettings::stored(&options).await?.onto(&options);
         let backend = launch.access.installation.backend;
-        serve(&launch, AtEnd::Cancel, |tether| Sidecar::new(tether, options, backend)).await
+        serve(&launch, AtEnd::Cancel, |tether| Ok(Sidecar::new(tether, options, backend))).await
     };
     served.await.map_err(|error| Error::new(error.kind(), Advice::Pi.explain(&error)))
 }

@@ -69,8 +69,24 @@ impl<Body> Exchange<Body> {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let outcome = self.cancel.run_until_cancelled(work).await;
-        outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the op was cancelled")))
+        outcome.unwrap_or_else(|| Err(cancelled()))
     }
+
+    /// Fails if the op has been cancelled.
+    pub(crate) fn check_cancel(&self) -> Result<()> {
+        if self.cancel.is_cancelled() { Err(cancelled()) } else { Ok(()) }
+    }
+}
+
+impl<Body> Clone for Exchange<Body> {
+    fn clone(&self) -> Self {
+        let (cancel, input_ended) = (self.cancel.clone(), self.input_ended.clone());
+        Self { id: self.id.clone(), frames: self.frames.clone(), cancel, input_ended }
+    }
+}
+
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the op was cancelled")
 }
 
 pub(super) struct Server<D: Dialect> {

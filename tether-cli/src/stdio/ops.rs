@@ -1,28 +1,27 @@
 //! What each op does. A new one is a variant of [`Op`], one of [`Done`], and an arm below.
 
 use std::pin::pin;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tether_claude::models::{self, Models};
-use tether_claude::told::Told;
-use tether_core::{Account, Accounts, Error, ErrorKind, Result, Tether};
+use tether_core::{Account, Error, ErrorKind, Result, Tether};
+use tether_http::Api;
 
-use super::http::Attended;
+use super::http;
 use super::inbound::{CallFrame, Op};
 use super::outbound::{Body, Done, ErrorFrame, Hello, TurnDone, headers};
 use crate::advice::Advice;
 use crate::options::Options;
 use crate::serve::{Dialect, Exchange};
+use crate::{run, terminal};
 
 /// What all ops share.
 #[derive(Debug)]
 pub(super) struct Service {
-    pub(super) tether: Tether,
-    pub(super) options: Options,
-    pub(super) advice: Advice,
-    pub(super) told: Told,
-    pub(super) attended: Attended,
-    pub(super) has_witnessed: AtomicBool,
+    tether: Tether,
+    api: Api,
+    options: Options,
+    advice: Advice,
+    has_witnessed: AtomicBool,
 }
 
 impl Dialect for Service {
@@ -46,9 +45,13 @@ impl Dialect for Service {
 }
 
 impl Service {
-    pub(super) fn new(tether: Tether, options: Options, advice: Advice) -> Self {
-        let (told, attended, has_witnessed) = Default::default();
-        Self { tether, options, advice, told, attended, has_witnessed }
+    pub(super) fn new(tether: Tether, options: Options, advice: Advice) -> Result<Self> {
+        let (defaults, wording) = (options.clone(), advice.without_flags());
+        let api = Api::new(tether.clone())
+            .batches(options.batches()?)
+            .prepare(move |request| defaults.complete(request, None))
+            .explain(move |error| wording.explain(error));
+        Ok(Self { tether, api, options, advice, has_witnessed: AtomicBool::new(false) })
     }
 
     async fn perform(&self, op: Op, exchange: &Exchange<Body>) -> Result<Done> {
@@ -79,10 +82,17 @@ impl Service {
                 Ok(Done::Hello(Box::new(Hello::new(name, backend.capabilities(), identity))))
             }
             Op::Models { account } => {
-                exchange.unless_cancelled(self.models(account.as_deref())).await.map(Done::Models)
+                let models =
+                    exchange.unless_cancelled(self.tether.models(account.as_deref())).await?;
+                Ok(Done::Models(models.into()))
             }
             Op::Http(request) => {
-                exchange.unless_cancelled(self.http(&request, exchange)).await?;
+                if !self.has_witnessed.swap(true, Ordering::Relaxed) {
+                    terminal::blocking(run::variables::bear_witness).await;
+                }
+                exchange
+                    .unless_cancelled(http::carry(&self.api, request, &self.advice, exchange))
+                    .await?;
                 Ok(Done::Http {})
             }
             Op::Allowance { account } => {
@@ -90,11 +100,6 @@ impl Service {
                 Ok(Done::Allowance { headers: headers(allowance.as_ref()), allowance })
             }
         }
-    }
-
-    pub(super) async fn models(&self, account: Option<&str>) -> Result<Models> {
-        let roster = self.options.access.roster();
-        models::list(roster.claude(), &roster.select(account).await?.account).await
     }
 
     async fn turn(&self, call: CallFrame, exchange: &Exchange<Body>) -> Result<Done> {
