@@ -41,7 +41,6 @@ pub use item::{Item, ItemResult, MAX_BYTES, MAX_ITEMS, Outcome, read_items};
 pub use runner::{Progress, Runner};
 pub use status::{Counts, Status};
 pub use store::{Batches, FOLDER_NAME};
-
 use tether_core::{Error, ErrorKind, Result};
 
 /// Runs file work off the async runtime.

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, DefaultEditor};
 use tether_core::{Error, ErrorKind, Message, Reply, Request, Result, Role, Tether};
+use tether_frontend::options::Options;
+use tether_frontend::terminal::{self, DIM, blocking, interruptible};
 
 use self::files::Files;
 pub(crate) use self::screen::Screen;
-use crate::options::Options;
-use crate::terminal::{self, DIM, blocking, interruptible};
 
 const SYSTEM_PROMPT: &str = "\
 You are an assistant in a terminal. You can list and read the files in the user's working \

@@ -1,10 +1,11 @@
 //! `tether allowance`: what the overage guard knows.
 
 use tether_core::Result;
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Access;
+use tether_frontend::report::Sink;
 
-use crate::advice::Advice;
-use crate::console::{Format, Sink};
-use crate::options::Access;
+use crate::console::Format;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,10 +9,9 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use tether_batch::{Batch, Batches, Progress, Runner, Status, read_items};
 use tether_core::told::Told;
 use tether_core::{Error, Result, private};
-
-use crate::advice::Advice;
-use crate::options::Options;
-use crate::terminal::{self, Inert, interruptible, terminable};
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Options;
+use tether_frontend::terminal::{self, Inert, interruptible, terminable};
 
 const EXAMPLES: &str = r#"Examples:
   tether batch items.jsonl > results.jsonl

@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Read};
 
 use tether_core::limits::MAX_LINE_BYTES;
 use tether_core::{Error, Result, Tether};
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Options;
+use tether_frontend::terminal::{blocking, interruptible};
 
-use crate::advice::Advice;
 use crate::agent::{Agent, Screen};
-use crate::options::Options;
-use crate::terminal::{blocking, interruptible};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -21,5 +21,5 @@ pub(crate) fn run(args: Args, mut program: clap::Command) -> Result<()> {
     // The generator panics when a write fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut program, "tether", &mut script);
-    crate::terminal::written(io::stdout().write_all(&script))
+    tether_frontend::terminal::written(io::stdout().write_all(&script))
 }

@@ -6,12 +6,11 @@ use tether_claude::Dialog;
 use tether_claude::process::lines::{Line, Lines};
 use tether_core::backend::async_trait;
 use tether_core::{Error, ErrorKind, Result};
+use tether_frontend::advice::Advice;
+use tether_frontend::report::{Report, Sink, as_json};
+use tether_frontend::terminal::{Inert, erase_spinner, written};
 use tokio::io::Stdin;
 use tokio::sync::Mutex;
-
-use crate::advice::Advice;
-use crate::report::Report;
-use crate::terminal::{Inert, erase_spinner, is_obeyed, written};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -29,11 +28,6 @@ impl Format {
     }
 }
 
-/// Where the report of a command goes.
-pub(crate) trait Sink {
-    fn print(&mut self, report: &impl Report) -> Result<()>;
-}
-
 /// Standard output.
 struct Printer {
     format: Format,
@@ -49,20 +43,6 @@ impl Sink for Printer {
             writeln!(out, "{}", Inert(&self.advice.add_to(report, &report.remedies())))
         })
     }
-}
-
-/// JSON escapes only some of the characters that a terminal obeys, so this escapes the rest.
-pub(crate) fn as_json(value: &impl serde::Serialize) -> Result<String> {
-    let json = serde_json::to_string_pretty(value)
-        .map_err(|error| Error::io("write JSON", error.into()))?;
-    Ok(json.chars().fold(String::new(), |mut json, c| {
-        if c != '\n' && is_obeyed(c) {
-            json += &format!("\\u{:04x}", u32::from(c))
-        } else {
-            json.push(c)
-        }
-        json
-    }))
 }
 
 /// Talks on standard error, which leaves standard output to the report.

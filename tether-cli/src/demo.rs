@@ -10,16 +10,16 @@ use anstyle::Style;
 use tether_claude::install::OwnCli;
 use tether_claude::{CEILING, Claude, Cli, Config};
 use tether_core::{Error, ErrorKind, Result, Tether};
+use tether_frontend::advice::Advice;
+use tether_frontend::install::qualify;
+use tether_frontend::options::{Installation, Options};
+use tether_frontend::terminal::{self, BOLD, DIM, WARNING, interruptible, terminable};
 use tether_testkit::sandbox::{PASSED, Sandbox};
 use tether_testkit::upstream::Upstream;
 
 use self::script::Scene;
-use crate::advice::Advice;
 use crate::agent::{Agent, Screen};
-use crate::cli::qualify;
 use crate::console::Console;
-use crate::options::{Installation, Options};
-use crate::terminal::{self, BOLD, DIM, WARNING, interruptible, terminable};
 
 const EXAMPLES: &str = "\
 Examples:

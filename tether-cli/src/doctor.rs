@@ -1,20 +1,18 @@
 //! `tether doctor`: what would stop a call, and whether the prompt cache survives an import.
 
-pub(crate) mod bug_report;
-
 use std::fmt;
 use std::io::{self, Write};
 
 use serde::Serialize;
 use tether_claude::doctor::{self, CacheReport};
-use tether_core::{Error, ErrorKind, Remedy, Result};
+use tether_core::{Remedy, Result};
+use tether_frontend::advice::Advice;
+use tether_frontend::bug_report;
+use tether_frontend::options::Options;
+use tether_frontend::report::{Report, Sink, passed};
+use tether_frontend::terminal::{Inert, blocking, interruptible, written};
 
-use crate::advice::Advice;
-use crate::console::{Console, Format, Sink};
-use crate::options::Options;
-use crate::pi;
-use crate::report::Report;
-use crate::terminal::{Inert, blocking, interruptible, written};
+use crate::console::{Console, Format};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +39,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    pi: pi::Place,
+    pi: tether_pi::Place,
     #[command(flatten)]
     options: Options,
 }
@@ -73,9 +71,10 @@ pub(crate) async fn run(
 ) -> Result<()> {
     let (roster, backend) = (options.access.roster(), options.backend(options.config()?));
     let mut report = interruptible(async { Ok(doctor::examine(&roster, &*backend).await) }).await?;
-    report.checks.extend(blocking(move || pi::examine(&pi)).await);
+    report.checks.extend(blocking(move || pi.examine()).await);
     if is_for_a_bug {
-        let text = interruptible(bug_report::write(&options, &report, None)).await?;
+        let pi = tether_pi::facts(&options, None).await;
+        let text = interruptible(bug_report::write(&options, &report, pi)).await?;
         return written(writeln!(io::stdout(), "{}", Inert(&text)));
     }
     let mut printer = format.with(advice);
@@ -102,9 +101,4 @@ async fn measure(options: &Options, model: &str, console: &Console) -> Result<Ca
     let measured = interruptible(doctor::measure_cache(&tether, model, console)).await;
     tether.shutdown().await;
     measured
-}
-
-pub(crate) fn passed(is_healthy: bool) -> Result<()> {
-    let failed = || Error::new(ErrorKind::Config, "a check has failed; the report has its remedy");
-    is_healthy.then_some(()).ok_or_else(failed)
 }

@@ -1,8 +1,5 @@
 //! `tether ledger`.
 
-pub(crate) mod layout;
-pub(crate) mod since;
-
 use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::io::Write;
@@ -13,11 +10,11 @@ use indicatif::HumanCount;
 use jiff::{Timestamp, Zoned};
 use tether_claude::Config;
 use tether_core::{Result, clock};
+use tether_frontend::layout::{self, share};
+use tether_frontend::options::set;
+use tether_frontend::since;
+use tether_frontend::terminal::{self, ACCENT, BOLD, DIM, Inert};
 use tether_ledger::{FILE_NAME, Reader, Summary, Tally};
-
-use self::layout::share;
-use crate::options::set;
-use crate::terminal::{self, ACCENT, BOLD, DIM, Inert};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,11 +2,12 @@
 
 use tether_claude::models;
 use tether_core::{Accounts, Result};
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Access;
+use tether_frontend::report::Sink;
+use tether_frontend::terminal::{interruptible, spinner};
 
-use crate::advice::Advice;
-use crate::console::{Format, Sink};
-use crate::options::Access;
-use crate::terminal::{interruptible, spinner};
+use crate::console::Format;
 
 const EXAMPLES: &str = "\
 Examples:

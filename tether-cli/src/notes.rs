@@ -5,11 +5,11 @@ use std::fmt;
 use serde::Serialize;
 use tether_claude::import::notes::{self, Size};
 use tether_core::Result;
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Access;
+use tether_frontend::report::{Report, Sink};
 
-use crate::advice::Advice;
-use crate::console::{Format, Sink};
-use crate::options::Access;
-use crate::report::Report;
+use crate::console::Format;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -14,10 +14,10 @@ use std::process::{Command, ExitCode};
 use clap::ArgMatches;
 use serde_json::{Map, Value};
 use tether_core::{Error, ErrorKind, Result};
+use tether_frontend::options::Options;
+use tether_frontend::terminal::{self, Inert, WARNING};
 
 use self::variables::Changes;
-use crate::options::Options;
-use crate::terminal::{self, Inert, WARNING};
 
 const EXAMPLES: &str = "\
 Examples:

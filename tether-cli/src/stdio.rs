@@ -12,12 +12,12 @@ mod schema;
 use std::io::{self, Write};
 
 use tether_core::Result;
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Options;
+use tether_frontend::serve::{AtEnd, serve};
+use tether_frontend::terminal;
 
 use self::ops::Service;
-use crate::advice::Advice;
-use crate::options::Options;
-use crate::serve::{AtEnd, serve};
-use crate::terminal;
 
 const EXAMPLES: &str = r#"Example:
   echo '{"id":1,"op":"turn","request":{"model":"sonnet","messages":[{"role":"user","content":"Hi"}]}}' |

@@ -3,7 +3,6 @@
 use tether_core::Remedy;
 
 use super::*;
-use crate::pi::Slash;
 
 #[test]
 fn every_subcommand_has_examples_of_itself() {
@@ -96,6 +95,6 @@ fn each_remedy_works_where_it_is_shown() {
         let is_variable = |words: &[&str]| words[0].starts_with("TETHER_");
         check(&advise(Advice::Flags(Shell::default())), |it| is_command(it) || is_flag(it[0]));
         check(&advise(Advice::Variables(Shell::default())), |it| is_command(it) || is_variable(it));
-        check(&advise(Advice::Pi), |it| Slash::try_parse_from(it).is_ok() || is_variable(it));
+        check(&advise(Advice::Pi), |it| tether_pi::is_command(it) || is_variable(it));
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tether_core::backend::{Digest, Identity};
 use tether_core::plan::Signature;
+use tether_core::told::Told;
 use tether_core::{Account, Error, ErrorKind, Notice, NoticeKind, Remedy, Result};
 use tokio::sync::Mutex;
 
@@ -15,7 +16,6 @@ use crate::cli::{environment, version};
 use crate::process::pending::Pending;
 use crate::process::run_dir;
 use crate::{CEILING, Cli, Config, Version};
-use tether_core::told::Told;
 
 /// A [`Config`], and what has been learnt about its CLI. Clones share that.
 #[derive(Debug, Clone)]

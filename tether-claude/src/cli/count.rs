@@ -3,13 +3,12 @@
 use tether_core::Result;
 use tether_core::backend::Launch;
 
-use crate::Claude;
 use crate::cli::Mode;
 use crate::cli::claude::unblock;
 use crate::import::Import;
 use crate::process::owner::protocol;
-use crate::stream;
 use crate::stream::wire::{Control, Host};
+use crate::{Claude, stream};
 
 impl Claude {
     /// About how many tokens the input of a request from `launch` has.

@@ -12,9 +12,8 @@ use tether_core::{Account, Backend, Error, ErrorKind, Json, Remedy, Result, priv
 
 pub use self::live::{CacheReport, Measured, measure_cache};
 use crate::accounts::{self, Listed, Overview, Roster, Status};
-use crate::cli::Policy;
 use crate::cli::claude::unblock;
-use crate::cli::policy;
+use crate::cli::{Policy, policy};
 use crate::login::Payer;
 use crate::manage::settings::Settings;
 use crate::stream::wire::LIVE;

@@ -4,8 +4,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tether_claude::{CEILING, Claude, Config, FLOOR};
-use tether_core::Remedy;
-use tether_core::{ErrorKind, NoticeKind};
+use tether_core::{ErrorKind, NoticeKind, Remedy};
 
 /// Installs a program that only answers `--version`, and logs that it was asked.
 fn install(dir: &Path, answer: &str) -> PathBuf {

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use anstyle::Style;
 use indicatif::HumanCount;
 use tether_core::{Delta, Error, ErrorKind, Event, Reply, Result, Stop};
-
-use crate::advice::Advice;
-use crate::terminal::{self, ACCENT, DIM, Inert, WARNING};
+use tether_frontend::advice::Advice;
+use tether_frontend::terminal::{self, ACCENT, DIM, Inert, WARNING};
 
 /// How much of a call's arguments is shown.
 const MAX_ARGUMENT_CHARS: usize = 120;

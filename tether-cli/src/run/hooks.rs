@@ -21,7 +21,7 @@ const FILES: [(&str, &str); 12] = [
     ("node/child.mjs", include_str!("../../hooks/child.mjs")),
     ("node/exchange.mjs", include_str!("../../hooks/exchange.mjs")),
     ("node/program.mjs", include_str!("../../hooks/program.mjs")),
-    ("node/client.mjs", include_str!("../../extension/client.mjs")),
+    ("node/client.mjs", include_str!("../../hooks/client.mjs")),
 ];
 
 // Without links, git writes each link's target as its text.

@@ -1,4 +1,4 @@
-//! The environment of a hooked program, and what a tether within it makes of that.
+//! The environment of a hooked program.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -9,24 +9,16 @@ use std::path::{self, Path, PathBuf};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use tether_core::{Error, ErrorKind, Result};
+use tether_frontend::hooked::{BASE_URL, KEY, NOWHERE, OUTER, PLACEHOLDER};
+use tether_frontend::options::Options;
 
 use super::hooks;
-use crate::options::Options;
 
 /// The new value of each variable. One with none is removed.
 pub(super) type Changes = BTreeMap<String, Option<OsString>>;
 
 /// Names a file that grows when a call comes through.
 pub(super) const WITNESS: &str = "TETHER_RUN_WITNESS";
-/// Before a variable's name, this holds the value that it had outside, and is empty for none.
-const OUTER: &str = "TETHER_OUTER_";
-
-/// No name under `.invalid` resolves, and with TLS not even a proxy sees what is sent there.
-pub(crate) const NOWHERE: &str = "https://tether.invalid";
-const PLACEHOLDER: &str = "tether-placeholder";
-
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-const KEY: &str = "ANTHROPIC_API_KEY";
 const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 /// LiteLLM and LangChain have names of their own for the address.
 const ADDRESSES: [&str; 3] = [BASE_URL, "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"];
@@ -113,22 +105,6 @@ fn options(matches: &ArgMatches) -> Result<Changes> {
 /// The value that a variable had before any hook was set.
 fn outer(name: &str) -> OsString {
     env::var_os(format!("{OUTER}{name}")).or_else(|| env::var_os(name)).unwrap_or_default()
-}
-
-/// Within a hooked program, the environment as it was outside. Claude Code would load the hook too.
-pub(crate) fn unhooked() -> Option<BTreeMap<OsString, OsString>> {
-    env::var_os(format!("{OUTER}NODE_OPTIONS"))
-        .or_else(|| env::var_os(KEY).filter(|it| it == PLACEHOLDER))?;
-    let mut variables: BTreeMap<_, _> =
-        env::vars_os().filter(|(_, it)| it != PLACEHOLDER && it != NOWHERE).collect();
-    for name in [BASE_URL, "NODE_OPTIONS", "BUN_OPTIONS", "PYTHONPATH"] {
-        match variables.remove(OsStr::new(&format!("{OUTER}{name}"))) {
-            Some(value) if value.is_empty() => variables.remove(OsStr::new(name)),
-            Some(value) => variables.insert(name.into(), value),
-            None => None,
-        };
-    }
-    Some(variables)
 }
 
 /// Tells `tether run` that a call has come through, if this process runs under it. This blocks.

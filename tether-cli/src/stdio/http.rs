@@ -4,13 +4,13 @@
 use futures::TryStreamExt;
 use tether_core::backend::async_trait;
 use tether_core::{Error, Event, Json, Notice, Result};
+use tether_frontend::advice::Advice;
+use tether_frontend::hooked::NOWHERE;
+use tether_frontend::serve::Exchange;
 use tether_http::{Api, Listener};
 
 use super::inbound::HttpRequest;
 use super::outbound::Body;
-use crate::advice::Advice;
-use crate::run::variables::NOWHERE;
-use crate::serve::Exchange;
 
 /// Every failure of the request itself is a response.
 pub(super) async fn carry(

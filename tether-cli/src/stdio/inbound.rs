@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use tether_core::{Error, Json, Request, Result};
+use tether_frontend::options::{Options, set};
 
 use super::schema;
-use crate::options::{Options, set};
 
 pub(super) const OPS: [&str; 10] = [
     "turn",

@@ -4,15 +4,16 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tether_core::{Account, Error, ErrorKind, Result, Tether};
+use tether_frontend::advice::Advice;
+use tether_frontend::options::Options;
+use tether_frontend::serve::{Dialect, Exchange};
+use tether_frontend::terminal;
 use tether_http::Api;
 
 use super::http;
 use super::inbound::{CallFrame, Op};
 use super::outbound::{Body, Done, ErrorFrame, Hello, TurnDone, headers};
-use crate::advice::Advice;
-use crate::options::Options;
-use crate::serve::{Dialect, Exchange};
-use crate::{run, terminal};
+use crate::run;
 
 /// What all ops share.
 #[derive(Debug)]

@@ -13,11 +13,11 @@ use tether_core::{
     Allowance, Cause, Error, ErrorKind, Event, Json, Message, Notice, Options, Phase, Remedy,
     Reply, Route, Stop, Usage, clock,
 };
+use tether_frontend::advice::Advice;
+use tether_frontend::options::BackendName;
 
 use super::inbound::OPS;
 use super::schema;
-use crate::advice::Advice;
-use crate::options::BackendName;
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -10,11 +10,10 @@ use tokio::time::Instant;
 pub(crate) use self::miss::CacheState;
 use self::miss::Loss;
 use crate::backend::Digest;
+pub use crate::history::signature::Signature;
 use crate::history::unmarked::{Likeness, Unmarked};
 use crate::history::{History, Mark};
 use crate::{Block, Cause, ProcessId, Route};
-
-pub use crate::history::signature::Signature;
 
 /// What the pool knows of a process, also for a while after it is gone.
 #[derive(Debug, Clone)]

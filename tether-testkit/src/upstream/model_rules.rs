@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::Recorded;
 use super::binding::CONTROLS_BETA;
 use super::model::{Family, Model};
-use super::option_rules;
 use super::prompt::{blocks, items};
 use super::validate::Check;
+use super::{Recorded, option_rules};
 
 const MIN_BUDGET: u64 = 1024;
 const INTERLEAVED_BETA: &str = "interleaved-thinking";

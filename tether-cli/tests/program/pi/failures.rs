@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use tether_cli::pi::{Extension, Failure};
 use tether_core::{Error, ErrorKind};
+use tether_pi::{Extension, Failure};
 use tether_testkit::upstream::{Gate, Response};
 
 use super::driver::{NEWEST, Pi, in_an_hour};

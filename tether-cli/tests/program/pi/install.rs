@@ -44,7 +44,7 @@ async fn the_doctor_notices_that_the_extensions_program_is_gone() {
         checks.find(|check| check["topic"] == "pi").unwrap()["verdict"].clone()
     };
     assert_eq!(verdict().await, "ok");
-    let extension = tether_cli::pi::Extension::in_folder(&machine.agent_dir()).unwrap();
+    let extension = tether_pi::Extension::in_folder(&machine.agent_dir()).unwrap();
     extension.install(&machine.sandbox.data().join("moved away")).unwrap();
     assert_eq!(verdict().await, "warning");
 }
@@ -53,7 +53,7 @@ on_each_pi!(a_second_copy_is_named_at_the_start);
 
 async fn a_second_copy_is_named_at_the_start(version: &str) {
     let machine = Machine::with_pi().await;
-    let copy = tether_cli::pi::Extension::in_folder(machine.sandbox.data()).unwrap();
+    let copy = tether_pi::Extension::in_folder(machine.sandbox.data()).unwrap();
     copy.install(TETHER.as_ref()).unwrap();
     let [first, second] = [&machine.agent_dir().join("extensions/tether.ts"), copy.path()]
         .map(|path| path.to_str().unwrap().to_owned());
