@@ -18,7 +18,7 @@ use self::notes::{Found, Keeper, Save, Store, marked_effort};
 use self::transcript::Transcript;
 use crate::cli::{Mode, Policy, policy};
 use crate::request::caching::{Caching, Habit};
-use crate::request::fit::Target;
+use crate::request::target::Target;
 use crate::request::{Fit, fidelity};
 use crate::{Claude, Cli};
 

@@ -9,6 +9,7 @@ pub mod fidelity;
 pub(crate) mod fit;
 pub(crate) mod options;
 mod sampling;
+pub(crate) mod target;
 pub mod tools;
 pub(crate) mod tuning;
 

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::cli::Mode;
 use crate::import::notes::{Fact, Note};
 use crate::request::Fit;
-use crate::request::fit::Target;
+use crate::request::target::Target;
 use crate::request::tools::{Toolset, reference, split_results};
 
 /// The type of an attachment before the first message, which the model never sees.

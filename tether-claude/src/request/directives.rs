@@ -10,8 +10,8 @@ use tether_core::backend::{Directive, History};
 use tether_core::model::Model;
 use tether_core::{Json, Notice, NoticeKind, Result, Setup, Tool};
 
-use super::fit::Target;
-use super::tools::{self, LATE_TOOLS};
+use super::target::{LATE_TOOLS, Target};
+use super::tools;
 use crate::cli::Mode;
 
 /// What a launch makes of the system messages in its history.

@@ -9,7 +9,7 @@ use tether_core::model::LONG_WINDOW;
 use tether_core::{Block, Error, Json, Message, Notice, NoticeKind, Options, Result, Role};
 
 use crate::Version;
-use crate::request::tools::LATE_TOOLS;
+use crate::request::target::LATE_TOOLS;
 
 /// The types of [`Block::Other`] that arrive as they are.
 const PASSING: [&str; 11] = [

@@ -2,38 +2,16 @@
 
 use std::sync::Arc;
 
-use semver::Version;
 use tether_core::backend::History;
 use tether_core::model::{self, Model};
-use tether_core::{Effort, Json, Notice, Result, Setup};
+use tether_core::{Effort, Notice, Result, Setup};
 
-use super::caching::{Caching, Habit};
+use super::caching::Caching;
 use super::directives::Directives;
 use super::fidelity;
+use super::target::Target;
 use super::tools::Toolset;
 use super::tuning::Tuning;
-use crate::cli::Mode;
-use crate::{CEILING, Claude, Config};
-
-/// The CLI that a request is fitted to.
-#[derive(Debug, Clone)]
-pub(crate) struct Target {
-    pub(crate) version: Version,
-    pub(crate) mode: Mode,
-    /// The effort in the host's Claude settings.
-    pub(crate) effort: Option<Effort>,
-    /// The fields that the host has the CLI add to each request, by a variable.
-    pub(crate) own_body: Json,
-    pub(crate) habit: Habit,
-}
-
-impl Target {
-    /// The newest tested CLI in print mode, with no settings.
-    pub(crate) fn newest() -> Self {
-        let habit = Habit::new(&Claude::new(Config::new()), &CEILING);
-        Self { version: CEILING, mode: Mode::Print, effort: None, own_body: Json::NULL, habit }
-    }
-}
 
 /// The setup and the system messages of a launch, fitted to its model.
 #[derive(Debug, Clone)]
@@ -65,7 +43,7 @@ impl Fit {
     ) -> Result<Self> {
         let mut setup = Setup::clone(&asked);
         let directives = Directives::new(&mut setup, history, &model, &target)?;
-        let tools = Toolset::exact(&setup.tools, (history, &directives), &model, &target)?;
+        let tools = Toolset::exact(&setup.tools, &directives.late_tools, history, &model, &target)?;
         let tuning = Tuning::new(&setup, &model, target.effort, None);
         let setup = Arc::new(setup);
         let this =

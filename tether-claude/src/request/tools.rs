@@ -1,54 +1,33 @@
 //! The host's tools, as Claude Code has to be given them.
 
 mod exact;
+mod names;
 mod results;
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use semver::Version;
 use serde_json::json;
-use tether_core::backend::{Digest, History};
+use tether_core::backend::History;
 use tether_core::model::Model;
 use tether_core::{Block, Error, Event, Json, Message, Notice, NoticeKind, Result, Stop, Tool};
 
 pub(crate) use self::exact::definition;
+pub use self::names::alias;
 use self::results::MAX_RESULT_CHARS;
 pub(crate) use self::results::call_result;
 pub use self::results::{split_results, survives_live};
-use super::directives::Directives;
-use super::fit::Target;
 use super::options::ignored;
+use super::target::{LATE_TOOLS, Target};
 use crate::cli::Mode;
 use crate::request::fidelity;
 
 /// The MCP server under which the tools are served.
 pub const SERVER: &str = "host";
 
-/// The oldest CLI that is known to send changes of tools and `tool_reference` blocks.
-pub(crate) const LATE_TOOLS: Version = Version::new(2, 1, 321);
-
-const MAX_NAME_CHARS: usize = 64;
 /// Linux takes 128 KiB in one variable, which also has to hold the call's options.
 const MAX_LIST_BYTES: usize = 96 << 10;
-
-/// The CLI drops a tool of this name without a word.
-const RESERVED: [&str; 1] = ["ToolSearch"];
-
-/// The name that the model knows a tool by. It depends on nothing else, so it is the same in
-/// every process, also for a tool that is only in the history.
-pub fn alias(name: &str, mode: Mode) -> Cow<'_, str> {
-    let prefix = mode.tool_prefix();
-    let room = MAX_NAME_CHARS - prefix.len();
-    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if (1..=room).contains(&name.len()) && name.chars().all(plain) && !RESERVED.contains(&name) {
-        return if prefix.is_empty() { name.into() } else { format!("{prefix}{name}").into() };
-    }
-    let stem: String =
-        name.chars().take(room - 16).map(|c| if plain(c) { c } else { '_' }).collect();
-    format!("{prefix}{stem}_{:.8}", Digest::of([name.as_bytes()])).into()
-}
 
 /// The names in the `tool_reference` blocks of a history's results.
 pub(crate) fn referenced(history: &History) -> BTreeSet<String> {
@@ -92,10 +71,11 @@ impl Toolset {
         Ok(Self { tools: tools.to_vec(), mode, host_names, exact_list, referenced, notices })
     }
 
-    /// Tools that `model` gets exactly, with those that `directives` add.
+    /// Tools that `model` gets exactly, with the `late_tools` that system messages add.
     pub(crate) fn exact(
         tools: &[Tool],
-        (history, directives): (&History, &Directives),
+        late_tools: &[Tool],
+        history: &History,
         model: &str,
         &Target { ref version, mode, .. }: &Target,
     ) -> Result<Self> {
@@ -104,9 +84,8 @@ impl Toolset {
         let mut notices = Vec::from_iter(rounding(&tools));
         notices.extend(fit(&mut tools, model));
         let referenced = if *version >= LATE_TOOLS { referenced(history) } else { BTreeSet::new() };
-        let is_plain = referenced.is_empty()
-            && directives.late_tools.is_empty()
-            && tools.iter().all(exact::passes);
+        let is_plain =
+            referenced.is_empty() && late_tools.is_empty() && tools.iter().all(exact::passes);
         let is_normalised = tools.iter().any(exact::is_normalised);
         let exact_list = (!is_plain || is_normalised).then(|| exact::list(&tools, mode));
         // An odd character is not worth a variable with which no program can start.
@@ -115,7 +94,7 @@ impl Toolset {
 
         // MCP now only has to route the calls, so it gets no schema that the CLI could refuse.
         let mut listed: Vec<Tool> = Vec::new();
-        for (index, tool) in tools.iter().chain(&directives.late_tools).enumerate() {
+        for (index, tool) in tools.iter().chain(late_tools).enumerate() {
             let name = tool.kind().filter(|_| tool.name.is_empty()).unwrap_or(&tool.name);
             let is_kept = index < tools.len()
                 && tool.kind().is_none()

@@ -6,7 +6,7 @@
 
 use tether_core::{Json, Tool};
 
-use super::{MAX_NAME_CHARS, alias};
+use super::names::{MAX_NAME_CHARS, alias};
 use crate::cli::Mode;
 
 /// Whether the CLI would send `tool` as it is, unless it is [normalised](is_normalised).

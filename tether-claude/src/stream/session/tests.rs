@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::*;
 use crate::import::transcript::{self, Transcript};
 use crate::process::owner::{Owed, gone, protocol};
-use crate::request::fit::Target;
+use crate::request::target::Target;
 use crate::stream::machine::{BRAKE_ON, CallOptions};
 use crate::stream::replay::{self, Happening};
 use crate::stream::wire::{Control, FlagSettings, Variable};
