@@ -58,7 +58,7 @@ pub(crate) struct Machine {
     notes_time: Duration,
     boot: Boot,
     tools: Toolset,
-    call: Progress,
+    call: CallSoFar,
     actions: Vec<Action>,
 }
 
@@ -96,7 +96,7 @@ enum State {
 
 /// What is known of the call in progress.
 #[derive(Default)]
-struct Progress {
+struct CallSoFar {
     /// Whether the request that is held is the one for the history.
     fit: Option<Result<Staged>>,
     /// What to fail with if the login is not renewed.
@@ -352,7 +352,7 @@ impl Machine {
             self.state = State::Collecting(Owed::Stage);
             return self.hold(Owed::Stage);
         }
-        self.call = Progress::default();
+        self.call = CallSoFar::default();
         self.actions.extend([Action::HandOver(results.to_vec()), Action::Offer(words.to_vec())]);
         match (results.is_empty(), words.is_empty()) {
             (_, true) => self.state = State::Awaiting,
@@ -378,7 +378,7 @@ impl Machine {
     }
 
     fn on_line(&mut self, line: &[u8]) -> Result<()> {
-        let Progress { reply, bytes, .. } = &mut self.call;
+        let CallSoFar { reply, bytes, .. } = &mut self.call;
         if bytes.len() <= MAX_LINE_BYTES {
             bytes.extend(line.iter().chain(b"\n"));
         }

@@ -26,7 +26,7 @@ const CANCEL: &str = "cancel";
 pub struct Batch(Arc<Path>);
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
     status: T,
@@ -96,7 +96,7 @@ impl Batch {
             Error::new(ErrorKind::Config, format!("cannot use {}: {fault}", path.display()))
         };
         let unreadable = |error: serde_json::Error| broken(error.to_string());
-        let Stored { version, status: serde::de::IgnoredAny } =
+        let Versioned { version, status: serde::de::IgnoredAny } =
             serde_json::from_slice(&text).map_err(unreadable)?;
         if version != FORMAT {
             return Err(broken(format!("it has format {version}; upgrade tether")));
@@ -108,7 +108,7 @@ impl Batch {
 
     pub(crate) fn write_status(&self, status: &Status) -> Result<()> {
         let path = self.file(STATUS);
-        let text = serde_json::to_vec(&Stored { version: FORMAT, status }).map_err(Into::into);
+        let text = serde_json::to_vec(&Versioned { version: FORMAT, status }).map_err(Into::into);
         text.and_then(|text| private::replace(&path, &text)).map_err(cannot("write", &path))
     }
 

@@ -15,12 +15,12 @@ use crate::{Item, MAX_BYTES, MAX_ITEMS, order};
 pub(crate) struct Draft {
     /// It has no name, so a kill leaves nothing of it.
     spool: File,
-    entries: Vec<Entry>,
+    entries: Vec<Checked>,
     /// The same for equal items, however their file was saved.
     pub(crate) digest: blake3::Hash,
 }
 
-struct Entry {
+struct Checked {
     key: order::Key,
     start: u64,
     length: u64,
@@ -49,7 +49,7 @@ impl Draft {
             }
             spool.write_all(&line).map_err(&failed)?;
             hasher.update(&line);
-            entries.push(Entry { key: order::key(&request), start, length });
+            entries.push(Checked { key: order::key(&request), start, length });
             start += length;
         }
         if entries.is_empty() {
@@ -68,7 +68,7 @@ impl Draft {
         self.entries.sort_unstable_by_key(|entry| (entry.key, entry.start));
         let file = private::open(path, File::options().create(true).truncate(true).write(true))?;
         let mut file = BufWriter::new(file);
-        for Entry { start, length, .. } in self.entries {
+        for Checked { start, length, .. } in self.entries {
             self.spool.seek(SeekFrom::Start(start))?;
             io::copy(&mut (&self.spool).take(length), &mut file)?;
         }

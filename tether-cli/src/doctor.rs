@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    pi: tether_pi::Place,
+    pi: tether_pi::PiFolder,
     #[command(flatten)]
     options: Options,
 }

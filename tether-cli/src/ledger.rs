@@ -53,18 +53,18 @@ pub(crate) async fn run(Args { since, json, home }: Args) -> Result<()> {
         object["cache_share"] = summary.requests.tokens.cache_share().into();
         format!("{object:#}\n")
     } else {
-        Report { summary, path, since }.to_string()
+        LedgerPage { summary, path, since }.to_string()
     };
     terminal::written(anstream::stdout().write_all(text.as_bytes()))
 }
 
-struct Report {
+struct LedgerPage {
     summary: Summary,
     path: PathBuf,
     since: Option<SystemTime>,
 }
 
-impl Display for Report {
+impl Display for LedgerPage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Summary { requests, probes, .. } = &self.summary;
         if requests.count + probes.count == 0 {
@@ -79,7 +79,7 @@ impl Display for Report {
     }
 }
 
-impl Report {
+impl LedgerPage {
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Summary { requests, launches, timeline, .. } = &self.summary;
         let counts = [("Requests", requests.count), ("Failed", requests.failed)];

@@ -7,7 +7,7 @@ pub(crate) mod directive;
 mod normal;
 pub(crate) mod prefix;
 pub(crate) mod signature;
-pub(crate) mod unmarked;
+pub(crate) mod unhashed;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use self::directive::Directive;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
-use self::unmarked::Unmarked;
+use self::unhashed::Unhashed;
 use crate::{Block, CacheLifetime, Effort, Error, Message, Notice, NoticeKind, Result, Role, Tool};
 
 /// Older messages need no digest: the service looks for a cached prefix only some 20 blocks back,
@@ -71,7 +71,7 @@ pub struct History {
     pub(crate) markers: BTreeMap<usize, CacheLifetime>,
     /// The digest of the first block: what a conversation with no key is recognised by.
     pub(crate) opening: Option<Digest>,
-    pub(crate) unmarked: Unmarked,
+    pub(crate) unhashed: Unhashed,
     /// Whether the host's last message was the user's, before blank ones were dropped.
     ended_with_user: bool,
     hasher: PrefixHasher,
@@ -90,11 +90,11 @@ impl History {
         let mut hasher = PrefixHasher::default();
         let (mut marks, mut blocks) = (Vec::new(), 0);
         let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
-        let (mut opening, mut unmarked) = (None, Unmarked::default());
+        let (mut opening, mut unhashed) = (None, Unhashed::default());
         for (index, message) in messages.iter().enumerate() {
             for block in &message.content {
                 if block.is_thinking() {
-                    unmarked.add(index, blocks, block);
+                    unhashed.add(index, blocks, block);
                     continue;
                 }
                 if index >= first_marked {
@@ -107,7 +107,7 @@ impl History {
             }
             for block in system.get(&index).into_iter().flatten() {
                 hasher.block(Role::System, block);
-                unmarked.add(index, blocks, block);
+                unhashed.add(index, blocks, block);
             }
         }
         let end = Mark { blocks, digest: hasher.digest() };
@@ -120,7 +120,7 @@ impl History {
             markers,
             end,
             opening,
-            unmarked,
+            unhashed,
             ended_with_user,
             hasher,
         })
@@ -274,7 +274,7 @@ impl History {
     }
 
     /// Adds the thinking of `reply` to what a process has `held` when it answered this history.
-    pub(crate) fn add_thinking(&self, reply: &Message, held: &mut Unmarked) {
+    pub(crate) fn add_thinking(&self, reply: &Message, held: &mut Unhashed) {
         let mut blocks = self.end.blocks;
         for block in reply.content.iter().filter(|block| !block.is_blank()) {
             match block.is_thinking() {
@@ -287,7 +287,7 @@ impl History {
     /// The index of the first message that differs from `other` in what marks are blind to, such as
     /// thinking.
     pub fn first_unmarked_difference(&self, other: &Self) -> Option<usize> {
-        self.unmarked.first_difference(&other.unmarked)
+        self.unhashed.first_difference(&other.unhashed)
     }
 
     /// This history with `reply`, or else without the user's last words, which a next call may

@@ -1,4 +1,4 @@
-//! The marks that `tether run` leaves in a program's environment, and that environment without them.
+//! What `tether run` sets in a program's environment, and that environment without it.
 
 use std::collections::BTreeMap;
 use std::env;

@@ -34,7 +34,7 @@ pub(crate) struct Offer {
 
 /// It is only a cache: a file that cannot be read counts as none.
 #[derive(Debug, Serialize, Deserialize)]
-struct Stored {
+struct StoredModels {
     version: u32,
     cli: String,
     account: String,
@@ -58,7 +58,7 @@ pub(crate) async fn refresh(roster: &Roster) -> Result<()> {
     let account = roster.select(None).await?.account;
     let cli = roster.claude().locate().await?.version.to_string();
     let now = clock::to_unix(SystemTime::now());
-    let is_fresh = |stored: Stored| {
+    let is_fresh = |stored: StoredModels| {
         (&stored.cli, &*stored.account) == (&cli, &*account.name)
             && stored.asked_at.abs_diff(now) < FRESH_SECONDS
     };
@@ -67,16 +67,21 @@ pub(crate) async fn refresh(roster: &Roster) -> Result<()> {
     }
     let listed = roster.claude().models(&account).await?;
     let models = OfferedModel::distinct(&listed).map(|(id, model)| Offer::of(id, model)).collect();
-    let stored =
-        Stored { version: FORMAT, cli, account: account.name.to_string(), asked_at: now, models };
+    let stored = StoredModels {
+        version: FORMAT,
+        cli,
+        account: account.name.to_string(),
+        asked_at: now,
+        models,
+    };
     with_file(roster, move |path| private::replace(&path, &serde_json::to_vec(&stored)?))
         .await?
         .map_err(|error| Error::io(format_args!("write {FILE_NAME}"), error))
 }
 
-async fn load(roster: &Roster) -> Result<Option<Stored>> {
+async fn load(roster: &Roster) -> Result<Option<StoredModels>> {
     let bytes = with_file(roster, fs::read).await?.unwrap_or_default();
-    Ok(serde_json::from_slice(&bytes).ok().filter(|stored: &Stored| stored.version == FORMAT))
+    Ok(serde_json::from_slice(&bytes).ok().filter(|stored: &StoredModels| stored.version == FORMAT))
 }
 
 async fn with_file<T: Send + 'static>(

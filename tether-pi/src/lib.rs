@@ -53,12 +53,12 @@ enum Action {
     /// Write the extension, bound to this program, into Pi's agent folder
     Install {
         #[command(flatten)]
-        place: Place,
+        place: PiFolder,
         #[command(flatten)]
         access: Access,
     },
     /// Remove the extension
-    Uninstall(Place),
+    Uninstall(PiFolder),
     /// Serve the extension, which starts this by itself
     #[command(hide = true)]
     Serve(Box<sidecar::Args>),
@@ -69,13 +69,13 @@ enum Action {
 
 /// Where Pi keeps its files.
 #[derive(Debug, clap::Args)]
-pub struct Place {
+pub struct PiFolder {
     /// Pi's agent folder
     #[arg(long, env = "PI_CODING_AGENT_DIR", value_name = "DIR", default_value = "~/.pi/agent")]
     agent_dir: PathBuf,
 }
 
-impl Place {
+impl PiFolder {
     /// Whether an installed extension can start its program. This blocks.
     pub fn examine(&self) -> Option<Check> {
         let extension = Extension::in_folder(&self.agent_dir).ok()?;
@@ -132,14 +132,14 @@ pub fn reworded(mut error: clap::Error) -> clap::Error {
     clap::Error::raw(error.kind(), format!("{fault}\n"))
 }
 
-fn install(place: &Place) -> Result<String> {
+fn install(place: &PiFolder) -> Result<String> {
     let extension = Extension::in_folder(&place.agent_dir)?;
     let program = std::env::current_exe().map_err(|error| Error::io("find this program", error))?;
     extension.install(&program)?;
     Ok(format!("Installed {}\n{NEXT_STEPS}", extension.path().display()))
 }
 
-fn uninstall(place: &Place) -> Result<String> {
+fn uninstall(place: &PiFolder) -> Result<String> {
     let extension = Extension::in_folder(&place.agent_dir)?;
     let path = extension.path().display();
     Ok(match extension.uninstall()? {

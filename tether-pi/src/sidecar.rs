@@ -1,11 +1,11 @@
 //! `tether pi serve`: the ops of Pi's extension.
 
 mod accounts;
+mod budget;
 mod completion;
 mod limit;
 mod settings;
 mod slash;
-mod spending;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,11 +17,11 @@ use tether_frontend::advice::Advice;
 use tether_frontend::options::{BackendName, Options, set};
 use tether_frontend::serve::{AtEnd, Dialect, Exchange, serve};
 
+use self::budget::Budget;
 use self::limit::LastChoice;
 use self::settings::PiSettings;
 pub use self::settings::facts;
 pub use self::slash::is_command;
-use self::spending::Spending;
 use super::call::PiCall;
 use super::catalog;
 use super::extension::{PROTOCOL, outdated};
@@ -54,7 +54,7 @@ pub(crate) async fn run(Args { protocol, options }: Args) -> Result<()> {
 struct Sidecar {
     backend: BackendName,
     tether: Tether,
-    spending: Arc<Spending>,
+    budget: Arc<Budget>,
     provider: Provider,
     roster: Roster,
     questions: Questions,
@@ -141,8 +141,8 @@ impl Sidecar {
         let roster = options.access.roster();
         let provider = Provider::new(tether.clone(), roster.clone(), options.clone());
         let (questions, last_choice, is_checked) = Default::default();
-        let spending = Spending::follow(tether.clone(), options);
-        Self { backend, tether, spending, provider, roster, questions, last_choice, is_checked }
+        let budget = Budget::follow(tether.clone(), options);
+        Self { backend, tether, budget, provider, roster, questions, last_choice, is_checked }
     }
 
     async fn perform(&self, Op { task, asker }: Op, outlet: &dyn Recipient) -> Result<()> {

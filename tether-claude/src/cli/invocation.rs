@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::Claude;
 use crate::cli::Greeting;
 use crate::cli::claude::unblock;
-use crate::cli::rejection::{Refusal, log_entry};
+use crate::cli::rejection::{LoggedFailure, log_entry};
 use crate::process::child::{self, Child};
 use crate::process::lines::{self, Line, Lines};
 use crate::process::renewal::Lock;
@@ -33,7 +33,7 @@ pub(crate) struct Invocation {
     output: mpsc::Receiver<io::Result<Printed>>,
     last_stderr: String,
     /// The first count of tokens that the CLI has logged as failed. It then guesses one.
-    failed_count: Option<Refusal>,
+    failed_count: Option<LoggedFailure>,
 }
 
 #[derive(Debug)]
@@ -152,7 +152,8 @@ impl Invocation {
         let said = said.map_err(|error| Error::io("run Claude Code", error))?;
         match &said {
             Printed::Stderr(line) if log_entry(line).is_some() => {
-                self.failed_count = self.failed_count.take().or_else(|| Refusal::of_count(line));
+                self.failed_count =
+                    self.failed_count.take().or_else(|| LoggedFailure::of_count(line));
             }
             Printed::Stderr(line) if !line.trim().is_empty() => {
                 self.last_stderr = line.trim().to_owned();

@@ -14,14 +14,14 @@ const FAILED_COUNT: &str = "countTokens API call failed: ";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Rejection {
     /// It would remove some of the host's content, so the service's answer has to stand.
-    Content(Refusal),
+    Content(LoggedFailure),
     /// It would send the same content without `subject`.
     Form { status: u16, subject: &'static str },
 }
 
 /// The service's answer to a failed request.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Refusal {
+pub(crate) struct LoggedFailure {
     /// `None` if the service was not reached.
     status: Option<u16>,
     kind: Option<String>,
@@ -33,7 +33,7 @@ impl Rejection {
     /// The rejection that this line of the log tells of, if any.
     pub(crate) fn logged(line: &str) -> Option<Self> {
         let (_, answer) = log_entry(line)?.strip_prefix(FAILED_REQUEST)?.split_once("): ")?;
-        let refusal = Refusal::parse(answer);
+        let refusal = LoggedFailure::parse(answer);
         // The others are about the login or the moment, and change no request.
         let status = refusal.status.filter(|it| matches!(it, 400 | 404..=407 | 410..=428))?;
         let words = refusal.words.to_lowercase();
@@ -59,7 +59,7 @@ impl Rejection {
     }
 }
 
-impl Refusal {
+impl LoggedFailure {
     /// Why a count of tokens has failed, if this line of the log tells of that.
     pub(crate) fn of_count(line: &str) -> Option<Self> {
         log_entry(line)?.strip_prefix(FAILED_COUNT).map(Self::parse)

@@ -95,7 +95,7 @@ impl Fact {
     }
 }
 
-/// The effort that the prefix last marks, up to the message `at`.
+/// The effort of the last effort message, up to the message `at`.
 pub(crate) fn marked_effort(notes: &[Note], at: usize) -> Option<Effort> {
     Fact::Effort.latest(notes, at)?.parse().ok()
 }

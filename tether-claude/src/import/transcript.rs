@@ -60,7 +60,7 @@ impl<'a> Transcript<'a> {
         let (entries, mut parent, mut users) = (self.entries(messages), None, Vec::new());
         for (body, place) in entries.iter().zip(1 - entries.len() as i128..) {
             let uuid = step(last_entry(session), place);
-            if let Entry::User { message: Words { index, content, .. } } = body {
+            if let LineContent::User { message: Words { index, content, .. } } = body {
                 let has_words = split_results(content).0.is_empty();
                 users.push(UserEntry { id: uuid, message: *index, has_words });
             }
@@ -79,23 +79,23 @@ impl<'a> Transcript<'a> {
         to.flush().map(|()| users)
     }
 
-    fn entries(self, messages: &'a [Message]) -> Vec<Entry<'a>> {
+    fn entries(self, messages: &'a [Message]) -> Vec<LineContent<'a>> {
         let Self { fit: Fit { model, tools, directives, target, .. }, notes } = self;
         let (mode, mut directives) = (target.mode, directives.entries.iter().peekable());
         // The CLI refuses a file with no entry. This one renders as nothing.
-        let mut entries = vec![Entry::Other(Json::from(json!({
+        let mut entries = vec![LineContent::Other(Json::from(json!({
             "type": "attachment",
             "attachment": { "type": "session_context", "context": {} },
         })))];
         if mode == Mode::Print {
             let attachment = json!({ "type": "attachment", "attachment": { "type": START } });
-            entries.push(Entry::Other(attachment.into()));
+            entries.push(LineContent::Other(attachment.into()));
         }
         for (index, message) in messages.iter().enumerate() {
             if message.role == Role::Assistant {
                 let effort = Fact::Effort.latest(notes, index);
                 let message = EarlierReply::new(index, message, model, tools);
-                entries.push(Entry::Assistant { message, effort, per_turn_effort: effort });
+                entries.push(LineContent::Assistant { message, effort, per_turn_effort: effort });
                 continue;
             }
             // A live process holds results apart from what follows, and notes are placed by that.
@@ -108,13 +108,16 @@ impl<'a> Transcript<'a> {
                 preface.map(Block::text).into_iter().chain(words.to_vec()).collect();
             let results: Vec<_> = results.iter().map(|result| with_alias(result, tools)).collect();
             for content in [results, words].into_iter().filter(|part| !part.is_empty()) {
-                entries.push(Entry::User { message: Words { index, role: Role::User, content } });
+                entries.push(LineContent::User {
+                    message: Words { index, role: Role::User, content },
+                });
             }
             while let Some((_, entry)) = directives.next_if(|(after, _)| *after == index) {
-                entries.push(Entry::Other(entry.clone()));
+                entries.push(LineContent::Other(entry.clone()));
             }
             entries.extend(
-                own.filter(|note| !note.is_fact()).map(|note| Entry::Other(note.entry.clone())),
+                own.filter(|note| !note.is_fact())
+                    .map(|note| LineContent::Other(note.entry.clone())),
             );
         }
         // The UI invents a reply to a transcript with none, unless it ends in a failure. The model is
@@ -130,7 +133,7 @@ impl<'a> Transcript<'a> {
             };
             let failure =
                 json!({ "type": "assistant", "isApiErrorMessage": true, "message": message });
-            entries.push(Entry::Other(failure.into()));
+            entries.push(LineContent::Other(failure.into()));
         }
         entries
     }
@@ -172,7 +175,7 @@ struct Line<'a> {
     parent_uuid: Option<Uuid>,
     is_sidechain: bool,
     #[serde(flatten)]
-    body: &'a Entry<'a>,
+    body: &'a LineContent<'a>,
     uuid: Uuid,
     timestamp: &'a str,
     session_id: Uuid,
@@ -180,7 +183,7 @@ struct Line<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Entry<'a> {
+enum LineContent<'a> {
     User {
         message: Words,
     },

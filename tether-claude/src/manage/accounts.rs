@@ -40,7 +40,7 @@ pub use self::reports::{Added, Listed, LoginState, Overview, Status, Statuses};
 use crate::cli::claude::unblock;
 use crate::cli::config::user_variable;
 use crate::login::{self, Method};
-use crate::manage::settings::{self, Entry, Settings};
+use crate::manage::settings::{self, Settings, StoredAccount};
 use crate::{Claude, Config, Dialog, SettingsFile};
 
 /// What to tell a user who turns failover on.
@@ -100,7 +100,7 @@ impl Roster {
     pub async fn add(&self, name: &str, method: Method) -> Result<Added> {
         settings::check_name(name)?;
         method.check()?;
-        let entry = Entry::new(name, method);
+        let entry = StoredAccount::new(name, method);
         self.update(move |settings| {
             let name = &entry.name;
             if settings.entry(name).is_ok() {
@@ -126,7 +126,8 @@ impl Roster {
         dialog: &dyn Dialog,
     ) -> Result<Status> {
         let settings = self.settings().await?;
-        let Entry { name, method: stored, .. } = settings.entry(self.selected(&settings, name))?;
+        let StoredAccount { name, method: stored, .. } =
+            settings.entry(self.selected(&settings, name))?;
         let (account, method) = (account(&self.home()?, name), method.unwrap_or(stored.clone()));
         login::log_in(&self.claude, &account, &method, dialog, self.login_timeout).await?;
         let status = self.confirm(name, Some(method)).await?;

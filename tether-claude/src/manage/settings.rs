@@ -19,14 +19,14 @@ pub(crate) struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stop_at_utilization: Option<f64>,
     /// In the order of failover. It always holds the user's own login.
-    pub(crate) accounts: Vec<Entry>,
+    pub(crate) accounts: Vec<StoredAccount>,
     /// What a newer tether or a host has stored.
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct StoredAccount {
     pub(crate) name: String,
     /// Who paid when `auth status` last confirmed the login. `None` is a pending account.
     #[serde(default)]
@@ -44,13 +44,13 @@ impl Default for Settings {
             default_account: Account::DEFAULT_NAME.into(),
             failover: false,
             stop_at_utilization: None,
-            accounts: vec![Entry::new(Account::DEFAULT_NAME, Method::default())],
+            accounts: vec![StoredAccount::new(Account::DEFAULT_NAME, Method::default())],
             unknown: Map::new(),
         }
     }
 }
 
-impl Entry {
+impl StoredAccount {
     pub(crate) fn new(name: &str, method: Method) -> Self {
         Self { name: name.to_owned(), method, ..Self::default() }
     }
@@ -72,10 +72,10 @@ impl SettingsFile for Settings {
     fn checked(mut self) -> Result<Self, String> {
         let share = self.stop_at_utilization.map(threshold::check).transpose();
         share.map_err(|fault| format!("for `stop_at_utilization`, {fault}"))?;
-        if !self.accounts.iter().any(Entry::is_own_login) {
+        if !self.accounts.iter().any(StoredAccount::is_own_login) {
             self.accounts.splice(..0, Self::default().accounts);
         }
-        for (index, Entry { name, .. }) in self.accounts.iter().enumerate() {
+        for (index, StoredAccount { name, .. }) in self.accounts.iter().enumerate() {
             check_name(name).map_err(|error| error.to_string())?;
             if self.position(name).ok() != Some(index) {
                 return Err(broken(format!("account {name:?} is listed twice")));
@@ -97,12 +97,12 @@ impl Settings {
         })
     }
 
-    pub(crate) fn entry(&self, name: &str) -> Result<&Entry> {
+    pub(crate) fn entry(&self, name: &str) -> Result<&StoredAccount> {
         Ok(&self.accounts[self.position(name)?])
     }
 
     /// The entry of an account that calls can use.
-    pub(crate) fn usable(&self, name: &str) -> Result<&Entry> {
+    pub(crate) fn usable(&self, name: &str) -> Result<&StoredAccount> {
         let entry = self.entry(name)?;
         // The user's own login comes and goes without tether's knowledge.
         if entry.payer.is_some() || entry.is_own_login() {
@@ -112,7 +112,7 @@ impl Settings {
     }
 
     /// The accounts that a call on `name` can move to, starting after it.
-    pub(crate) fn fallbacks(&self, name: &str) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn fallbacks(&self, name: &str) -> impl Iterator<Item = &StoredAccount> {
         let at = self.position(name).unwrap_or_default();
         let others = self.accounts.iter().skip(at + 1).chain(&self.accounts[..at]);
         others.filter(|entry| self.failover && entry.can_take_over())

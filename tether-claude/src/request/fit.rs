@@ -60,16 +60,16 @@ impl Fit {
         self.tuning.check()
     }
 
-    /// The options of a call with `setup`, in a conversation whose prefix last marks that effort.
-    pub(crate) fn tuning_for(&self, setup: &Setup, marked: Option<Effort>) -> Tuning {
-        Tuning::new(setup, &self.model, self.target.effort, marked)
+    /// The options of a call with `setup`, in a conversation whose last effort message has `stated`.
+    pub(crate) fn tuning_for(&self, setup: &Setup, stated: Option<Effort>) -> Tuning {
+        Tuning::new(setup, &self.model, self.target.effort, stated)
     }
 
     /// Takes the model that the CLI really runs, and says whether that is sent the same.
-    pub(crate) fn adopt(&mut self, model: &str, history: &History, marked: Option<Effort>) -> bool {
+    pub(crate) fn adopt(&mut self, model: &str, history: &History, stated: Option<Effort>) -> bool {
         let before = self.clone();
         self.model = model.to_owned();
-        self.tuning = self.tuning_for(&self.setup, marked);
+        self.tuning = self.tuning_for(&self.setup, stated);
         self.serves(history)
             && self.refit(history).is_ok_and(|it| it.directives == self.directives)
             && self.tuning.sends_as(&before.tuning)
@@ -147,7 +147,7 @@ impl Fit {
             Model { is_guess: true, .. } => None,
             // It would send its notes as system messages to Sonnet 5.
             Model { takes_system_messages: false, .. } => Some("-mid_conv_system"),
-            // It marks a change of effort only on the models that bind their thinking.
+            // It sends an effort message only to the models that bind their thinking.
             Model { takes_effort_messages: true, binds_thinking: false, .. } => {
                 Some("per_turn_effort")
             }

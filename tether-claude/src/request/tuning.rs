@@ -25,7 +25,7 @@ pub(crate) struct Tuning {
     pub(crate) wanted_effort: Option<Effort>,
     /// The effort to ask of the CLI.
     pub(crate) effort: Option<Effort>,
-    /// Whether the service would refuse a prefix that marks a change of effort.
+    /// Whether the service would refuse a prefix with an effort message.
     pub(crate) has_fixed_effort: bool,
     max_tokens: Option<u32>,
     /// The `thinking` of the request. With `null` the CLI's flag decides.
@@ -44,12 +44,12 @@ impl Tuning {
     /// Fits `setup` to the model called `name`. What is only a guess is left for the service to judge.
     ///
     /// The effort that is `configured` in the host's Claude settings takes the place of the model's
-    /// default. `marked` is the one that the conversation's prefix last marks.
+    /// default. `stated` is the one of the last effort message in the conversation.
     pub(crate) fn new(
         setup: &Setup,
         name: &str,
         configured: Option<Effort>,
-        marked: Option<Effort>,
+        stated: Option<Effort>,
     ) -> Self {
         let model = &Model::of(name);
         let unasked =
@@ -76,7 +76,7 @@ impl Tuning {
         if !model.is_guess {
             this.fit_cap(model, name);
             this.thinking = this.fit_thinking(model, name);
-            this.fit_effort(model, marked);
+            this.fit_effort(model, stated);
             let omissions = sampling::fit(&mut this.options, model, this.thinking, name);
             this.omissions = omissions.into_iter().map(ignored).collect();
             this.refusal = sampling::refusal(&this.options, model, this.thinking, name);
@@ -173,14 +173,14 @@ impl Tuning {
         }
     }
 
-    fn fit_effort(&mut self, model: &Model, marked: Option<Effort>) {
+    fn fit_effort(&mut self, model: &Model, stated: Option<Effort>) {
         let highest = match self.thinking {
             ThinkingMode::Off => model.thinking_off_up_to,
             ThinkingMode::BetweenTools => Some(Effort::High),
             _ => return,
         };
         self.has_fixed_effort = model.binds_thinking;
-        let effort = marked.filter(|_| self.has_fixed_effort).or(self.effort);
+        let effort = stated.filter(|_| self.has_fixed_effort).or(self.effort);
         self.effort = effort.min(highest);
     }
 

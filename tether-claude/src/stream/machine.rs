@@ -90,7 +90,7 @@ pub(super) struct Machine {
     now: Instant,
     patience: Duration,
     brake: Brake,
-    turn: Turn,
+    turn: CliTurn,
     /// Whether a turn has yet to give its result. One that is parked on calls has.
     is_turn_open: bool,
     /// Whether it is on the way out.
@@ -176,7 +176,7 @@ enum Brake {
 
 /// What the CLI may be doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum CliTurn {
     /// Nothing that leads to a request.
     Over,
     /// It has a user message, and may announce one request.
@@ -300,7 +300,7 @@ impl Machine {
             now,
             patience,
             brake: if is_braked { Brake::On } else { Brake::Off },
-            turn: Turn::Over,
+            turn: CliTurn::Over,
             is_turn_open: false,
             is_leaving: false,
             last_line: transcript::step(last_entry, 1),
@@ -377,7 +377,7 @@ impl Machine {
             State::Idle | State::Staged | State::Overrun | State::Closed => return None,
             State::Settling { .. } | State::Draining | State::Stopping => SETTLE_TIME,
             State::HandingOver { .. } => HAND_OVER_TIME,
-            State::Stepping { .. } if self.turn == Turn::Over => HAND_OVER_TIME,
+            State::Stepping { .. } if self.turn == CliTurn::Over => HAND_OVER_TIME,
             State::Querying { .. } => QUERY_TIME,
             State::Renewing { .. } => renewal::POLL,
             State::Closing => CLOSE_TIME,
@@ -494,7 +494,7 @@ impl Machine {
     }
 
     fn begin_turn(&mut self, words: Vec<Block>, next: State) {
-        (self.state, self.turn, self.call.failing) = (next, Turn::Invited, None);
+        (self.state, self.turn, self.call.failing) = (next, CliTurn::Invited, None);
         self.say(words, None);
     }
 

@@ -11,7 +11,7 @@ pub(crate) use self::miss::CacheState;
 use self::miss::Loss;
 use crate::backend::Digest;
 pub use crate::history::signature::Signature;
-use crate::history::unmarked::{Likeness, Unmarked};
+use crate::history::unhashed::{Likeness, Unhashed};
 use crate::history::{History, Mark};
 use crate::{Block, Cause, ProcessId, Route};
 
@@ -35,7 +35,7 @@ pub struct Slot {
     pub(crate) cache: Option<CacheState>,
     /// The places in its last request, from the end backwards.
     pub(crate) marks: Arc<[Mark]>,
-    pub(crate) unmarked: Unmarked,
+    pub(crate) unhashed: Unhashed,
     /// Whether it may hold thinking that its host has dropped, which no other conversation may get.
     pub(crate) hides_thinking: bool,
     /// Whether its last request was for a first message.
@@ -56,7 +56,7 @@ impl Slot {
             opening,
             cache: None,
             marks: history.marks().chain([Mark::start()]).collect(),
-            unmarked: history.unmarked.clone(),
+            unhashed: history.unhashed.clone(),
             hides_thinking: false,
             is_first: !history.has_reply(),
         }
@@ -91,16 +91,20 @@ pub enum SlotState {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reach {
-    /// Those of the conversation that it holds.
+    /// Those of the conversation that it holds, or any call if that is empty. It comes from a prewarm, or
+    /// from a reply that was cancelled, cut or failed.
     Conversation,
-    /// Any call with its signature, since it holds no conversation.
+    /// Any call with its signature, since it holds no conversation. It comes from a one-off call, or from a
+    /// first message that got no reply.
     AnyHistory,
-    /// Also one with another prompt and other tools. This spare is the standby.
+    /// Also one with another prompt and other tools. This spare is the standby, of which a pool has one at most.
     AnySetup,
 }
 
 impl SlotState {
-    /// A full pool retires the lowest first.
+    /// A full pool retires the lowest first, and among equals the least recently used. The order follows
+    /// what is lost: a guess, then a launch for some call, then one for a known conversation, and last a
+    /// tool loop that is sure to go on.
     pub(crate) fn rank(self) -> u8 {
         match self {
             Self::Gone(_) | Self::Spare(_, Reach::AnySetup) => 0,
@@ -164,7 +168,7 @@ impl<'a> Wanted<'a> {
     /// A host that drops thinking stays warm, but on its own conversation's thinking only.
     fn accepts_thinking_of(&self, slot: &Slot) -> bool {
         let is_own = slot.conversation.as_deref() == self.conversation;
-        match slot.unmarked.compare(&self.history.unmarked, slot.end.blocks) {
+        match slot.unhashed.compare(&self.history.unhashed, slot.end.blocks) {
             Likeness::Same => is_own || !slot.hides_thinking,
             Likeness::HoldsMore => is_own,
             Likeness::Different => false,

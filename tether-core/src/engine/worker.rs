@@ -17,7 +17,7 @@ use crate::backend::{
 use crate::engine::within;
 use crate::guard::Guard;
 use crate::history::signature::Signature;
-use crate::history::unmarked::{Likeness, Unmarked};
+use crate::history::unhashed::{Likeness, Unhashed};
 use crate::observer::{Launched, Observers, Record, Retired};
 use crate::{
     Account, Backend, Cause, Error, ErrorKind, Phase, ProcessId, Result, Route, Setup, Tool,
@@ -65,7 +65,7 @@ pub(crate) struct Worker {
     pub(crate) id: ProcessId,
     /// The end of the history that the process holds.
     pub(crate) holds: Mark,
-    pub(crate) unmarked: Unmarked,
+    pub(crate) unhashed: Unhashed,
     /// Those of its last request.
     pub(crate) breakpoints: Breakpoints,
     /// Whether it may hold thinking that its host has dropped.
@@ -145,7 +145,7 @@ impl Launcher {
             _holds_shutdown: self.tasks.token(),
         };
         let (idle_timeout, shared) = (self.idle_timeout, reporter.shared.clone());
-        let (id, holds, unmarked) = (reporter.process, history.end(), history.unmarked.clone());
+        let (id, holds, unhashed) = (reporter.process, history.end(), history.unhashed.clone());
         let (backend, observers) = (self.backend.clone(), self.observers.clone());
         let (failed, failure) = oneshot::channel();
         let pace = self.pace.clone();
@@ -200,7 +200,7 @@ impl Launcher {
             Worker {
                 id,
                 holds,
-                unmarked,
+                unhashed,
                 breakpoints: Breakpoints::default(),
                 hides_thinking: false,
                 is_interrupted: false,
@@ -233,11 +233,11 @@ impl Worker {
 
     /// The process has requested a reply to `history`, which has reached it by `route`.
     pub(crate) fn take_on(&mut self, history: &History, route: Route) {
-        let likeness = self.unmarked.compare(&history.unmarked, self.holds.blocks);
+        let likeness = self.unhashed.compare(&history.unhashed, self.holds.blocks);
         if route != Route::Rewind && likeness == Likeness::HoldsMore {
             self.hides_thinking = true;
         } else {
-            self.unmarked = history.unmarked.clone();
+            self.unhashed = history.unhashed.clone();
             self.hides_thinking &= history.has_reply();
         }
         self.is_interrupted = false;

@@ -14,7 +14,7 @@ const EVENT_OVERHEAD: usize = 64;
 #[derive(Debug, Default)]
 pub struct Assembler {
     head: Option<(Arc<str>, Arc<str>)>,
-    drafts: Vec<Draft>,
+    drafts: Vec<PartialBlock>,
     stop: Option<Stop>,
     pub(crate) stop_details: Json,
     pub(crate) stop_sequence: Option<Arc<str>>,
@@ -26,7 +26,7 @@ pub struct Assembler {
 }
 
 #[derive(Debug)]
-struct Draft {
+struct PartialBlock {
     start: Block,
     body: String,
     signature: String,
@@ -48,7 +48,7 @@ impl Assembler {
             Event::BlockStart { index, block } if *index == self.drafts.len() => {
                 self.bytes += serde_json::to_vec(block).map_or(0, |json| json.len());
                 let (body, signature, citations) = Default::default();
-                self.drafts.push(Draft { start: block.clone(), body, signature, citations });
+                self.drafts.push(PartialBlock { start: block.clone(), body, signature, citations });
             }
             Event::BlockDelta { index, delta } => {
                 self.bytes += self.drafts.get_mut(*index).ok_or_else(out_of_order)?.push(delta);
@@ -101,7 +101,7 @@ impl Assembler {
 
     /// The message so far.
     pub fn message(&self) -> Message {
-        Message::new(Role::Assistant, self.drafts.iter().map(Draft::block))
+        Message::new(Role::Assistant, self.drafts.iter().map(PartialBlock::block))
     }
 
     /// The events of a reply that is already whole, for a backend that does not stream.
@@ -142,7 +142,7 @@ fn take_apart(mut block: Block) -> (Block, Vec<Delta>) {
     (block, deltas)
 }
 
-impl Draft {
+impl PartialBlock {
     /// Returns the number of bytes added.
     fn push(&mut self, delta: &Delta) -> usize {
         let (target, text) = match delta {

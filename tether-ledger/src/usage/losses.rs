@@ -49,12 +49,12 @@ impl Loss {
 /// A host knows only of its own requests, so the loss at a resume shows only between rows.
 #[derive(Default)]
 pub(super) struct Losses {
-    recent: HashMap<String, Cached>,
-    older: HashMap<String, Cached>,
+    recent: HashMap<String, LastCached>,
+    older: HashMap<String, LastCached>,
 }
 
 /// What the last request of a conversation has left.
-struct Cached {
+struct LastCached {
     run: String,
     account: String,
     model: String,
@@ -89,14 +89,14 @@ impl Losses {
     }
 
     /// Notes what this request has left, and gives what the one before it had.
-    fn follow(&mut self, row: &Row, billed: &Billed<'_>) -> Option<Cached> {
+    fn follow(&mut self, row: &Row, billed: &Billed<'_>) -> Option<LastCached> {
         let usage = Usage::from(billed.tokens);
         let conversation = billed.conversation.filter(|_| usage.total_input() > 0)?;
         let earlier = self.recent.remove(conversation).or_else(|| self.older.remove(conversation));
         if self.recent.len() >= GENERATION {
             self.older = std::mem::take(&mut self.recent);
         }
-        let cached = Cached {
+        let cached = LastCached {
             run: row.run.clone(),
             account: billed.account.into(),
             model: billed.model.into(),
@@ -109,7 +109,7 @@ impl Losses {
     }
 }
 
-impl Cached {
+impl LastCached {
     /// How many of these tokens a request has not read, and why. One with a shorter history has meant to.
     fn lost_by(self, billed: &Billed<'_>) -> Option<(u64, String)> {
         let (usage, most) = (Usage::from(billed.tokens), self.tokens - self.tokens / 10);

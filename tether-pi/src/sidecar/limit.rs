@@ -50,7 +50,7 @@ impl Sidecar {
         asker: &Asker,
         outlet: &dyn Recipient,
     ) -> Result<()> {
-        self.spending.apply().await?;
+        self.budget.apply().await?;
         loop {
             let started = Instant::now();
             let limit = match self.provider.answer(call.clone(), outlet).await {
@@ -73,7 +73,7 @@ impl Sidecar {
                     outlet.send(Instruction::Account(name.to_string())).await;
                 }
                 Way::Wait(_) => call.request = call.request.wait_for_reset(),
-                Way::Credits => self.spending.consent().await?,
+                Way::Credits => self.budget.consent().await?,
             }
         }
     }

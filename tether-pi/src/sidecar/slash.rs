@@ -136,7 +136,7 @@ impl Sidecar {
     }
 
     async fn doctor(&self, is_for_a_bug: bool, asker: Asker) -> Result<String> {
-        let options = &self.spending.options;
+        let options = &self.budget.options;
         let options = PiSettings::stored(options).await?.onto(options);
         let backend = options.backend(options.config()?);
         let checks = tether_claude::doctor::examine(&self.roster_of(&asker), &*backend).await;
@@ -150,18 +150,18 @@ impl Sidecar {
 
     /// Makes the change, if there is one, and describes the settings.
     async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 6]> {
-        let options = &self.spending.options;
+        let options = &self.budget.options;
         if let Some(change) = change {
             PiSettings::change(options, change).await?;
         }
         if let Some(Change::Overage { .. }) = change {
-            self.spending.forget_consent();
+            self.budget.forget_consent();
         }
-        let settings = self.spending.apply().await?;
+        let settings = self.budget.apply().await?;
         let mut lines = settings.describe(options);
         if settings.onto(options).access.installation.backend != self.backend {
             outlet.send(Instruction::Restart {}).await;
-        } else if self.spending.has_consent() {
+        } else if self.budget.has_consent() {
             lines[0] += ", but allowed for this session";
         }
         Ok(lines)

@@ -150,18 +150,18 @@ pub(super) struct PromptCache {
     pub(super) lifetime: Option<Duration>,
     /// Replaces every model's minimum.
     pub(super) minimum_tokens: Option<u64>,
-    entries: HashMap<Hash, Entry>,
+    entries: HashMap<Hash, CachedPrefix>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct CachedPrefix {
     used_at: Duration,
     ttl: Ttl,
 }
 
 /// The entries of a response that has not begun.
 #[derive(Default)]
-pub(super) struct Writes(Vec<(Hash, Entry)>);
+pub(super) struct Writes(Vec<(Hash, CachedPrefix)>);
 
 impl PromptCache {
     /// Reads as the request would, and says what it writes. `now` counts from any fixed moment.
@@ -183,7 +183,7 @@ impl PromptCache {
         for (index, ttl) in breakpoints {
             let prefix = &chain[index];
             if self.live(prefix, now).is_none() {
-                writes.0.push((prefix.hash, Entry { used_at: now, ttl }));
+                writes.0.push((prefix.hash, CachedPrefix { used_at: now, ttl }));
             }
             let written = prefix.tokens.saturating_sub(cached);
             cached += written;
@@ -214,7 +214,7 @@ impl PromptCache {
         0
     }
 
-    fn live(&mut self, prefix: &Prefix, now: Duration) -> Option<&mut Entry> {
+    fn live(&mut self, prefix: &Prefix, now: Duration) -> Option<&mut CachedPrefix> {
         let entry = self.entries.get_mut(&prefix.hash)?;
         let lifetime = self.lifetime.unwrap_or(match entry.ttl {
             Ttl::FiveMinutes => Duration::from_mins(5),

@@ -43,14 +43,14 @@ pub(crate) struct ReplyKey {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Bookmark {
     pub(crate) notes: Vec<Note>,
-    anchor: Anchor,
+    anchor: ArchivedAt,
     #[serde(skip)]
     path: PathBuf,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Anchor {
+enum ArchivedAt {
     /// Its reply had a signature, so nothing more is written until the notes change.
     #[default]
     Signature,
@@ -102,11 +102,11 @@ impl Archive {
     pub(super) fn keep(&self, before: &Bookmark, reply: ReplyKey, notes: Vec<Note>) -> Bookmark {
         let has_changed = notes != before.notes;
         let (anchor, keys) = match (reply.by_signature, has_changed) {
-            (_, false) if before.anchor == Anchor::Signature => return before.clone(),
-            (Some(_), true) => (Anchor::Signature, [reply.by_words, reply.by_signature]),
-            (Some(_), false) => (Anchor::Signature, [None, reply.by_signature]),
-            (None, true) => (Anchor::Words, [reply.by_words, None]),
-            (None, false) => (Anchor::Latest, [reply.by_words, None]),
+            (_, false) if before.anchor == ArchivedAt::Signature => return before.clone(),
+            (Some(_), true) => (ArchivedAt::Signature, [reply.by_words, reply.by_signature]),
+            (Some(_), false) => (ArchivedAt::Signature, [None, reply.by_signature]),
+            (None, true) => (ArchivedAt::Words, [reply.by_words, None]),
+            (None, false) => (ArchivedAt::Latest, [reply.by_words, None]),
         };
         let paths: Vec<_> = keys.into_iter().flatten().map(|key| self.path(key)).collect();
         let Some(path) = paths.last().cloned() else { return before.clone() };
@@ -115,7 +115,7 @@ impl Archive {
             record::write(path, FORMAT, &bookmark);
             path.parent().inspect(|folder| sweep(folder));
         }
-        if before.anchor == Anchor::Latest {
+        if before.anchor == ArchivedAt::Latest {
             let _ = fs::remove_file(&before.path);
         }
         bookmark

@@ -22,7 +22,7 @@ struct Versioned<T> {
 }
 
 /// A file of the store, as its folder lists it.
-pub(super) struct Entry {
+pub(super) struct ListedFile {
     pub(super) age: Duration,
     pub(super) bytes: u64,
     pub(super) path: PathBuf,
@@ -57,13 +57,13 @@ pub(super) fn write(path: &Path, format: u32, body: impl Serialize) {
 }
 
 /// The records directly in `folder`, and what an interrupted write has left there.
-pub(super) fn list(folder: &Path) -> impl Iterator<Item = Entry> + use<> {
+pub(super) fn list(folder: &Path) -> impl Iterator<Item = ListedFile> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
         let path = entry.path();
         let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION)
             || entry.file_name().as_encoded_bytes().starts_with(b".tmp");
         let file = entry.metadata().ok().filter(|file| is_ours && file.is_file())?;
-        Some(Entry { age: age(&file), bytes: file.len().next_multiple_of(BLOCK), path })
+        Some(ListedFile { age: age(&file), bytes: file.len().next_multiple_of(BLOCK), path })
     })
 }
 
@@ -72,7 +72,7 @@ pub(super) fn sweep(folder: &Path, lifetime: Duration, max_bytes: u64) {
     let mut entries: Vec<_> = list(folder).collect();
     entries.sort_unstable_by_key(|entry| entry.age);
     let mut total = 0;
-    for Entry { age, bytes, path } in entries {
+    for ListedFile { age, bytes, path } in entries {
         total += bytes;
         if age > lifetime || total > max_bytes {
             let _ = fs::remove_file(path);

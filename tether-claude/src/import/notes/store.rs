@@ -21,7 +21,7 @@ const RECENT_LIFETIME: Duration = Duration::from_mins(70);
 const MAX_RECENT_BYTES: u64 = 8 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Requested {
+struct SavedRequest {
     working_dir: String,
     notes: Vec<Note>,
 }
@@ -93,7 +93,7 @@ impl Store {
             found.notes.extend(level.map(|level| Fact::Effort.note(0, level.as_str())));
         }
         if fit.tuning_for(setup, None).has_fixed_effort {
-            // The service now refuses every mark but the first, even an old one.
+            // The service now refuses every effort message but the first, even an old one.
             found.notes.retain(|note| !is_effort(note) || note.after == 0);
         }
         let notes = found.notes.into_iter().map(|note| note.made_on(account));
@@ -129,7 +129,7 @@ impl Store {
     fn opening(&self, model: &str, history: &History) -> Found {
         // Not renewed by its use, since it names a date.
         let known = record::read(&self.opening_path(model), FORMAT, RECENT_LIFETIME);
-        let Some(Requested { notes, .. }) = known else {
+        let Some(SavedRequest { notes, .. }) = known else {
             return Found { lacks_opening: true, is_new: true, ..Found::default() };
         };
         let first = history.messages().iter().position(|message| message.role == Role::User);
@@ -141,7 +141,7 @@ impl Store {
     /// Keeps the notes that a conversation in this folder opens with.
     pub(crate) fn save_opening(&self, model: &str, notes: Vec<Note>) {
         let working_dir = self.working_dir.clone();
-        record::write(&self.opening_path(model), FORMAT, Requested { working_dir, notes });
+        record::write(&self.opening_path(model), FORMAT, SavedRequest { working_dir, notes });
     }
 
     /// The notes of the request that ended at `mark` of `history`, if they were saved.
@@ -157,7 +157,7 @@ impl Store {
             (released, if history.has_reply() { Duration::MAX } else { Duration::ZERO }),
         ];
         places.into_iter().find_map(|(path, lifetime)| {
-            let Requested { working_dir, notes } = record::read(&path, FORMAT, lifetime)?;
+            let SavedRequest { working_dir, notes } = record::read(&path, FORMAT, lifetime)?;
             // Two projects may well open with the same words.
             let applies = working_dir == self.working_dir || history.has_reply();
             (applies && record::renew(&path)).then(|| Note::checked(notes))
@@ -167,7 +167,7 @@ impl Store {
     /// Keeps the notes of the request whose history ends in `end`, for as long as its cache lives.
     pub fn save(&self, model: &str, end: Digest, notes: Vec<Note>) {
         let working_dir = self.working_dir.clone();
-        record::write(&self.recent(model, end), FORMAT, Requested { working_dir, notes });
+        record::write(&self.recent(model, end), FORMAT, SavedRequest { working_dir, notes });
     }
 
     /// What `alias` last turned out to mean.

@@ -19,14 +19,14 @@ pub struct NoteTracker {
     reached: Option<usize>,
     /// The one that it reaches with its next user entry.
     staged: usize,
-    requested: Option<Requested>,
+    requested: Option<LastRequest>,
     account: Arc<str>,
     saves: Vec<Save>,
 }
 
 /// The last request.
 #[derive(Debug)]
-struct Requested {
+struct LastRequest {
     end: Digest,
     /// The index of its last message.
     last: usize,
@@ -64,7 +64,7 @@ impl NoteTracker {
         Fact::PrefaceOnward.latest(&self.notes, usize::MAX).is_some()
     }
 
-    /// The staged request has this effort, on a model for which the CLI marks each change in the prefix.
+    /// The staged request has this effort, on a model to which the CLI sends an effort message for each change.
     pub(crate) fn effort(&mut self, level: &str) {
         let staged = self.staged;
         self.notes.retain(|note| note.after < staged || Fact::Effort.of(note).is_none());
@@ -150,7 +150,7 @@ impl NoteTracker {
     /// The request for `history` is made. Its notes are saved, now and as more of them come.
     pub(crate) fn request(&mut self, history: &History) {
         self.requested =
-            Some(Requested { end: history.end().digest, last: self.staged, reply: None });
+            Some(LastRequest { end: history.end().digest, last: self.staged, reply: None });
         self.saves.push(Save(Change::Requested));
         self.save();
     }
@@ -192,7 +192,7 @@ impl NoteTracker {
     }
 
     fn save(&mut self) {
-        let Some(Requested { end, last, reply }) = self.requested else { return };
+        let Some(LastRequest { end, last, reply }) = self.requested else { return };
         let notes = self.notes.iter().filter(|note| note.after <= last).cloned().collect();
         self.saves.push(Save(match reply {
             Some(key) => Change::Answered(key, notes),

@@ -6,7 +6,7 @@ use std::{fmt, fs, io};
 use serde::Serialize;
 use tether_core::{Error, Result};
 
-use super::record::{self, Entry};
+use super::record::{self, ListedFile};
 use super::{ARCHIVE, FOLDER, Note, RECENT};
 
 /// How much the store holds.
@@ -43,7 +43,7 @@ pub(crate) fn forget_address(home: &Path, account: &str) -> Result<()> {
     let may_name = |note: &Note| {
         note.holds_address() && note.account.as_deref().is_none_or(|own| own == account)
     };
-    let holds_it = |entry: &Entry| {
+    let holds_it = |entry: &ListedFile| {
         let text = fs::read(&entry.path).unwrap_or_default();
         match serde_json::from_slice(&text) {
             Ok(Notes { notes }) => notes.iter().any(may_name),
@@ -53,14 +53,14 @@ pub(crate) fn forget_address(home: &Path, account: &str) -> Result<()> {
     entries(home).filter(holds_it).try_for_each(remove)
 }
 
-fn entries(home: &Path) -> impl Iterator<Item = Entry> {
+fn entries(home: &Path) -> impl Iterator<Item = ListedFile> {
     let root = home.join(FOLDER);
     let archive = fs::read_dir(root.join(ARCHIVE)).into_iter().flatten().flatten();
     let folders = [root.join(RECENT), root].into_iter().chain(archive.map(|entry| entry.path()));
     folders.flat_map(|folder| record::list(&folder))
 }
 
-fn remove(Entry { path, .. }: Entry) -> Result<()> {
+fn remove(ListedFile { path, .. }: ListedFile) -> Result<()> {
     match fs::remove_file(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         done => done.map_err(|error| Error::io(format!("delete {}", path.display()), error)),

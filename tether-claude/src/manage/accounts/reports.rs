@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::login::{Login, Method, Payer};
-use crate::manage::settings::{Entry, Settings};
+use crate::manage::settings::{Settings, StoredAccount};
 use crate::manage::table::{self, cell};
 
 /// The accounts as they are stored.
@@ -59,7 +59,7 @@ pub enum LoginState {
 
 impl Overview {
     pub(super) fn new(home: &Path, settings: &Settings, selected: &str) -> Self {
-        let listed = |entry: &Entry| Listed {
+        let listed = |entry: &StoredAccount| Listed {
             name: entry.name.clone(),
             state: match entry.payer {
                 Some(_) => LoginState::Ready,

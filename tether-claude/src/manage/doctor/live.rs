@@ -61,18 +61,18 @@ pub async fn measure_cache(
     );
     require_consent(dialog, &question).await?;
 
-    // The mark keeps an earlier run's cache out of the figures. The bulk follows the first turn,
+    // The tag keeps an earlier run's cache out of the figures. The bulk follows the first turn,
     // since that is where an inexact import would start to differ.
-    let mark = format!("This is connection test {}.", Uuid::new_v4());
+    let tag = format!("This is connection test {}.", Uuid::new_v4());
     let filler = (1..=FILLER_LINES)
         .map(|line| format!("Line {line} only takes up room in the prompt cache.\n"));
     let filler: String = filler.collect();
-    let document = Block::text(format!("{mark}\n{filler}")).cached(CacheLifetime::FiveMinutes);
+    let document = Block::text(format!("{tag}\n{filler}")).cached(CacheLifetime::FiveMinutes);
     let request = |history: &[Message]| {
         Request::new(model, history).system("Answer every message with the one word OK.")
     };
     let mut history = Vec::new();
-    for text in [mark, filler] {
+    for text in [tag, filler] {
         history.push(Message::user(text));
         history.push(tether.complete(request(&history)).await?.message);
     }

@@ -4,7 +4,7 @@
 use tether_core::backend::Staged;
 use tether_core::{Error, Message, Result, ToolResult};
 
-use super::{Action, Brake, Fault, Machine, State, Turn};
+use super::{Action, Brake, CliTurn, Fault, Machine, State};
 use crate::process::owner::{Answer, Owed, protocol, stalled};
 use crate::process::renewal;
 use crate::stream::wire::Control;
@@ -32,7 +32,7 @@ impl Machine {
         let State::Renewing { until } = self.state else { return };
         if !is_renewing || self.now >= until {
             self.signal(self.could_request());
-        } else if self.turn != Turn::Over && !self.call.is_interrupted {
+        } else if self.turn != CliTurn::Over && !self.call.is_interrupted {
             // Its request may be waiting for the new login.
             self.interrupt();
         }
@@ -143,7 +143,7 @@ impl Machine {
     }
 
     pub(super) fn query(&mut self) {
-        if self.turn != Turn::Over {
+        if self.turn != CliTurn::Over {
             self.interrupt();
         }
         if !self.is_unreported {
@@ -171,7 +171,7 @@ impl Machine {
     }
 
     fn could_request(&self) -> bool {
-        self.turn != Turn::Over && self.brake != Brake::On
+        self.turn != CliTurn::Over && self.brake != Brake::On
     }
 
     /// Only a CLI that could still make a request is denied the time to end in good order.

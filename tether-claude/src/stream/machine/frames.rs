@@ -4,8 +4,8 @@ use tether_core::backend::{Assembler, Staged};
 use tether_core::{Block, Error, ErrorKind, Event, Json, Message, Result, Text};
 
 use super::{
-    Action, BRAKE_OFF, Brake, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE, Machine,
-    State, Turn,
+    Action, BRAKE_OFF, Brake, CliTurn, Fault, GET_CONTEXT, GET_SETTINGS, GET_VERSION, INITIALIZE,
+    Machine, State,
 };
 use crate::process::owner::{Answer, Owed, protocol};
 use crate::stream::wire::{
@@ -61,20 +61,20 @@ impl Machine {
 
     fn on_announcement(&mut self) -> Result<(), Fault> {
         match (self.turn, self.state) {
-            (Turn::Invited, State::Opening) => {
+            (CliTurn::Invited, State::Opening) => {
                 self.is_unreported = true;
                 self.set_brake(true);
                 self.answer(Answer::Requested(Ok(())), State::Streaming { may_reopen: true });
             }
             // This time the brake waits for the reply.
-            (Turn::Invited, State::Reopening) => {
+            (CliTurn::Invited, State::Reopening) => {
                 self.state = State::Streaming { may_reopen: false }
             }
-            (Turn::Invited, _) => {}
+            (CliTurn::Invited, _) => {}
             _ if self.brake == Brake::On => self.call.is_tainted = true,
             _ => self.stop_stray(),
         }
-        self.turn = Turn::Running;
+        self.turn = CliTurn::Running;
         Ok(())
     }
 
@@ -170,8 +170,8 @@ impl Machine {
     }
 
     fn on_result(&mut self, result: Box<TurnResult>) -> Result<(), Fault> {
-        let was_rehearsed = self.turn != Turn::Over;
-        (self.turn, self.is_turn_open) = (Turn::Over, false);
+        let was_rehearsed = self.turn != CliTurn::Over;
+        (self.turn, self.is_turn_open) = (CliTurn::Over, false);
         self.count_cost(*result.total_cost_usd);
         // The CLI reports only a change, and before the end of a turn whose response it has read.
         let is_rejected = result.api_error_status.is_some() && self.call.reply.head().is_none();
@@ -350,7 +350,7 @@ impl Machine {
             self.recover();
             return self.actions.push(Action::Answer(Answer::Ended(Ok(false))));
         }
-        self.turn = Turn::Over;
+        self.turn = CliTurn::Over;
         self.answer(Answer::Ended(Ok(true)), State::Idle);
     }
 }

@@ -13,11 +13,11 @@ use crate::engine::worker::{LaunchFailure, Recipe, Worker};
 use crate::plan::{CacheState, Reach, Slot, SlotState, Wanted};
 use crate::{Cause, Error, ErrorKind, Reply, Usage};
 
-/// What a CLI keeps of the turns that it has rewound, in memory and on disk, goes with the process.
+/// A CLI keeps the turns that it has rewound, in memory and on disk, so it is retired after this many.
 const MAX_REWINDS: usize = 200;
 /// How long the process of a one-off call waits for the next item of a batch.
 const BATCH_TIME: Duration = Duration::from_secs(60);
-/// A host with one quiet conversation imports once.
+/// A host with one quiet conversation imports once, and has no use for a standby.
 const IMPORTS_BEFORE_A_STANDBY: u64 = 2;
 
 impl ActiveCall<'_> {
@@ -30,7 +30,7 @@ impl ActiveCall<'_> {
         }
     }
 
-    /// After a reply.
+    /// Puts the process back into the pool after a reply, or replaces one that cannot go on.
     pub(super) fn park(
         &self,
         recipe: &Recipe,
@@ -41,7 +41,7 @@ impl ActiveCall<'_> {
     ) {
         let has_calls = reply.message.calls().next().is_some();
         worker.holds = self.history.end_after(&reply.message);
-        self.history.add_thinking(&reply.message, &mut worker.unmarked);
+        self.history.add_thinking(&reply.message, &mut worker.unhashed);
         // A reply with nothing to say is in no later history, but the process would keep it.
         let reusable = reusable && worker.holds != self.history.end();
         let state = match (has_calls, reusable) {
@@ -57,7 +57,7 @@ impl ActiveCall<'_> {
         }
     }
 
-    /// After a failure or a cancel.
+    /// Keeps or replaces the process after a failure or a cancel, if the host is likely to call again.
     pub(super) fn give_up(
         &self,
         recipe: &Recipe,
@@ -100,7 +100,7 @@ impl ActiveCall<'_> {
         )
     }
 
-    /// After the request of an import, since a launch beside its own would have slowed it.
+    /// Launches the standby. Call it once an import has made its request, which a second launch would slow.
     pub(super) fn launch_standby(&self, recipe: &Recipe) {
         let engine = self.engine;
         if engine.imports.fetch_add(1, Ordering::Relaxed) + 1 >= IMPORTS_BEFORE_A_STANDBY
@@ -173,7 +173,7 @@ impl ActiveCall<'_> {
         let state = if is_spent { SlotState::Gone(Cause::Recycled) } else { state };
         let slot = Slot {
             end: worker.holds,
-            unmarked: worker.unmarked.clone(),
+            unhashed: worker.unhashed.clone(),
             hides_thinking: worker.hides_thinking,
             conversation: self.conversation.clone(),
             expires_at: self.expiry(state, cache),
@@ -182,7 +182,7 @@ impl ActiveCall<'_> {
         };
         match state {
             _ if !self.one_off => self.engine.pool.park(slot, worker),
-            // No later call is to take it for its conversation's.
+            // Clear the slot's history, so that no later call mistakes this process for its own.
             SlotState::Spare(_, Reach::AnyHistory) => {
                 let (end, conversation, opening, cache) = (Mark::start(), None, None, None);
                 self.engine.pool.park(Slot { end, conversation, opening, cache, ..slot }, worker);

@@ -3,7 +3,8 @@
 use super::{Reach, Slot, SlotState, Wanted};
 use crate::Block;
 
-/// Of the `slots` that the call may take, the one that has to be fed the fewest messages.
+/// Of the `slots` that the call may take, the one that has to be fed the fewest messages. On equal cost
+/// the call's own process beats a spare. Another conversation's is the last choice, whatever it costs.
 pub(super) fn cheapest<'a>(
     slots: impl Iterator<Item = &'a Slot>,
     wanted: Wanted<'_>,
@@ -30,12 +31,13 @@ fn claim(slot: &Slot, wanted: Wanted<'_>) -> Option<Claim> {
         && slot.marks.first() == Some(&wanted.history.end());
     match slot.state {
         _ if slot.hides_thinking && !repeats && !wanted.is_related(slot) => None,
+        // The standby serves imports, which can give it another prompt and other tools.
         SlotState::Spare(_, Reach::AnySetup) => None,
         SlotState::Spare(_, Reach::AnyHistory) => Some(Claim::Spare),
         SlotState::Spare(..) if slot.end.blocks == 0 => Some(Claim::Spare),
         _ if wanted.one_off => None,
         _ if repeats || wanted.shares_key(slot) => Some(Claim::Own),
-        // A call that only opens as this one did may be its sub-agent.
+        // A call that only opens as this one did may be its sub-agent, and the parent still needs the process.
         SlotState::AwaitingResults => None,
         _ if wanted.is_related(slot) => Some(Claim::Own),
         _ => (wanted.evictee == Some(slot.id)).then_some(Claim::Evictee),

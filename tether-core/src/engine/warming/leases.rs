@@ -24,11 +24,11 @@ pub(crate) struct Leases {
     pub(crate) warming: watch::Sender<Option<Warming>>,
     running: Arc<Semaphore>,
     /// From the oldest.
-    entries: Mutex<Vec<Entry>>,
+    entries: Mutex<Vec<LeaseState>>,
 }
 
 /// What is known of a lease outside its [`Prober`], which alone holds the history.
-struct Entry {
+struct LeaseState {
     id: Digest,
     conversation: Option<Arc<str>>,
     account: Arc<str>,
@@ -53,7 +53,7 @@ impl Leases {
         let (now, in_tool) = (Instant::now(), cached.reply.calls().next().is_some());
         let schedule = Arc::new(Mutex::new(Schedule::new(cached.cache, in_tool, now)));
         let (cancel, (orders, inbox)) = (self.engine.closing.child_token(), mpsc::channel(1));
-        let entry = Entry {
+        let entry = LeaseState {
             id,
             conversation: cached.conversation.clone(),
             account: cached.recipe.account.name.clone(),
@@ -91,7 +91,7 @@ impl Leases {
     }
 
     pub(crate) fn status(&self, now: Instant) -> Vec<Lease> {
-        let describe = |entry: &Entry| {
+        let describe = |entry: &LeaseState| {
             let schedule = *entry.schedule.lock();
             Lease {
                 conversation: entry.conversation.clone(),

@@ -59,7 +59,7 @@ pub struct FileStore {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredStanding {
     version: u32,
     accounts: BTreeMap<String, Standing>,
 }
@@ -79,11 +79,11 @@ impl FileStore {
         Self { path: path.into() }
     }
 
-    fn read(&self) -> io::Result<Stored> {
+    fn read(&self) -> io::Result<StoredStanding> {
         let path = self.path.display();
         let text = match std::fs::read_to_string(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Stored { version: FORMAT, accounts: BTreeMap::new() });
+                return Ok(StoredStanding { version: FORMAT, accounts: BTreeMap::new() });
             }
             read => {
                 read.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?

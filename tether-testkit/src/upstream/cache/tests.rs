@@ -194,7 +194,7 @@ fn a_full_cache_keeps_its_recent_entries() {
     let (mut cache, body) = (PromptCache::default(), request(words(1), "5m"));
     let now = Duration::from_secs(1);
     let written = serve(&mut cache, &body, now).cache_write();
-    let old = Entry { used_at: START, ttl: Ttl::OneHour };
+    let old = CachedPrefix { used_at: START, ttl: Ttl::OneHour };
     cache.entries.extend((1..CAPACITY).map(|n| (blake3::hash(&n.to_le_bytes()), old)));
     assert_eq!(serve(&mut cache, &body, now).cache_read, written);
     assert_eq!(cache.entries.len(), CAPACITY / 2);

@@ -12,7 +12,7 @@ use super::settings::PiSettings;
 /// A window that waits makes no call, but may probe, so it looks at the settings this often.
 const FOLLOW_TIME: Duration = Duration::from_secs(5);
 
-pub(super) struct Spending {
+pub(super) struct Budget {
     tether: Tether,
     /// As the variables set them, without the stored settings.
     pub(super) options: Options,
@@ -21,7 +21,7 @@ pub(super) struct Spending {
     applying: tokio::sync::Mutex<()>,
 }
 
-impl Spending {
+impl Budget {
     /// Follows the stored settings until it is dropped.
     pub(super) fn follow(tether: Tether, options: Options) -> Arc<Self> {
         let (has_consent, applying) = Default::default();

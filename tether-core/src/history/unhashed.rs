@@ -7,12 +7,12 @@ use crate::Block;
 ///
 /// Two histories with equal marks can differ in these, as two samples of one prompt do.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Unmarked(Vec<Item>);
+pub(crate) struct Unhashed(Vec<Item>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Item {
     message: usize,
-    /// How many marked blocks come before it.
+    /// How many hashed blocks come before it.
     blocks: usize,
     digest: Digest,
 }
@@ -26,7 +26,7 @@ pub(crate) enum Likeness {
     Different,
 }
 
-impl Unmarked {
+impl Unhashed {
     pub(super) fn add(&mut self, message: usize, blocks: usize, block: &Block) {
         let digest = match block {
             Block::Thinking(thinking) => Digest::of([thinking.signature.as_bytes()]),
