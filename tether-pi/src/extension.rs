@@ -22,10 +22,22 @@ pub(crate) fn outdated() -> Error {
     )
 }
 
-const SOURCE: &str = include_str!("../extension/tether.ts");
-const CLIENT: &str = include_str!("../extension/client.mjs");
-const CLIENT_LINE: &str = r#"import { Client } from "./client.mjs";"#;
-const SETUP_LINE: &str = "declare const SETUP: Setup;";
+/// The parts of the extension, each after those that it imports.
+const PARTS: [&str; 12] = [
+    include_str!("../extension/pi.ts"),
+    include_str!("../extension/client.mjs"),
+    include_str!("../extension/frames.ts"),
+    include_str!("../extension/wording.ts"),
+    include_str!("../extension/transcript.ts"),
+    include_str!("../extension/session.ts"),
+    include_str!("../extension/provider.ts"),
+    include_str!("../extension/status.ts"),
+    include_str!("../extension/guests.ts"),
+    include_str!("../extension/turns.ts"),
+    include_str!("../extension/commands.ts"),
+    include_str!("../extension/tether.ts"),
+];
+const SETUP_LINE: &str = "export declare const SETUP: Setup;";
 
 /// How an installed file starts. Later releases know their own file by it, so it never changes.
 const MARK: &str = "// Written by `tether pi install`.";
@@ -63,7 +75,6 @@ impl Extension {
             Error::new(ErrorKind::Config, message)
         })?;
         let source = source(Some(program), "run `tether pi install` again");
-        let source = source.replacen(CLIENT_LINE, CLIENT, 1);
         let file = format!("{MARK} Running it again undoes any edit.\n{source}");
         private::replace(&self.path, file.as_bytes()).map_err(|error| self.cannot("write", error))
     }
@@ -77,7 +88,7 @@ impl Extension {
         Ok(self.installed()?.and_then(|source| source.lines().find_map(read)))
     }
 
-    /// The extension as the npm package holds it, beside `client.mjs` and a `program.mjs` that finds
+    /// The extension as the npm package holds it, beside a `program.mjs` that finds
     /// the program.
     pub fn packaged_source() -> String {
         let source = source(None, "install the package again");
@@ -143,7 +154,17 @@ fn source(program: Option<&str>, if_missing: &str) -> String {
         "lost": failure(ErrorKind::Exited, "tether has ended, and starts again with the next call"),
         "tooLong": failure(ErrorKind::ContextOverflow, "the request is larger than tether takes"),
     });
-    SOURCE.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1)
+    let joined = PARTS.map(without_imports_of_parts).join("\n");
+    joined.replacen(SETUP_LINE, &format!("const SETUP: Setup = {setup:#};"), 1)
+}
+
+/// In one file, the parts see each other's names with no import.
+fn without_imports_of_parts(part: &str) -> String {
+    let statements = part.split_inclusive(";\n").map(|statement| {
+        let import = statement.rfind("import ").filter(|_| statement.contains(r#" from "./"#));
+        import.map_or(statement, |start| &statement[..start])
+    });
+    statements.collect()
 }
 
 #[cfg(test)]
