@@ -12,6 +12,7 @@ const RETRY_MS = 10_000;
 /** The SDK starts its timer a moment before it calls `fetch`. */
 const TIMER_SLACK_MS = 100;
 const OPTIONS = [
+  // Generated from the program's flags, up to the next comment.
   "backend",
   "home",
   "claude",
@@ -35,6 +36,7 @@ const OPTIONS = [
   "handoffWait",
   "warm",
   "warmInterval",
+  // The end of what is generated.
 ];
 
 /** @type {typeof import("./types.js").createFetch} */

@@ -3,6 +3,7 @@
  * with a unit, such as `"90s"` or `"10m"`.
  */
 export interface Options {
+  // Generated from the program's flags, up to the next comment.
   backend?: "print" | "sdk" | "tui";
   home?: string;
   claude?: string;
@@ -13,7 +14,7 @@ export interface Options {
   allowOverage?: boolean;
   stopAtUtilization?: number | string;
   waitForReset?: boolean;
-  cacheLifetime?: "5m" | "1h" | "default";
+  cacheLifetime?: "5m" | "default" | "1h";
   noLedger?: boolean;
   workingDir?: string;
   trustWorkingDir?: boolean;

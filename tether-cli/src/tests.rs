@@ -1,5 +1,9 @@
 //! The program's arguments, beside its manual and its advice.
 
+// The packages list every flag, also those that only Unix has.
+#[cfg(unix)]
+mod packages;
+
 use tether_core::Remedy;
 
 use super::*;

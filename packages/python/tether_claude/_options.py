@@ -10,6 +10,7 @@ class Options(TypedDict, total=False):
     A time is text with a unit, such as `"90s"` or `"10m"`.
     """
 
+    # Generated from the program's flags, up to the next comment.
     backend: Literal["print", "sdk", "tui"]
     home: str | PathLike[str]
     claude: str | PathLike[str]
@@ -20,7 +21,7 @@ class Options(TypedDict, total=False):
     allow_overage: bool
     stop_at_utilization: float | str
     wait_for_reset: bool
-    cache_lifetime: Literal["5m", "1h", "default"]
+    cache_lifetime: Literal["5m", "default", "1h"]
     no_ledger: bool
     working_dir: str | PathLike[str]
     trust_working_dir: bool
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     handoff_wait: str
     warm: Literal["off", "idle", "tools", "both"]
     warm_interval: str
+    # The end of what is generated.
 
 
 def as_variables(options: Options) -> dict[str, str]:
