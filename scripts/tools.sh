@@ -6,7 +6,7 @@ supported() { sed -n "s/^pub const $1: &str = \"\(.*\)\";/\1/p" tether-claude/sr
 cli_versions=("$(supported CEILING)" "$(supported TUI_FLOOR)" "$(supported FLOOR)")
 sdk_version=$(supported AGENT_SDK)
 # shellcheck disable=SC2034 # The scripts that source this use it.
-released=fd43d71
+released=d19f16e
 # The newest and the oldest Pi that the extension is tested with. Its types come from the first.
 pi_versions=(1.11.0 1.5.0)
 

@@ -36,7 +36,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup default 1.95
-      - run: scripts/test --quick --no-fail-fast
+      - run: scripts/test
 
   windows:
     name: Windows (never run)

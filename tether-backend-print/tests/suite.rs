@@ -3,7 +3,7 @@
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
     use tether_backend_print::{Config, PrintBackend};
-    use tether_testkit::suite::{self, Site, Subject};
+    use tether_testkit::suite::{self, Part, Site, Subject};
     use tether_testkit::{sandbox, tools};
 
     let subject = |name, version| {
@@ -19,6 +19,7 @@ fn main() -> std::process::ExitCode {
         })
     };
     let floor = subject("floor", tools::FLOOR)
+        .differs_in(Part::CliVersion)
         .known_limit(
             "models::a_conversation_at_sonnet_5_6s_earlier_effort_keeps_its_thinking",
             "this CLI sends that model no effort message, so the change costs the cache once",

@@ -3,10 +3,10 @@
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
     use tether_backend_sdk::{Config, SDK_VERSION, SdkBackend};
-    use tether_testkit::suite::{self, Site, Subject};
+    use tether_testkit::suite::{self, Part, Site, Subject};
     use tether_testkit::{sandbox, tools};
 
-    suite::main([Subject::with_cli("sdk", tools::claude(tools::CEILING), |site: &Site| {
+    let subject = Subject::with_cli("sdk", tools::claude(tools::CEILING), |site: &Site| {
         let config = Config::new()
             .claude(&site.claude)
             .home(&site.home)
@@ -15,7 +15,8 @@ fn main() -> std::process::ExitCode {
             .environment(site.environment.clone())
             .pass_env(sandbox::PASSED);
         SdkBackend::with_config(config).agent_sdk(tools::agent_sdk(SDK_VERSION)).node(tools::node())
-    })])
+    });
+    suite::main([subject.differs_in(Part::Transport)])
 }
 
 #[cfg(not(unix))]

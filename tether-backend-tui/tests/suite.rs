@@ -5,7 +5,7 @@
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
     use tether_backend_tui::{Config, TuiBackend};
-    use tether_testkit::suite::{self, Site, Subject};
+    use tether_testkit::suite::{self, Part, Site, Subject};
     use tether_testkit::{sandbox, tools};
 
     let version = std::env::var("TETHER_TEST_CLI").unwrap_or_else(|_| tools::CEILING.into());
@@ -22,6 +22,7 @@ fn main() -> std::process::ExitCode {
     let preface = "<command-message>mcp__host__turn</command-message>\n\
                    <command-name>/mcp__host__turn</command-name>\n";
     let subject = subject
+        .differs_in(Part::Session)
         .preface(preface)
         .known_limit(
             "options::each_call_has_its_own_working_directory",

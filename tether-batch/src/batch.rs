@@ -13,7 +13,7 @@ use crate::{ItemResult, Status, unblock};
 /// The version of the files of a batch, which its status states.
 const FORMAT: u32 = 1;
 
-/// It is written last, so a folder that has it is whole.
+/// The status file is written last, so a folder that has one holds a whole batch.
 const STATUS: &str = "batch.json";
 /// The items in the order in which they are sent, until the batch has ended.
 pub(crate) const REQUESTS: &str = "requests.jsonl";

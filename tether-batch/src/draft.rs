@@ -13,10 +13,10 @@ use crate::{Item, MAX_BYTES, MAX_ITEMS, order};
 
 /// Items that have been checked.
 pub(crate) struct Draft {
-    /// It has no name, so a kill leaves nothing of it.
+    /// The file has no name, so a kill leaves nothing of it.
     spool: File,
     entries: Vec<Checked>,
-    /// The same for equal items, however their file was saved.
+    /// A digest that is the same for equal items, however their file was saved.
     pub(crate) digest: blake3::Hash,
 }
 

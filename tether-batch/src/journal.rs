@@ -11,7 +11,7 @@ use crate::batch::{REQUESTS, RESULTS};
 use crate::lines::{Lines, cannot};
 use crate::{Batch, ItemResult, Outcome, Status};
 
-/// The system releases its lock even after a kill.
+/// The runner holds a lock on this file, which the system releases even after a kill.
 const OWNER: &str = "owner.lock";
 /// How far the stored status may be behind. The results are what counts.
 const STATUS_TIME: Duration = Duration::from_millis(250);
@@ -99,7 +99,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Every item has its result.
+    /// Ends the batch, once every item has its result.
     pub(crate) fn end(&mut self) -> Result<()> {
         self.results.sync_data().map_err(cannot("write", &self.batch.file(RESULTS)))?;
         self.status.ended_at.get_or_insert_with(SystemTime::now);

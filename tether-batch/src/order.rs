@@ -24,7 +24,7 @@ pub(crate) fn key(request: &Request) -> Key {
     key[1] = add(&setup.tools);
     key[2] = add(&(&setup.system, setup.thinking, setup.effort));
 
-    // The last block is the item's own.
+    // The last block is left out, since that is where items differ.
     let blocks: Vec<_> = request.messages().iter().flat_map(|message| &message.content).collect();
     let (shared, mut start) = (blocks.len().saturating_sub(1), 0);
     for (digest, depth) in key[3..].iter_mut().zip(DEPTHS) {

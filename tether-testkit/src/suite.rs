@@ -20,7 +20,8 @@
 //! those on continuity again, on a stored login.
 //!
 //! The backend's [`Capabilities`](tether_core::backend::Capabilities) select the cases. One that
-//! does not apply, or that is a [known limit](Subject::known_limit), is ignored with its reason.
+//! does not apply, or that is a [known limit](Subject::known_limit), is ignored with its reason. So is
+//! one that would only repeat another subject's result; see [`Subject::differs_in`].
 //!
 //! # The soak
 //!
@@ -49,7 +50,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use self::cases::Case;
 use self::host::Host;
-pub use self::subject::{Site, Subject};
+pub use self::subject::{Part, Site, Subject};
 
 /// Runs the suite and the soak on each subject. It takes the arguments of `cargo test`.
 ///
@@ -71,12 +72,16 @@ fn trials(subject: &Arc<Subject>) -> Vec<Trial> {
         assert!(cases.iter().any(|case| case.name == *name), "there is no case {name:?}");
     }
     let can = host::runtime().block_on(async { Host::start(subject.clone()).await.can });
-    let trial = |Case { name, needs, run }| {
+    let is_whole = std::env::var_os("TETHER_TEST_MATRIX").is_some_and(|it| it == "whole");
+    let trial = |Case { name, needs, depends_on, run }| {
         let unmet = needs.iter().find_map(|need| need.unmet_by(subject, can));
         let limit = subject.limits.get(&name);
         let limit = limit.or_else(|| subject.limits.get(name.strip_prefix("subscriber::")?));
         let limit = limit.map(|reason| format!("known limit: {reason}"));
-        let excuse = unmet.map(str::to_owned).or(limit);
+        let same = subject.differs_in.filter(|part| !is_whole && !depends_on.contains(part));
+        let same =
+            same.map(|part| format!("it runs on another subject, and {part:?} has no bearing"));
+        let excuse = unmet.map(str::to_owned).or(limit).or(same);
         let subject = subject.clone();
         Trial::ignorable_test(format!("{}::{name}", subject.name), move || {
             Ok(excuse.map_or_else(

@@ -42,12 +42,14 @@ use tether_core::backend::{Capabilities, Reuse};
 use super::differential::differential;
 use super::host::Host;
 use super::soak::soak;
-use super::subject::Subject;
+use super::subject::{Part, Subject};
 use crate::upstream::Plan;
 
 pub(super) struct Case {
     pub(super) name: String,
     pub(super) needs: Vec<Need>,
+    /// The parts of a subject that can change its result.
+    pub(super) depends_on: &'static [Part],
     pub(super) run: Run,
 }
 
@@ -65,52 +67,62 @@ pub(super) enum Need {
     Cli,
 }
 
+/// A group's name, what its results depend on beside core, and its cases.
+type Group = (&'static str, &'static [Part], fn() -> Vec<Case>);
+
+const CORE_ONLY: &[Part] = &[];
+/// For groups about what is sent. They use no frame or control request that the others do not.
+const CONTENT: &[Part] = &[Part::CliVersion, Part::Session];
+/// For groups about how processes start and end.
+const LIFETIME: &[Part] = &[Part::Transport, Part::Session];
+const EVERY_PART: &[Part] = &[Part::CliVersion, Part::Transport, Part::Session];
+
+const GROUPS: [Group; 26] = [
+    ("allowance", EVERY_PART, allowance::cases),
+    ("bad_input", CORE_ONLY, bad_input::cases),
+    ("basics", EVERY_PART, basics::cases),
+    ("cancel", EVERY_PART, cancel::cases),
+    ("continuity", CONTENT, continuity::cases),
+    ("cost", CONTENT, cost::cases),
+    ("directives", EVERY_PART, directives::cases),
+    ("edits", CONTENT, edits::cases),
+    ("failures", EVERY_PART, failures::cases),
+    ("files", LIFETIME, files::cases),
+    ("guard", &[Part::Session], guard::cases),
+    ("host_death", LIFETIME, host_death::cases),
+    ("inputs", CONTENT, inputs::cases),
+    ("models", CONTENT, models::cases),
+    ("odd_replies", EVERY_PART, odd_replies::cases),
+    ("options", EVERY_PART, options::cases),
+    ("pool", &[Part::Session], pool::cases),
+    ("rewinds", EVERY_PART, rewinds::cases),
+    ("spares", &[Part::Session], spares::cases),
+    ("standby", EVERY_PART, standby::cases),
+    ("subscription", EVERY_PART, subscription::cases),
+    ("surroundings", EVERY_PART, surroundings::cases),
+    ("thinking", CONTENT, thinking::cases),
+    ("tools", EVERY_PART, tools::cases),
+    ("truth", CONTENT, truth::cases),
+    ("warming", &[Part::Session], warming::cases),
+];
+
+/// The groups that run again on a stored login, where the CLI adds more notes.
+const AS_A_SUBSCRIBER: [&str; 3] = ["continuity", "cost", "thinking"];
+
 pub(super) fn all() -> Vec<Case> {
-    let hazards = [
-        ("allowance", allowance::cases()),
-        ("bad_input", bad_input::cases()),
-        ("basics", basics::cases()),
-        ("cancel", cancel::cases()),
-        ("continuity", continuity::cases()),
-        ("cost", cost::cases()),
-        ("directives", directives::cases()),
-        ("edits", edits::cases()),
-        ("failures", failures::cases()),
-        ("files", files::cases()),
-        ("guard", guard::cases()),
-        ("host_death", host_death::cases()),
-        ("inputs", inputs::cases()),
-        ("models", models::cases()),
-        ("odd_replies", odd_replies::cases()),
-        ("options", options::cases()),
-        ("pool", pool::cases()),
-        ("rewinds", rewinds::cases()),
-        ("spares", spares::cases()),
-        ("standby", standby::cases()),
-        ("subscription", subscription::cases()),
-        ("surroundings", surroundings::cases()),
-        ("thinking", thinking::cases()),
-        ("tools", tools::cases()),
-        ("truth", truth::cases()),
-        ("warming", warming::cases()),
-    ];
     // The longest go first, so that the others run beside them.
     let soak = || Case::new("soak", &[], soak);
     let mut all = vec![
         Case::new("differential", &[Need::Cli], differential),
         soak(),
-        soak().for_a_subscriber(),
+        Case { depends_on: CONTENT, ..soak() }.for_a_subscriber(),
     ];
-    for (hazard, cases) in hazards {
-        all.extend(cases.into_iter().map(|case| case.within(hazard)));
-    }
-    for (hazard, cases) in [
-        ("continuity", continuity::cases()),
-        ("cost", cost::cases()),
-        ("thinking", thinking::cases()),
-    ] {
-        all.extend(cases.into_iter().map(|case| case.within(hazard).for_a_subscriber()));
-    }
+    let of = |(name, depends_on, cases): Group| {
+        cases().into_iter().map(move |case| Case { depends_on, ..case.within(name) })
+    };
+    all.extend(GROUPS.into_iter().flat_map(of));
+    let again = GROUPS.into_iter().filter(|(name, ..)| AS_A_SUBSCRIBER.contains(name));
+    all.extend(again.flat_map(of).map(Case::for_a_subscriber));
     all
 }
 
@@ -125,7 +137,7 @@ impl Case {
             let case = case.clone();
             Box::pin(async move { case(host).await })
         });
-        Self { name: name.into(), needs: needs.to_vec(), run }
+        Self { name: name.into(), needs: needs.to_vec(), depends_on: EVERY_PART, run }
     }
 
     fn within(self, group: &str) -> Self {

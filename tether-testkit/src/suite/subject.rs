@@ -16,6 +16,7 @@ pub struct Subject {
     pub(super) kind: Kind,
     pub(super) limits: BTreeMap<String, String>,
     pub(super) preface: Option<Block>,
+    pub(super) differs_in: Option<Part>,
 }
 
 pub(super) enum Kind {
@@ -45,6 +46,18 @@ pub struct Site {
     pub upstream_url: String,
 }
 
+/// A part in which one subject differs from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Part {
+    /// The version of Claude Code.
+    CliVersion,
+    /// What starts the CLI and carries its frames, such as the Agent SDK.
+    Transport,
+    /// The whole way in which the CLI is driven, such as through its interactive UI.
+    Session,
+}
+
 impl Subject {
     /// A backend that drives the CLI at `claude`. `factory` is called at each start of a host.
     pub fn with_cli<B: Backend>(
@@ -71,7 +84,14 @@ impl Subject {
             kind: Kind::InMemory(capabilities),
             limits: BTreeMap::new(),
             preface: None,
+            differs_in: None,
         }
+    }
+
+    /// Declares that it differs only in `part` from a subject that runs every case. It then leaves out the
+    /// cases on which that part has no bearing, unless `TETHER_TEST_MATRIX` is `whole`.
+    pub fn differs_in(self, part: Part) -> Self {
+        Self { differs_in: Some(part), ..self }
     }
 
     /// Declares that it cannot pass `case`, a test's name without the subject's.
@@ -92,7 +112,13 @@ impl Subject {
         factory: impl Fn(&Site) -> B + Send + Sync + 'static,
     ) -> Self {
         let factory: Factory = Box::new(move |site| Arc::new(factory(site)));
-        Self { name, kind: Kind::Made { claude, factory }, limits: BTreeMap::new(), preface: None }
+        Self {
+            name,
+            kind: Kind::Made { claude, factory },
+            limits: BTreeMap::new(),
+            preface: None,
+            differs_in: None,
+        }
     }
 
     pub(super) fn claude(&self) -> Option<&PathBuf> {

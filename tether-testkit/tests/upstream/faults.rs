@@ -22,7 +22,9 @@ async fn an_error_has_the_shape_of_the_api() {
     let answer = ask(&upstream, json!({})).await;
     assert_eq!(answer.head.status, 529);
     assert_eq!(answer.head.headers["retry-after"], "3");
-    assert_eq!(answer.json().await, overloaded());
+    let mut expected = overloaded();
+    expected["request_id"] = "req_1".into();
+    assert_eq!(answer.json().await, expected);
     assert_eq!(upstream.last().unwrap().usage.total(), 0);
 }
 

@@ -48,8 +48,8 @@ async fn a_refused_request_is_recorded_and_leaves_the_script_alone() {
         let answer = send(&upstream, "POST", "/v1/messages", body).await;
         assert_eq!(answer.head.status, status);
         let message = upstream.last().unwrap().rejection.clone().unwrap();
-        let expected = json!({"type": "error", "error": {"type": kind, "message": message}});
-        assert_eq!(answer.json().await, expected);
+        let expected = json!({"type": kind, "message": message});
+        assert_eq!(answer.json().await["error"], expected);
     }
     assert_eq!(ask(&upstream, json!({})).await.text().await, "kept");
     assert_eq!(upstream.count(), 4);
