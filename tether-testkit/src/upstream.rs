@@ -61,7 +61,8 @@
 //! - A request writes an entry at each breakpoint whose prefix has the model's minimum length.
 //! - It reads the longest entry within 20 positions of a breakpoint. A run of calls is one
 //!   position, and so is a run of results.
-//! - An entry lives for five minutes or an hour after its last use.
+//! - An entry lives for five minutes or an hour after its last use. One of five minutes is not read
+//!   before a breakpoint of an hour that misses.
 //! - Each model has its own entries. A change of `thinking`, effort or `tool_choice` loses the
 //!   messages and keeps tools and system prompt. Effort that a message sets loses nothing.
 //! - A token is four bytes of [`Recorded::prompt`].
@@ -103,6 +104,8 @@ use std::{fmt, io};
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+#[cfg(all(feature = "suite", unix))]
+pub(crate) use self::cache::PromptCache;
 pub use self::cache::Usage;
 pub use self::gate::Gate;
 pub(crate) use self::judge::Judge;
@@ -212,13 +215,9 @@ impl Upstream {
     /// What `body` would be billed if it went straight to the API, on an `account` that only this method
     /// knows. That is the yardstick for the same call through a backend. Nothing is recorded.
     pub fn bill_directly(&self, account: &str, body: &serde_json::Value) -> Usage {
-        let prefixes =
-            cache::Prefixes::new(&format!("direct {account}"), body, &prompt::parts(body));
         let mut state = self.shared.lock();
         let now = state.now();
-        let (usage, writes) = state.cache.serve(&prefixes, now);
-        state.cache.publish(writes);
-        usage
+        state.cache.bill(&format!("direct {account}"), body, now)
     }
 
     /// Sets the shortest prefix that is cached, in place of each model's own 512 to 4,096 tokens.

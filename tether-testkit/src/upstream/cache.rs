@@ -6,7 +6,7 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 use serde_json::{Value, json};
 
-use super::prompt::{Kind, Part, Ttl, items, tokens};
+use super::prompt::{Kind, Part, Ttl, items, parts, tokens};
 
 /// How many positions a breakpoint searches, counting its own.
 const LOOKBACK: usize = 20;
@@ -47,6 +47,12 @@ impl Usage {
             (self.cache_write_1h, 2.0),
         ];
         weighted.into_iter().map(|(tokens, weight)| tokens as f64 * weight).sum()
+    }
+
+    /// The same on a plan, as users have estimated it: a write counts as plain input, and a read next to
+    /// nothing.
+    pub fn plan_cost(&self) -> f64 {
+        self.unread() as f64 + self.cache_read as f64 * 0.01
     }
 
     /// The size of the whole prompt.
@@ -145,7 +151,7 @@ fn minimum_tokens(model: &str) -> u64 {
 }
 
 #[derive(Default)]
-pub(super) struct PromptCache {
+pub(crate) struct PromptCache {
     /// Replaces both lifetimes.
     pub(super) lifetime: Option<Duration>,
     /// Replaces every model's minimum.
@@ -174,15 +180,23 @@ impl PromptCache {
             .filter_map(|(index, prefix)| Some((index, prefix.breakpoint?)))
             .collect();
 
+        // All before a new entry of an hour is written for an hour, unless it has such an entry already.
+        let is_new_hour = |&&(index, ttl): &&(usize, Ttl)| {
+            ttl == Ttl::OneHour && self.live(&chain[index], now).is_none()
+        };
+        let new_hour = breakpoints.iter().rfind(is_new_hour).map_or(0, |(index, _)| *index);
+        let is_passed_over =
+            |index: usize, entry: &CachedPrefix| index < new_hour && entry.ttl == Ttl::FiveMinutes;
+
         let mut usage = Usage::default();
         for &(index, _) in &breakpoints {
-            let read = self.read(&chain[..=index], now);
+            let read = self.read(&chain[..=index], is_passed_over, now);
             usage.cache_read = usage.cache_read.max(read);
         }
         let (mut cached, mut writes) = (usage.cache_read, Writes::default());
         for (index, ttl) in breakpoints {
             let prefix = &chain[index];
-            if self.live(prefix, now).is_none() {
+            if self.live(prefix, now).is_none_or(|entry| is_passed_over(index, entry)) {
                 writes.0.push((prefix.hash, CachedPrefix { used_at: now, ttl }));
             }
             let written = prefix.tokens.saturating_sub(cached);
@@ -196,6 +210,13 @@ impl PromptCache {
         (usage, writes)
     }
 
+    /// Serves a request of `account` whose response begins at once.
+    pub(crate) fn bill(&mut self, account: &str, body: &Value, now: Duration) -> Usage {
+        let (usage, writes) = self.serve(&Prefixes::new(account, body, &parts(body)), now);
+        self.publish(writes);
+        usage
+    }
+
     /// The response has begun, so what it writes can be read.
     pub(super) fn publish(&mut self, writes: Writes) {
         self.make_room();
@@ -203,10 +224,17 @@ impl PromptCache {
     }
 
     /// Refreshes the longest entry within reach of the end of `chain`, and returns its length.
-    fn read(&mut self, chain: &[Prefix], now: Duration) -> u64 {
+    fn read(
+        &mut self,
+        chain: &[Prefix],
+        is_passed_over: impl Fn(usize, &CachedPrefix) -> bool,
+        now: Duration,
+    ) -> u64 {
         let end = chain.last().map_or(0, |prefix| prefix.position);
-        for prefix in chain.iter().rev().take_while(|prefix| end - prefix.position < LOOKBACK) {
-            if let Some(entry) = self.live(prefix, now) {
+        let near =
+            chain.iter().enumerate().rev().take_while(|(_, it)| end - it.position < LOOKBACK);
+        for (index, prefix) in near {
+            if let Some(entry) = self.live(prefix, now).filter(|it| !is_passed_over(index, it)) {
                 entry.used_at = now;
                 return prefix.tokens;
             }

@@ -199,3 +199,13 @@ fn a_full_cache_keeps_its_recent_entries() {
     assert_eq!(serve(&mut cache, &body, now).cache_read, written);
     assert_eq!(cache.entries.len(), CAPACITY / 2);
 }
+
+#[test]
+fn an_entry_of_five_minutes_is_not_read_before_a_new_one_of_an_hour() {
+    let mut cache = PromptCache::default();
+    let written = serve(&mut cache, &request(words(1), "5m"), START).cache_write_5m;
+    assert_eq!(serve(&mut cache, &request(words(2), "5m"), START).cache_read, written);
+    let usage = serve(&mut cache, &request(words(3), "1h"), START);
+    assert_eq!((usage.cache_read, usage.cache_write_1h), (0, usage.total()));
+    assert_eq!(serve(&mut cache, &request(words(4), "5m"), START).cache_read, usage.total());
+}
