@@ -194,6 +194,7 @@ async fn another_plans_token_in_the_clis_profile_does_not_displace_the_login() {
     let profile = r#"{"env": {"CLAUDE_CODE_OAUTH_TOKEN": "placeholder"}}"#;
     std::fs::write(fixture.sandbox.home().join(".claude.json"), profile).unwrap();
     let config = Config::new().claude(tools::claude(tools::CEILING)).home(fixture.sandbox.data());
-    let call = tether(config.environment(subscriber.env())).complete(hello("sonnet")).await;
-    assert_eq!((call.unwrap_err().kind(), fixture.upstream.count()), (ErrorKind::Config, 0));
+    tether(config.environment(subscriber.env())).complete(hello("sonnet")).await.unwrap();
+    let sent = fixture.upstream.last().unwrap();
+    assert_ne!(sent.header("authorization").unwrap(), "Bearer placeholder");
 }
