@@ -186,8 +186,9 @@ impl Io<'_> {
         awaited.flat_map(|text| text.lines()).all(|line| known.contains(line))
     }
 
-    async fn stage(&mut self, Call { history, held, .. }: Call) -> Step {
-        let input = held.and_then(|held| {
+    async fn stage(&mut self, Call { history, held, breakpoints, .. }: Call) -> Step {
+        // The UI takes its breakpoints from its transcript and its environment, so only at a launch.
+        let input = held.filter(|_| breakpoints == self.attempt.breakpoints).and_then(|held| {
             let is_taken = |input: &&[_]| {
                 input.is_empty() || can_take(&self.import, &self.books, &history, held)
             };
@@ -204,6 +205,7 @@ impl Io<'_> {
             // A spare has done nothing yet that would set it apart from a new process.
             self.next_attempt = Some(Attempt {
                 history,
+                breakpoints,
                 model: None,
                 margin: FIRST_MARGIN,
                 has_switched: false,

@@ -174,7 +174,8 @@ pub struct Call {
     /// Where the process stands in that history, if the call goes on from all that it holds.
     /// Otherwise nothing that the two do not share may reach the model.
     pub held: Option<Mark>,
-    /// Where its request is to be cached. Below [`Reuse::Rewind`] there are none within the history.
+    /// Where its request is to be cached. Below [`Reuse::Rewind`] these differ from the launch's only
+    /// where that is worth a new process, and the end is marked only together with the prompt.
     pub breakpoints: Breakpoints,
     /// How long core waits for the reply, if that is not the [launch's](Launch::idle_timeout).
     pub idle_timeout: Option<Duration>,

@@ -6,13 +6,14 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use crate::backend::DEFAULT_IDLE_TIMEOUT;
+use crate::cache::evidence::Evidence;
 use crate::engine::pool::Pool;
 use crate::engine::worker::{Launcher, pace};
 use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
 use crate::warming::Warming;
-use crate::{Accounts, Backend, CacheLifetime, Observer, Retry, Selection, Tether};
+use crate::{Accounts, Backend, CacheLifetime, CachePolicy, Observer, Retry, Selection, Tether};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
 #[derive(Debug)]
@@ -28,6 +29,7 @@ pub struct Builder {
     max_parked: usize,
     max_running: usize,
     cache_lifetime: CacheLifetime,
+    cache_policy: CachePolicy,
     warming: Option<Warming>,
     retry: Retry,
 }
@@ -49,6 +51,7 @@ impl Builder {
             max_parked: 10,
             max_running: 16,
             cache_lifetime: CacheLifetime::Default,
+            cache_policy: CachePolicy::Auto,
             warming: None,
             retry: Retry::times(0),
         }
@@ -110,6 +113,12 @@ impl Builder {
         self
     }
 
+    /// How far tether may go to use the prompt cache, in calls that do not say.
+    pub fn cache_policy(mut self, policy: CachePolicy) -> Self {
+        self.cache_policy = policy;
+        self
+    }
+
     /// Refreshes the prompt cache of waiting conversations with probes, which use allowance. The
     /// default is `None`. See [`warming`](crate::warming).
     pub fn warming(mut self, warming: impl Into<Option<Warming>>) -> Self {
@@ -166,13 +175,14 @@ impl Builder {
             pace: Arc::new(LazyLock::new(pace)),
         };
         let engine = Engine {
+            evidence: Evidence::new(launcher.backend.state_dir(), launcher.tasks.clone()),
             launcher,
             pool: Arc::new(Pool::new(self.max_parked)),
             parking: self.parking,
             accounts: self.accounts,
             moves: Default::default(),
             numbers: Default::default(),
-            memory: Default::default(),
+            cache_policy: self.cache_policy,
             cache_lifetime: self.cache_lifetime.into(),
             imports: Default::default(),
             retry: self.retry,

@@ -1,23 +1,51 @@
-//! Where a request's cache breakpoints go.
+//! The prompt cache: what it holds, what later calls will read, and so where breakpoints go.
 //!
-//! The service writes an entry only at a breakpoint, and finds one only shortly before another. So an
-//! equal prefix is not enough, and each call goes through these:
+//! The service writes an entry only at a breakpoint, and finds one only shortly before another. A write
+//! costs more than plain input, so each is a bet that a later call will send the same prefix.
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | [`facts`], [`journal`] | Small records under digests, and the files in which hosts share them |
+//! | [`evidence`] | The tables of facts that one [`Tether`](crate::Tether) keeps |
+//! | [`cuts`] | Cuts a text where it stops being shared, so that a breakpoint can stand there |
 //! | [`scope`] | The settings that an entry depends on, beside its prefix |
 //! | [`outline`] | A request as the list of places at which an entry could end |
-//! | [`memory`] | Which of those places earlier calls have sent, written or are writing |
-//! | [`placement`] | The one decision, a pure function of the outline |
+//! | [`bets`] | How likely each place is to be sent again |
+//! | [`placement`] | The cheapest breakpoints, as a pure function of the outline |
+//! | [`visit`] | Takes one call through those three, and records what it has written |
+//! | [`advice`], [`loss`] | Notices: of a prefix that cannot be cached, and of a cache that was lost |
 
-pub(crate) mod memory;
+mod advice;
+pub(crate) mod bets;
+pub(crate) mod cuts;
+pub(crate) mod evidence;
+mod facts;
+mod journal;
+pub(crate) mod loss;
 pub(crate) mod outline;
 pub(crate) mod placement;
 pub(crate) mod scope;
+pub(crate) mod visit;
 
 use std::collections::BTreeMap;
 
+use self::outline::Site;
 use crate::CacheLifetime;
+
+named! {
+    /// How far tether may go to use the prompt cache.
+    #[derive(Default)]
+    pub enum CachePolicy {
+        /// It caches what later calls are likely to read. Where they share only the start of a text, it
+        /// cuts that text into blocks at a line break.
+        #[default]
+        Auto,
+        /// The same, but it cuts no new text.
+        Uncut,
+        /// Nothing is written to the cache or read from it, whatever is marked.
+        Off,
+    }
+}
 
 /// The breakpoints of one request, which a backend only has to carry out.
 ///
@@ -45,9 +73,13 @@ impl Breakpoints {
         Self { prompt: None, blocks: BTreeMap::new(), end: None }
     }
 
-    /// How many of the four they take.
-    pub(crate) fn count(&self) -> usize {
-        2 * self.prompt.iter().len() + self.blocks.len() + self.end.iter().len()
+    /// The breakpoint at `site`, unless that is the end.
+    fn at(&self, site: Site) -> Option<CacheLifetime> {
+        match site {
+            Site::Tools | Site::Prompt => self.prompt,
+            Site::Block { number, .. } => self.blocks.get(&number).copied(),
+            Site::Seam(_) => None,
+        }
     }
 }
 

@@ -30,9 +30,9 @@ use tokio_util::sync::CancellationToken;
 use self::pool::Pool;
 use self::retry::Retry;
 use self::worker::Launcher;
-use crate::cache::memory::Memory;
+use crate::cache::evidence::Evidence;
 use crate::spend::failover::Moves;
-use crate::{Accounts, CacheLifetime, Error, ErrorKind, Phase, Remedy, Result};
+use crate::{Accounts, CacheLifetime, CachePolicy, Error, ErrorKind, Phase, Remedy, Result};
 
 /// What all calls of one [`Tether`](crate::Tether) share.
 pub(crate) struct Engine {
@@ -42,7 +42,8 @@ pub(crate) struct Engine {
     pub(crate) accounts: Arc<dyn Accounts>,
     pub(crate) moves: Moves,
     pub(crate) numbers: numbers::Numbers,
-    pub(crate) memory: Memory,
+    pub(crate) evidence: Evidence,
+    pub(crate) cache_policy: CachePolicy,
     /// The lifetime of the prompt cache where a call states none.
     pub(crate) cache_lifetime: Mutex<CacheLifetime>,
     pub(crate) retry: Retry,

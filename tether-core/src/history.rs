@@ -4,6 +4,7 @@
 //! [`signature`] does the same for the rest of a request.
 
 pub(crate) mod directive;
+pub(crate) mod long_text;
 mod normal;
 pub(crate) mod prefix;
 pub(crate) mod signature;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use self::directive::Directive;
+use self::long_text::LongText;
 use self::normal::{Normalizer, Repair};
 use self::prefix::{Digest, PrefixHasher};
 use self::unhashed::Unhashed;
@@ -72,6 +74,7 @@ pub struct History {
     /// The digest of the first block: what a conversation with no key is recognised by.
     pub(crate) opening: Option<Digest>,
     pub(crate) unhashed: Unhashed,
+    pub(crate) long_texts: Vec<LongText>,
     /// Whether the host's last message was the user's, before blank ones were dropped.
     ended_with_user: bool,
     hasher: PrefixHasher,
@@ -87,8 +90,13 @@ impl History {
         let Normalizer { mut messages, mut system, effort, repairs, .. } =
             Normalizer::run(messages)?;
         let markers = take_markers(&mut messages, &mut system);
+        Ok(Self { effort, repairs, markers, ended_with_user, ..Self::hashed(messages, system) })
+    }
+
+    /// A history of messages that are in normal form already, and have no markers.
+    fn hashed(messages: Vec<Message>, system: BTreeMap<usize, Vec<Block>>) -> Self {
         let mut hasher = PrefixHasher::default();
-        let (mut marks, mut blocks) = (Vec::new(), 0);
+        let (mut marks, mut long_texts, mut blocks) = (Vec::new(), Vec::new(), 0);
         let first_marked = messages.len().saturating_sub(MARKED_MESSAGES);
         let (mut opening, mut unhashed) = (None, Unhashed::default());
         for (index, message) in messages.iter().enumerate() {
@@ -104,6 +112,10 @@ impl History {
                 blocks += 1;
                 // On a copy, so that the hasher's batches stay aligned.
                 opening.get_or_insert_with(|| hasher.clone().digest());
+                if let Some(text) = LongText::within(message.role, block).cloned() {
+                    let digest = hasher.digest();
+                    long_texts.push(LongText { text, message: index, number: blocks, digest });
+                }
             }
             for block in system.get(&index).into_iter().flatten() {
                 hasher.block(Role::System, block);
@@ -111,19 +123,20 @@ impl History {
             }
         }
         let end = Mark { blocks, digest: hasher.digest() };
-        Ok(Self {
+        Self {
             messages,
             system,
-            effort,
-            repairs,
+            effort: None,
+            repairs: BTreeMap::new(),
             marks,
-            markers,
+            markers: BTreeMap::new(),
             end,
             opening,
             unhashed,
-            ended_with_user,
+            long_texts,
+            ended_with_user: false,
             hasher,
-        })
+        }
     }
 
     /// The messages of the user and the model.
@@ -219,6 +232,12 @@ impl History {
             Some(message) if message.role == Role::User => &message.content,
             _ => &[],
         }
+    }
+
+    /// The end of the history that the last reply has answered.
+    pub(crate) fn last_answered(&self) -> Option<Mark> {
+        let reply = self.messages.iter().rfind(|message| message.role == Role::Assistant)?;
+        self.mark_at(self.end.blocks - self.unanswered().len() - counted(reply).count())
     }
 
     /// The blocks after `mark`, if it is a place in this history after the last reply.

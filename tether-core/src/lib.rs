@@ -111,6 +111,7 @@ mod turn;
 #[doc(no_inline)]
 pub use backend::Backend;
 pub use builder::Builder;
+pub use cache::CachePolicy;
 #[doc(hidden)]
 pub use engine::plan;
 pub use engine::retry::Retry;

@@ -85,6 +85,8 @@ pub struct Model {
     pub output_cap: u32,
     /// Its list price, if Anthropic has published one.
     pub price: Option<Price>,
+    /// The tokens of the shortest prefix that the prompt cache keeps.
+    pub cache_minimum: u32,
 
     /// Whether it thinks when the request has no `thinking`.
     pub thinks_by_default: bool,

@@ -87,7 +87,9 @@ impl Tether {
     /// `request` is that call without the user's new message; its history may be empty. The spare
     /// counts against the pool, and a call that comes before it is ready waits for it.
     pub async fn prewarm(&self, request: Request) -> Result<()> {
-        ActiveCall::new(&self.0.engine, request)?.prewarm().await
+        let mut call = ActiveCall::new(&self.0.engine, request)?;
+        call.cut(false).await;
+        call.prewarm().await
     }
 
     /// Starts a process for a coming call of which the history, the prompt and the tools are not
@@ -208,6 +210,7 @@ impl Tether {
             let _ended = ended.drop_guard();
             let mut call = ActiveCall::new(&engine, request)?;
             call.history.check_answerable()?;
+            call.cut(true).await;
             outlet.notify(std::mem::take(&mut call.notices)).await;
 
             // A call that was just cancelled may leave a spare for this one.

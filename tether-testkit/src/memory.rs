@@ -7,6 +7,7 @@ mod strict;
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -49,7 +50,7 @@ use self::process::MemoryProcess;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct MemoryBackend(Arc<Shared>);
+pub struct MemoryBackend(Arc<Shared>, Option<PathBuf>);
 
 struct Shared {
     state: Mutex<State>,
@@ -125,7 +126,7 @@ impl MemoryBackend {
             requests: Vec::new(),
             alive: HashSet::new(),
         };
-        Self(Arc::new(Shared { state: Mutex::new(state), changed: watch::Sender::new(()) }))
+        Self(Arc::new(Shared { state: Mutex::new(state), changed: watch::Sender::new(()) }), None)
     }
 
     /// A backend that fails each request which the [stand-in](crate::upstream#what-it-rejects) would
@@ -136,6 +137,11 @@ impl MemoryBackend {
         let this = Self::new();
         this.state().judge = Some(crate::upstream::Judge::new());
         this
+    }
+
+    /// This backend with a [folder](Backend::state_dir), in which a tether keeps what outlasts it.
+    pub fn with_state_dir(&self, folder: impl Into<PathBuf>) -> Self {
+        Self(self.0.clone(), Some(folder.into()))
     }
 
     /// Replaces the queue of answers. Each request takes the next one.
@@ -237,6 +243,10 @@ impl MemoryBackend {
 impl Backend for MemoryBackend {
     fn capabilities(&self) -> Capabilities {
         self.state().capabilities
+    }
+
+    fn state_dir(&self) -> Option<&Path> {
+        self.1.as_deref()
     }
 
     async fn identity(&self, _: &Account) -> Result<Identity> {

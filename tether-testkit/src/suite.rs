@@ -40,6 +40,7 @@ mod disruption;
 mod fixtures;
 mod host;
 mod in_memory;
+pub mod simulator;
 mod soak;
 mod subject;
 

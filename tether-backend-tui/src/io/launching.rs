@@ -10,7 +10,7 @@ use tether_claude::import::notes::NoteTracker;
 use tether_claude::process::bookkeeper::Bookkeeper;
 use tether_claude::process::owner::{self, Answer, Responder};
 use tether_claude::process::renewal;
-use tether_core::backend::{History, Launch};
+use tether_core::backend::{Breakpoints, History, Launch};
 use tether_core::{Error, Result};
 
 use super::{Exchange, Io};
@@ -38,6 +38,7 @@ pub(crate) struct Launching {
 #[derive(Clone)]
 pub(super) struct Attempt {
     pub(super) history: Arc<History>,
+    pub(super) breakpoints: Breakpoints,
     /// What the model's alias means.
     pub(super) model: Option<String>,
     pub(super) margin: Duration,
@@ -56,9 +57,9 @@ impl Launching {
                 Ok(policy) if !core.retired().is_cancelled() => policy,
                 outcome => return core.answer(Answer::Launched(outcome.map(drop))).await,
             };
-        let history = self.launch.history.clone();
         let mut attempt = Attempt {
-            history,
+            history: self.launch.history.clone(),
+            breakpoints: self.launch.breakpoints.clone(),
             model: None,
             margin: FIRST_MARGIN,
             has_switched: false,
@@ -98,7 +99,8 @@ impl Launching {
         // An earlier start may have shown another version.
         let cli = self.backend.locate().await?;
         let (claude, mut launch) = (&self.backend.claude, self.launch.clone());
-        launch.history = attempt.history.clone();
+        (launch.history, launch.breakpoints) =
+            (attempt.history.clone(), attempt.breakpoints.clone());
         let mut import = Import::write(
             None,
             claude,

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Plan, Slot};
-use crate::backend::{History, Mark};
-use crate::cache::scope::Scope;
+use super::scope::Scope;
+use crate::backend::{Digest, History, Mark};
 use crate::observer::CacheLoss;
 use crate::{Notice, NoticeKind, Remedy, Usage};
 
@@ -45,9 +44,19 @@ enum Fate {
 }
 
 impl Loss {
+    /// For a call that should find `cache`.
+    pub(crate) fn intact(cache: CacheState) -> Self {
+        Self(cache, Fate::Intact)
+    }
+
+    /// For a call with `history`, after a request with these `marks` and this `opening` has left `cache`.
     /// `None` for an edit of the last words, a branch or a compaction, which the host has meant.
-    pub(super) fn of(slot: &Slot, history: &History, now: Instant) -> Option<Self> {
-        let cache = slot.cache?;
+    pub(crate) fn of(
+        cache: CacheState,
+        (marks, opening): (&[Mark], Option<Digest>),
+        history: &History,
+        now: Instant,
+    ) -> Option<Self> {
         if history.passes(cache.covers) {
             return Some(Self(
                 cache,
@@ -55,18 +64,15 @@ impl Loss {
             ));
         }
         let last = history.message_at(cache.covers.blocks.checked_sub(1)?)?;
-        let shared = slot.marks.iter().find(|mark| history.passes(**mark));
+        let shared = marks.iter().find(|mark| history.passes(**mark));
         let first = shared.map(|mark| history.message_at(mark.blocks).unwrap_or(last));
-        let first = first.or((slot.opening != history.opening).then_some(0));
+        let first = first.or((opening != history.opening).then_some(0));
         first.is_none_or(|first| first + 1 < last).then_some(Self(cache, Fate::Rewritten(first)))
     }
-}
 
-impl Plan {
     /// The loss and its notice, for a call in `scope` whose `usage` shows a miss.
-    pub(crate) fn miss(&self, scope: &Scope, usage: Usage) -> Option<(CacheLoss, Notice)> {
-        let loss = self.cache.map(|cache| Loss(cache, Fate::Intact)).or(self.loss);
-        let Loss(cache, fate) = loss.filter(|Loss(cache, _)| !cache.is_read_by(usage))?;
+    pub(crate) fn miss(self, scope: &Scope, usage: Usage) -> Option<(CacheLoss, Notice)> {
+        let Self(cache, fate) = Some(self).filter(|Self(cache, _)| !cache.is_read_by(usage))?;
         // With another history from its start, no setting would have kept the cache.
         let change = scope.change_since(&cache.scope).filter(|_| fate != Fate::Rewritten(Some(0)));
         let cause = change.map(str::to_owned).unwrap_or_else(|| match fate {

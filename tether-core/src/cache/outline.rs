@@ -3,23 +3,23 @@
 use std::fmt;
 use std::mem::discriminant;
 
+use super::evidence::{Evidence, Stored};
+use super::facts::Name;
 use super::scope::{Level, Scope};
 use crate::backend::{Digest, History};
 use crate::history::prefix::PrefixHasher;
 use crate::message::marker::Markers;
+use crate::model::Model;
 use crate::{Block, CacheLifetime, Role, Setup};
 
 /// The service counts an image by its pixels, and scales it to some 1,500 tokens at most.
 const IMAGE_BYTES: usize = 6000;
+/// What frames a block takes a few tokens too.
+const FRAME_BYTES: usize = 32;
 
-/// What names an entry: its prefix and its scope.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Key([u8; 16]);
-
-impl Key {
-    fn new(scope: Digest, prefix: Digest) -> Self {
-        Self(std::array::from_fn(|at| scope.as_bytes()[at] ^ prefix.as_bytes()[at]))
-    }
+/// The size of the shortest prefix that `model` may cache. A token seldom has under three bytes.
+pub(crate) fn shortest_entry(model: &str) -> usize {
+    3 * Model::of(model).cache_minimum as usize
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,44 +66,45 @@ pub(crate) struct Place {
     pub(crate) is_unmarkable: bool,
     /// Whether a process that goes on from what it holds can be given a breakpoint here.
     pub(crate) is_live: bool,
-    /// `None` if the prefix was not hashed, since it is far back in a warm conversation.
-    pub(crate) key: Option<Key>,
-    pub(crate) past: Past,
+    /// The name of its prefix and scope. `None` if the prefix was not hashed, since it is far back in a
+    /// warm conversation.
+    pub(crate) name: Option<Name>,
+    /// How many earlier calls have lately sent its prefix, as far as that was noted.
+    pub(crate) sightings: u8,
+    /// What the cache holds here, or is about to.
+    pub(crate) stored: Option<Stored>,
+    /// How likely a later call is to send its prefix, where tether has a guess.
+    pub(crate) chance: f64,
 }
 
 impl Place {
-    fn new(site: Site, bytes: usize, position: usize, key: Option<Key>) -> Self {
-        let past = Past::default();
-        Self { site, bytes, position, marker: None, is_unmarkable: false, is_live: true, key, past }
+    pub(super) fn new(site: Site, bytes: usize, position: usize, name: Option<Name>) -> Self {
+        Self {
+            site,
+            bytes,
+            position,
+            marker: None,
+            is_unmarkable: false,
+            is_live: true,
+            name,
+            sightings: 0,
+            stored: None,
+            chance: 0.0,
+        }
     }
-}
-
-/// What earlier calls have done at a place.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Past {
-    pub(crate) was_sent: bool,
-    /// Whether it was the end of a call that got a reply.
-    pub(crate) was_answered: bool,
-    /// An entry that is written, or is about to be.
-    pub(crate) entry: Option<Entry>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Entry {
-    Here,
-    /// At the end of a request that ended here, and so behind any notes of the CLI's.
-    Behind,
 }
 
 /// The places of a request, from the first. `held` is how many blocks a warm process has of it.
 pub(crate) fn outline(
-    scope: &Scope,
+    (evidence, scope): (&Evidence, &Scope),
     (setup, markers): (&Setup, &Markers),
     history: &History,
     held: Option<usize>,
 ) -> Vec<Place> {
     let mut places = Vec::with_capacity(history.end().blocks + 2);
-    let key = |level, prefix| Some(Key::new(scope.digest(level), prefix));
+    let name =
+        |scope: Digest, prefix: Digest| evidence.name(&[scope.as_bytes(), prefix.as_bytes()]);
+    let key = |level, prefix| Some(name(scope.digest(level), prefix));
     let tools: usize = setup.tools.iter().map(|tool| tool.size()).sum();
     let place = Place::new(Site::Tools, tools, 0, key(Level::Tools, Digest::of([])));
     places.push(Place { marker: markers.tools, ..place });
@@ -111,7 +112,8 @@ pub(crate) fn outline(
     for (index, &end) in markers.prompt_seams.iter().enumerate() {
         hasher.bytes(setup.system.as_bytes().get(start..end).unwrap_or_default());
         let key = key(Level::PartOfThePrompt, hasher.digest());
-        places.push(Place { is_live: false, ..Place::new(Site::Seam(index), tools + end, 0, key) });
+        let seam = Place::new(Site::Seam(index), tools + end, 0, key);
+        places.push(Place { is_live: false, is_unmarkable: true, ..seam });
         start = end;
     }
     let mut bytes = tools + setup.system.len();
@@ -127,7 +129,7 @@ pub(crate) fn outline(
                 && previous == Some(discriminant(block));
             (position, previous) =
                 (position + usize::from(!is_in_a_run), Some(discriminant(block)));
-            bytes += size(block);
+            bytes += FRAME_BYTES + size(block);
             if block.is_thinking() {
                 continue;
             }
@@ -140,7 +142,7 @@ pub(crate) fn outline(
             let marker = marker.max(markers.end.filter(|_| number == last));
             let takes_one_live = matches!(block, Block::Text(_) | Block::Document(_));
             let is_live = held.is_none_or(|held| number > held && takes_one_live);
-            let key = digest.map(|digest| Key::new(scope, digest));
+            let key = digest.map(|digest| name(scope, digest));
             let site = Site::Block { number, message: index };
             let mut place = Place { marker, is_live, ..Place::new(site, bytes, position, key) };
             if message.role == Role::Assistant && block.as_text().is_none() {
@@ -157,7 +159,7 @@ pub(crate) fn outline(
     places
 }
 
-fn size(block: &Block) -> usize {
+pub(super) fn size(block: &Block) -> usize {
     match block {
         Block::Text(block) => block.text.len(),
         Block::Image(_) => IMAGE_BYTES,

@@ -1,300 +1,267 @@
-//! Where the breakpoints go. This is pure: all that it knows is in the outline.
+//! Where the breakpoints go. This is pure: it tries each legal choice among a few places, and takes the
+//! one for which this call and those after it are likely to pay least.
 //!
-//! The four go to these, in this order:
-//!
-//! 1. The end, if a later call is likely to send all of this one again.
-//! 2. A bridge to the longest entry that there is, if no other breakpoint would find it.
-//! 3. Those that a warm process holds, since taking one away costs a rewind.
-//! 4. The prompt, the host's markers and a prefix that an earlier call has shared, by what they save.
+//! Prices are in bytes of plain input. Each lies midway between the API's list price and what users have
+//! estimated for a plan, where a write costs about as much as plain input and a read next to nothing.
 
 use std::cmp::Reverse;
 
 use super::Breakpoints;
-use super::outline::{Entry, Place, Site};
-use crate::{CacheLifetime, Notice, NoticeKind};
+use super::outline::{Place, Site};
+use crate::CacheLifetime::{self, FiveMinutes, OneHour};
 
 const MAX_BREAKPOINTS: usize = 4;
 /// The service looks 20 positions back, and the CLI's notes can take up a few.
 const REACH: usize = 14;
-/// The service caches no shorter prefix: 512 tokens on the newest models.
-pub(super) const WORTH_AN_ENTRY: usize = 2 << 10;
-/// A prefix that nobody has marked has to save more, since its breakpoint may cost a rewind.
-const WORTH_A_GUESS: usize = 4 << 10;
-/// One read saves 0.9 of plain input, and a write for five minutes adds 0.25.
-const WRITES_FOR_A_READ: usize = 3;
+/// Of more markers than this, those that add least are not tried.
+const MOST_MARKERS: usize = 6;
+
+const READ: f64 = 0.055;
+/// How much a prefix counts although a longer one is as likely to be sent, since calls also branch off.
+const BRANCHING: f64 = 0.25;
+/// What a breakpoint on a block has to save. The bill is not worth a request that is out of the ordinary.
+const WORTH_A_BLOCK: f64 = 700.0;
+/// What a choice has to save if the process must be rewound or replaced for it.
+const WORTH_A_REWIND: f64 = 4096.0;
+
+fn write_price(lifetime: CacheLifetime) -> f64 {
+    if lifetime == FiveMinutes { 1.125 } else { 1.5 }
+}
 
 /// What is known of a call beside its outline.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Aim<'a> {
-    /// Whether a later call may go on from this one.
-    pub(crate) has_future: bool,
     /// The lifetime where the host states none.
     pub(crate) lifetime: CacheLifetime,
-    /// The breakpoints of the warm process that the call goes on in.
+    /// The size of the shortest prefix that its model caches.
+    pub(crate) shortest_entry: usize,
+    /// The breakpoints of the process that it goes on in.
     pub(crate) held: Option<&'a Breakpoints>,
-    /// Whether the backend can place any but the [plain](Breakpoints::plain) ones.
-    pub(crate) is_free: bool,
+    /// Whether a process keeps the breakpoints of its launch, and marks the end only with the prompt.
+    pub(crate) is_fixed: bool,
+    /// Whether the host wants no caching.
+    pub(crate) is_off: bool,
 }
 
-/// The breakpoints, and a notice if a prefix that matters is left without one.
-pub(crate) fn place(places: &[Place], aim: Aim<'_>) -> (Breakpoints, Option<Notice>) {
+/// Breakpoints by their index in the outline, in ascending order.
+type Choice = Vec<(usize, CacheLifetime)>;
+
+pub(crate) fn place(places: &[Place], aim: Aim<'_>) -> Breakpoints {
+    if aim.is_off {
+        return Breakpoints::none();
+    }
     let case = Case::new(places, aim);
-    let mut breakpoints = case.choose(None);
-    let bridge = case.bridge(&breakpoints);
-    if bridge.is_some() {
-        breakpoints = case.choose(bridge);
-    }
-    case.keep_the_hour(&mut breakpoints);
-    let notice = case.changing_prompt().or_else(|| case.unplaced(&breakpoints));
-    if aim.is_free || (breakpoints.count() == 0 && !aim.has_future) {
-        return (breakpoints, notice.map(limited));
-    }
-    let is_mixed = case.lifetime_at(0) == CacheLifetime::OneHour
-        && breakpoints.end == Some(CacheLifetime::FiveMinutes);
-    let matters =
-        bridge.is_some() || (!case.goes_on && (is_mixed || !breakpoints.blocks.is_empty()));
-    let plain_only = "This backend caches only the prompt and the end of a request, for one lifetime, so this \
-                      call costs more than it has to. Use the print or the SDK backend.";
-    let notice = notice.or_else(|| matters.then(|| plain_only.into()));
-    (Breakpoints::plain(case.lifetime_at(0)), notice.map(limited))
+    let choices = case.choices();
+    let cheapest = |is_allowed: &dyn Fn(&Choice) -> bool| {
+        let priced =
+            choices.iter().filter(|it| is_allowed(it)).map(|it| (it, case.price(it, BRANCHING)));
+        priced.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(choice, _)| choice)
+    };
+    let best = cheapest(&|_| true).map_or(&[][..], Vec::as_slice);
+    // A branch that may never come is not worth a rewind.
+    let is_close = |it: &&Choice| case.price(it, 0.0) <= case.price(best, 0.0) + WORTH_A_REWIND;
+    let warm = aim.held.and_then(|held| cheapest(&|it| case.suits(it, held))).filter(is_close);
+    case.breakpoints(warm.map_or(best, Vec::as_slice))
 }
 
-fn limited(message: String) -> Notice {
-    Notice::new(NoticeKind::CacheLimited, message)
+/// A prefix that a later call may send.
+struct Wish {
+    at: usize,
+    chance: f64,
+    lifetime: CacheLifetime,
 }
 
-/// How much a place needs a breakpoint, from the least.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
-    /// It has an entry, or a longer one covers it.
-    Covered,
-    /// The same for the prompt, whose entry other conversations share.
-    KeptAlive,
-    Likely,
-    /// An earlier call has shown that the prefix is shared.
-    Proven,
-}
-
-/// Places are named by their index in the outline.
 struct Case<'a> {
     places: &'a [Place],
     aim: Aim<'a>,
     prompt: usize,
     last: usize,
-    /// The longest entry.
-    cached: Option<usize>,
-    /// Whether the call adds to the whole of an earlier one, as a conversation does.
-    goes_on: bool,
-    /// The longest prefix that an earlier call has sent, if much of that is in no entry.
-    shared: Option<usize>,
-    /// The blocks that should have a breakpoint, the end aside.
-    wanted: Vec<usize>,
+    /// The places that have an entry.
+    stored: Vec<usize>,
+    wishes: Vec<Wish>,
 }
 
 impl<'a> Case<'a> {
-    fn new(places: &'a [Place], aim: Aim<'a>) -> Self {
+    fn new(places: &'a [Place], mut aim: Aim<'a>) -> Self {
         let prompt = places.iter().position(|it| it.site == Site::Prompt).unwrap_or_default();
         let last = places.len() - 1;
-        let cached = places.iter().rposition(|it| it.past.entry.is_some());
-        let known = places[..last].iter().rfind(|it| it.past.was_sent || it.past.was_answered);
-        let goes_on = aim.held.is_some() || known.is_some_and(|it| it.past.was_answered);
-        let shared = places.iter().rposition(|it| it.past.was_sent && !it.is_unmarkable);
-        let shared = shared.filter(|&at| {
-            let is_own_past = aim.has_future && places[at].past.was_answered && at < last;
-            let cached = cached.map_or(0, |cached| places[cached].bytes);
-            !is_own_past && places[at].bytes >= cached + WORTH_A_GUESS
-        });
-        // In a conversation the end covers the host's markers, so none of them is worth a rewind.
-        let is_wanted = |at: &usize| {
-            let Place { marker, is_live, bytes, .. } = places[*at];
-            is_live && (shared == Some(*at) || (marker.is_some() && bytes >= WORTH_AN_ENTRY))
+        let stored: Vec<_> = (0..=last).filter(|at| places[*at].stored.is_some()).collect();
+        // Before a new breakpoint of an hour, the service writes an entry of five minutes again.
+        // That is not worth it where such an entry holds most of the request.
+        let longest = |is_brief: bool| {
+            let entries = stored.iter().map(|at| &places[*at]);
+            let alike = entries
+                .filter(|it| it.stored.is_some_and(|it| (it.lifetime == FiveMinutes) == is_brief));
+            alike.map(|it| it.bytes).max().unwrap_or_default()
         };
-        let wanted = (prompt + 1..last).filter(is_wanted).collect();
-        Self { places, aim, prompt, last, cached, goes_on, shared, wanted }
-    }
-
-    fn choose(&self, bridge: Option<usize>) -> Breakpoints {
-        let mut chosen = Breakpoints::none();
-        if self.wants_end() {
-            self.add(&mut chosen, self.last);
+        let only_brief = longest(true).saturating_sub(longest(false));
+        if 2 * only_brief > places[last].bytes && aim.lifetime == CacheLifetime::Default {
+            aim.lifetime = FiveMinutes;
         }
-        bridge.into_iter().for_each(|at| self.add(&mut chosen, at));
-        let prompt = self.prompt_gain(chosen.end.is_some());
-        if let Some(held) = self.aim.held {
-            // Blocks are numbered from 1, and follow the prompt.
-            let kept =
-                held.blocks.iter().map(|(number, lifetime)| (self.prompt + number, *lifetime));
-            let kept = kept.filter(|&(at, time)| at < self.last && time == self.lifetime_at(at));
-            kept.for_each(|(at, _)| self.add(&mut chosen, at));
-        }
-        let mut ranked = self.gains(if prompt.is_some() { self.bytes(self.prompt) } else { 0 });
-        // With no end marked, the last marker is what the others are read through.
-        let must_stay = self.wanted.last().filter(|_| chosen.end.is_none());
-        ranked.retain(|(at, gain)| *gain >= WORTH_AN_ENTRY || Some(at) == must_stay);
-        ranked.extend(prompt.map(|gain| (self.prompt, gain)));
-        ranked.sort_by_key(|&(at, gain)| Reverse((self.need(at, gain), gain, at)));
-        for (at, _) in ranked {
-            if chosen.count() < MAX_BREAKPOINTS {
-                self.add(&mut chosen, at);
-            }
-        }
-        chosen
-    }
-
-    /// Where the host's last marker for an hour is left out, the next breakpoint takes its lifetime.
-    fn keep_the_hour(&self, chosen: &mut Breakpoints) {
-        let is_hour = |at: &usize| self.places[*at].marker == Some(CacheLifetime::OneHour);
-        let Some(at) = (self.prompt + 1..self.last).rfind(is_hour) else { return };
-        if self.cached <= Some(at) || self.places[at].past.entry.is_none() {
-            let next = chosen.blocks.range_mut(at - self.prompt..).next().map(|(_, it)| it);
-            next.or(chosen.end.as_mut()).into_iter().for_each(|it| *it = CacheLifetime::OneHour);
-        }
-    }
-
-    /// Adds a breakpoint, if there is room.
-    fn add(&self, chosen: &mut Breakpoints, at: usize) {
-        let (mut more, lifetime) = (chosen.clone(), self.lifetime_at(at));
-        match self.places[at].site {
-            _ if at == self.last => more.end = Some(lifetime),
-            Site::Block { number, .. } => _ = more.blocks.insert(number, lifetime),
-            _ => {
-                more.prompt = Some(self.lifetime_at(0));
-                // An end that comes only with the prompt is written as cheaply as it can be.
-                let is_small = self.unwanted_tail(self.bytes(self.prompt)) < WORTH_AN_ENTRY;
-                let end =
-                    if is_small { self.lifetime_at(self.last) } else { CacheLifetime::FiveMinutes };
-                more.end.get_or_insert(end);
-            }
-        }
-        if more.count() <= MAX_BREAKPOINTS {
-            *chosen = more;
-        }
-    }
-
-    /// A host that marks a message before a large last part has said that this part changes.
-    fn wants_end(&self) -> bool {
-        let marked = (self.prompt + 1..self.last).rfind(|at| self.places[*at].marker.is_some());
-        let is_tail_small =
-            marked.is_none_or(|at| self.bytes(self.last) - self.bytes(at) < WORTH_AN_ENTRY);
-        self.places[self.last].marker.is_some()
-            || self.shared == Some(self.last)
-            || (self.aim.has_future && (self.goes_on || is_tail_small))
-    }
-
-    /// What the prompt's breakpoints save, unless the end that comes with them would cost more.
-    fn prompt_gain(&self, has_end: bool) -> Option<usize> {
-        let whole = self.bytes(self.prompt);
-        let is_asked_for =
-            |at: &usize| self.places[*at].marker.is_some() || self.places[*at].past.was_sent;
-        let asked = [self.prompt, 0].into_iter().find(is_asked_for).map(|at| self.bytes(at));
-        let asked = asked.filter(|bytes| *bytes >= WORTH_AN_ENTRY);
-        let (gain, waste) = (asked.unwrap_or(whole), self.unwanted_tail(asked.unwrap_or(whole)));
-        let is_worth_it = match asked {
-            _ if has_end => true,
-            _ if gain < WORTH_AN_ENTRY => false,
-            _ if !self.wanted.is_empty() && waste < WORTH_AN_ENTRY => true,
-            // A marker on a block can read the prompt's entry, but not write it.
-            Some(_) if !self.wanted.is_empty() && self.cached >= Some(self.prompt) => false,
-            Some(_) => waste <= gain * WRITES_FOR_A_READ,
-            None if !self.wanted.is_empty() => false,
-            // This may be the first item of a batch, or a call with no second.
-            None => waste * WRITES_FOR_A_READ <= gain,
+        let mut case = Self { places, aim, prompt, last, stored, wishes: Vec::new() };
+        let markers = case.best_markers();
+        let wish = |at: usize| {
+            let chance = match places[at].marker.filter(|_| markers.contains(&at)) {
+                // A host that asks for an hour expects more than one read.
+                Some(OneHour) => 2.0,
+                Some(_) => 1.0,
+                None => places[at].chance,
+            };
+            (chance > 0.0).then(|| Wish { at, chance, lifetime: case.lifetime_at(at) })
         };
-        is_worth_it.then_some(gain)
+        case.wishes = (0..=last).filter_map(wish).collect();
+        case
     }
 
-    /// How much follows the last wanted block, or else the first `bytes`.
-    fn unwanted_tail(&self, bytes: usize) -> usize {
-        self.bytes(self.last) - self.wanted.last().map_or(bytes, |at| self.bytes(*at))
-    }
-
-    /// What each wanted block adds to the one before it. The first adds to so many `bytes`.
-    fn gains(&self, mut bytes: usize) -> Vec<(usize, usize)> {
-        let gain =
-            |at: &usize| (*at, self.bytes(*at) - std::mem::replace(&mut bytes, self.bytes(*at)));
-        self.wanted.iter().map(gain).collect()
-    }
-
-    fn need(&self, at: usize, gain: usize) -> Need {
-        match self.cached >= Some(at) {
-            true if at == self.prompt => Need::KeptAlive,
-            true => Need::Covered,
-            false if self.places[at].past.was_sent && gain >= WORTH_AN_ENTRY => Need::Proven,
-            false => Need::Likely,
-        }
-    }
-
-    /// Where a breakpoint is needed to find the longest entry, if none of those `chosen` does.
-    fn bridge(&self, chosen: &Breakpoints) -> Option<usize> {
-        let cached = self.cached?;
-        let Place { position, past, bytes, .. } = self.places[cached];
-        // Only at the end of a request does its usage show that a short prefix was written.
-        if bytes < WORTH_AN_ENTRY && past.entry != Some(Entry::Behind) {
-            return None;
-        }
-        let is_behind = past.entry == Some(Entry::Behind) && cached < self.last;
-        let near = (cached + usize::from(is_behind)..=self.last)
-            .take_while(|at| self.places[*at].position <= position + REACH);
-        if near.clone().any(|at| self.has(chosen, at)) {
-            return None;
-        }
-        let mut blocks = near.filter(|at| *at > self.prompt && !self.places[*at].is_unmarkable);
-        // What lies before another breakpoint is written anyway.
-        if chosen.end.is_some() || chosen.blocks.keys().any(|it| self.prompt + it > cached) {
-            return blocks.clone().find(|at| self.places[*at].is_live).or(blocks.next());
-        }
-        blocks.next().filter(|at| self.bytes(*at) - bytes <= bytes * WRITES_FOR_A_READ)
-    }
-
-    fn has(&self, chosen: &Breakpoints, at: usize) -> bool {
-        match self.places[at].site {
-            _ if at == self.last => chosen.end.is_some(),
-            Site::Block { number, .. } => chosen.blocks.contains_key(&number),
-            Site::Tools | Site::Prompt => chosen.prompt.is_some(),
-            Site::Seam(_) => false,
-        }
+    /// The last marker, and those that add most to the one before them.
+    fn best_markers(&self) -> Vec<usize> {
+        let marked = (0..=self.last).filter(|at| self.places[*at].marker.is_some());
+        let added = |before: &mut usize, at: usize| {
+            Some((at, self.places[at].bytes - std::mem::replace(before, self.places[at].bytes)))
+        };
+        let mut markers: Vec<_> = marked.scan(0, added).collect();
+        let last = markers.pop();
+        markers.sort_by_key(|(_, added)| Reverse(*added));
+        markers.into_iter().take(MOST_MARKERS - 1).chain(last).map(|(at, _)| at).collect()
     }
 
     /// A stated lifetime holds for all that comes before it, so that the order is always legal.
     fn lifetime_at(&self, at: usize) -> CacheLifetime {
         let stated = |place: &Place| place.marker.filter(|it| *it != CacheLifetime::Default);
         let (before, after) = self.places.split_at(at);
-        let most = before.iter().rev().find_map(stated).unwrap_or(CacheLifetime::OneHour);
+        let most = before.iter().rev().find_map(stated).unwrap_or(OneHour);
         after.iter().filter_map(stated).max().unwrap_or(self.aim.lifetime.min(most))
     }
 
-    fn changing_prompt(&self) -> Option<String> {
-        let site @ Site::Seam(_) = self.places[self.shared?].site else { return None };
-        Some(format!(
-            "The system prompt changes after {site}, and Claude Code can cache it only as a whole. \
-             Move the changing part into the first user message."
-        ))
+    /// The blocks worth a try: the wishes, those that the process holds, and those that would find the
+    /// longest entry.
+    fn candidates(&self) -> Choice {
+        let is_markable =
+            |at: &usize| *at > self.prompt && *at < self.last && !self.places[*at].is_unmarkable;
+        let longest = self.stored.last().copied();
+        let mut near = (longest.into_iter())
+            .flat_map(|entry| (entry..self.last).filter(move |at| self.finds(*at, entry)))
+            .filter(is_markable);
+        let bridges = [near.clone().find(|at| self.places[*at].is_live), near.next()];
+        let held = self.aim.held.iter().flat_map(|held| held.blocks.keys());
+        let others = held.map(|number| self.prompt + number).chain(bridges.into_iter().flatten());
+        let mut all: Vec<_> =
+            self.wishes.iter().map(|it| it.at).chain(others).filter(is_markable).collect();
+        all.sort_unstable();
+        all.dedup();
+        all.into_iter().map(|at| (at, self.lifetime_at(at))).collect()
     }
 
-    fn unplaced(&self, chosen: &Breakpoints) -> Option<String> {
-        let asked = [self.prompt, 0].into_iter().find(|at| self.places[*at].marker.is_some());
-        let mut gains = self.gains(self.bytes(self.prompt));
-        gains.extend(asked.map(|at| (at, self.bytes(at))));
-        let is_lacking = |&(at, gain): &(usize, usize)| {
-            gain >= WORTH_A_GUESS && !self.has(chosen, at) && self.cached < Some(at)
-        };
-        let (at, _) = gains.into_iter().filter(is_lacking).max_by_key(|(_, gain)| *gain)?;
-        let remedy = match chosen.end {
-            None if at <= self.prompt => {
-                "Claude Code would write the long message after it too. Put what calls share into a \
-                  marked first block of that message"
-            }
-            _ => {
-                "Claude Code leaves too few of the four breakpoints. Mark only the prefixes that \
-                  calls really share"
-            }
-        };
-        let site = self.places[at].site;
-        (!self.goes_on).then(|| format!("A cache marker on {site} was left out: {remedy}."))
+    /// Every legal choice among the candidates. Of two with one price, the first is taken.
+    fn choices(&self) -> Vec<Choice> {
+        let mut sets = vec![Choice::new()];
+        for candidate in self.candidates() {
+            let with_room = sets.iter().filter(|set| set.len() < MAX_BREAKPOINTS);
+            sets.extend(with_room.map(|set| [set, &[candidate][..]].concat()).collect::<Vec<_>>());
+        }
+        // Claude Code marks the tools, the prompt and the end together. An end that comes only for the
+        // sake of the prompt can be written for five minutes.
+        let prompt = [0, self.prompt].map(|at| (at, self.lifetime_at(0)));
+        let (end, brief_end) =
+            ([(self.last, self.lifetime_at(self.last))], [(self.last, FiveMinutes)]);
+        let mut frames: Vec<(&[_], &[_])> = vec![(&[], &[]), (&prompt, &end)];
+        frames.extend(
+            self.places[self.last].marker.is_none().then_some((&prompt[..], &brief_end[..])),
+        );
+        frames.extend((!self.aim.is_fixed).then_some((&[][..], &end[..])));
+        let framed = frames
+            .iter()
+            .flat_map(|(head, tail)| sets.iter().map(|set| [head, &set[..], tail].concat()));
+        framed.filter(|choice| choice.len() <= MAX_BREAKPOINTS).collect()
     }
 
-    fn bytes(&self, at: usize) -> usize {
-        self.places[at].bytes
+    /// Whether a breakpoint at `at` finds the entry at `entry`.
+    fn finds(&self, at: usize, entry: usize) -> bool {
+        let is_behind = self.places[entry].stored.is_some_and(|it| it.is_behind);
+        (entry < at || (entry == at && (!is_behind || at == self.last)))
+            && self.places[at].position <= self.places[entry].position + REACH
+    }
+
+    /// The size of the longest entry that `choice` reads.
+    fn read(&self, choice: &[(usize, CacheLifetime)]) -> usize {
+        let is_read = |entry: &&usize| {
+            let is_brief = self.places[**entry].stored.is_some_and(|it| it.lifetime == FiveMinutes);
+            let outlives = |&(at, lifetime): &(usize, _)| at > **entry && lifetime > FiveMinutes;
+            choice.iter().any(|(at, _)| self.finds(*at, **entry))
+                && !(is_brief && choice.iter().any(outlives))
+        };
+        self.stored.iter().rfind(is_read).map_or(0, |entry| self.places[*entry].bytes)
+    }
+
+    /// What the call pays with `choice`, less what that is likely to save later calls.
+    fn price(&self, choice: &[(usize, CacheLifetime)], branching: f64) -> f64 {
+        let (bytes, read) = (|at: usize| self.places[at].bytes, self.read(choice));
+        let written = || choice.iter().filter(|(at, _)| bytes(*at) >= self.aim.shortest_entry);
+        let (mut price, mut cached) = (READ * read as f64, read);
+        for &(at, lifetime) in written() {
+            price += write_price(lifetime) * bytes(at).saturating_sub(cached) as f64;
+            cached = cached.max(bytes(at));
+        }
+        price += (bytes(self.last) - cached) as f64;
+
+        for (index, wish) in self.wishes.iter().enumerate() {
+            let serves = |at: usize, lifetime| at <= wish.at && lifetime >= wish.lifetime;
+            let fresh =
+                written().filter(|(at, it)| serves(*at, *it)).map(|(at, _)| bytes(*at)).max();
+            let old = self
+                .stored
+                .iter()
+                .rfind(|at| self.places[**at].stored.is_some_and(|it| serves(**at, it.lifetime)));
+            // An entry that has no breakpoint is not renewed, unless it is read.
+            let old = old.map_or(0.0, |at| bytes(*at) as f64 * (1.0 - branching / 2.0));
+            let longer = self.wishes[index + 1..].iter().filter(|it| it.lifetime >= wish.lifetime);
+            let stops_here = wish.chance - longer.map(|it| it.chance).fold(0.0, f64::max);
+            let kept = old.max(fresh.unwrap_or_default() as f64);
+            price -= stops_here.max(branching * wish.chance)
+                * (write_price(wish.lifetime) - READ)
+                * kept;
+        }
+
+        let blocks = choice.iter().filter(|(at, _)| *at > self.prompt && *at < self.last).count();
+        price + WORTH_A_BLOCK * blocks as f64 - self.plainness(choice)
+    }
+
+    /// A little in favour of Claude Code's own breakpoints, which no process has to be told. It decides
+    /// where the call is too small to matter, unless nothing will follow it.
+    fn plainness(&self, choice: &[(usize, CacheLifetime)]) -> f64 {
+        let end = self.places[self.last];
+        let is_plain = matches!(choice, [(0, first), .., (_, last)] if first == last);
+        let has_future = end.chance > 0.0 || end.marker.is_some();
+        if is_plain && has_future {
+            (1.0 + end.bytes as f64 / 100.0).min(WORTH_A_BLOCK)
+        } else {
+            0.0
+        }
+    }
+
+    /// Whether a process that has the breakpoints `held` can be given `choice` as it stands.
+    fn suits(&self, choice: &Choice, held: &Breakpoints) -> bool {
+        let chosen = self.breakpoints(choice);
+        let is_placed = |number: &usize| {
+            held.blocks.contains_key(number) || self.places[self.prompt + number].is_live
+        };
+        if self.aim.is_fixed {
+            return chosen == *held;
+        }
+        held.blocks.iter().all(|(number, it)| chosen.blocks.get(number) == Some(it))
+            && chosen.blocks.keys().all(is_placed)
+    }
+
+    fn breakpoints(&self, choice: &[(usize, CacheLifetime)]) -> Breakpoints {
+        let mut breakpoints = Breakpoints::none();
+        for &(at, lifetime) in choice {
+            match self.places[at].site {
+                _ if at == self.last => breakpoints.end = Some(lifetime),
+                Site::Block { number, .. } => _ = breakpoints.blocks.insert(number, lifetime),
+                _ => breakpoints.prompt = Some(lifetime),
+            }
+        }
+        breakpoints
     }
 }
 

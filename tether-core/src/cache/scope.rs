@@ -68,6 +68,15 @@ impl Scope {
         Digest::of([self.0[..level as usize].as_flattened()])
     }
 
+    /// The model and the tools, by which one program's calls can be told from another's.
+    pub(super) fn program(&self) -> &[u8] {
+        self.0[2..Level::Tools as usize].as_flattened()
+    }
+
+    pub(super) fn prompt(&self) -> &[u8] {
+        &self.0[Level::Prompt as usize - 1]
+    }
+
     /// The first setting that differs, in words.
     pub(crate) fn change_since(&self, earlier: &Self) -> Option<&'static str> {
         self.0.iter().zip(&earlier.0).position(|(now, then)| now != then).map(|at| CHANGES[at])

@@ -1,230 +1,212 @@
-//! What the calls of one [`Tether`](crate::Tether) have sent and written. It keeps digests only.
+//! One call's dealings with the evidence, from its plan until its response begins.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Breakpoints;
-use super::outline::{Entry, Key, Past, Place, Site};
-use super::placement::WORTH_AN_ENTRY;
-use crate::{CacheLifetime, Usage};
+use super::bets::{Bets, Bettor};
+use super::evidence::{Evidence, Stored, Tables};
+use super::facts::{Moment, Name};
+use super::outline::Place;
+use super::placement::{Aim, place};
+use super::{Breakpoints, advice};
+use crate::CacheLifetime::{self, FiveMinutes, OneHour};
+use crate::{Notice, Usage};
 
-/// The older of two generations of this size is forgotten: under 4 MB in all. With one more record, a
-/// `HashMap` would double.
-const GENERATION: usize = 14 << 10;
-/// A call adds its last places, and before those only the ends of large blocks.
-const LAST_PLACES: usize = 128;
-/// A prefix that comes less often than this would expire before it is read.
-const SENT_TIME: Duration = Duration::from_hours(1);
+/// The tag of a prefix's entry. The time of that fact is the entry's last use.
+const ENTRY: u8 = 1;
 /// A smaller write is cheaper than the wait for another call to make it.
 const WORTH_A_WAIT: usize = 8 << 10;
 /// A response that takes longer to begin is waited for no more.
 const WAIT_TIME: Duration = Duration::from_secs(30);
 
-#[derive(Debug, Default)]
-pub(crate) struct Memory(Mutex<Records>);
-
-#[derive(Debug, Default)]
-struct Records {
-    recent: HashMap<Key, Record>,
-    older: HashMap<Key, Record>,
-}
-
-/// A token is cancelled once the response of its call has begun, or the call has failed.
-#[derive(Debug, Default)]
-struct Record {
-    sent_at: Option<Instant>,
-    sender: Option<CancellationToken>,
-    was_answered: bool,
-    written: Option<Written>,
-    writer: Option<(Entry, CancellationToken)>,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Written {
-    entry: Entry,
-    lifetime: Duration,
-    used_at: Instant,
-}
-
-impl Records {
-    fn get(&self, key: Key) -> Option<&Record> {
-        self.recent.get(&key).or_else(|| self.older.get(&key))
-    }
-
-    fn renew(&mut self, key: Key) -> &mut Record {
-        if self.recent.len() >= GENERATION {
-            self.older = std::mem::take(&mut self.recent);
-        }
-        self.recent.entry(key).or_insert_with(|| self.older.remove(&key).unwrap_or_default())
-    }
-}
-
-impl Record {
-    fn written(&self, now: Instant) -> Option<Written> {
-        self.written.filter(|it| now < it.used_at + it.lifetime)
-    }
-
-    fn writer(&self) -> Option<&(Entry, CancellationToken)> {
-        self.writer.as_ref().filter(|(_, token)| !token.is_cancelled())
-    }
-
-    fn past(&self, now: Instant) -> Past {
-        let is_in_flight = self.sender.as_ref().is_some_and(|token| !token.is_cancelled());
-        Past {
-            was_sent: is_in_flight || self.sent_at.is_some_and(|at| now < at + SENT_TIME),
-            was_answered: self.was_answered,
-            entry: self.written(now).map(|it| it.entry).or(self.writer().map(|it| it.0)),
-        }
-    }
-}
-
-/// One call's part in the memory, from its plan until its response begins.
 #[derive(Debug)]
 pub(crate) struct Visit<'a> {
-    memory: &'a Memory,
-    /// The call's outline, with what was known of it before the call.
-    pub(crate) places: Vec<Place>,
-    /// The places that are new to the memory.
-    sent: Vec<Key>,
-    writes: Vec<(Key, Entry, CacheLifetime)>,
-    /// The longest entry that the call can read.
-    reads: Option<Key>,
-    /// The call that is writing a prefix of this one.
-    leader: Option<CancellationToken>,
+    evidence: &'a Evidence,
+    places: Vec<Place>,
+    aim: Aim<'static>,
+    /// `None` for a probe, which shows nothing of the host's habits.
+    bets: Option<Bets>,
+    pub(crate) breakpoints: Breakpoints,
+    pub(crate) notice: Option<Notice>,
+    /// The call that is writing a prefix of this one, and the place at which that ends.
+    leader: Option<(usize, CancellationToken)>,
+    /// What it counts for in [`Tables::writers`].
+    writes: Vec<Name>,
     token: CancellationToken,
 }
 
-impl Memory {
-    /// Looks up an outline, has `decide` place its breakpoints, and notes them. That is one step, so of
-    /// calls that start together each sees those before it.
-    pub(crate) fn visit<T>(
-        &self,
+impl<'a> Visit<'a> {
+    /// Places the breakpoints of a call with this outline, and notes them. That is one step, so of calls
+    /// that start together each sees those before it.
+    pub(crate) fn new(
+        evidence: &'a Evidence,
         mut places: Vec<Place>,
-        decide: impl FnOnce(&[Place]) -> (Breakpoints, T),
-    ) -> (Visit<'_>, Breakpoints, T) {
-        let (mut records, now) = (self.0.lock(), Instant::now());
-        let (mut cached, mut reads, mut leader) = (0, None, None);
-        for at in 0..places.len() {
-            let Some(record) = places[at].key.and_then(|key| records.get(key)) else { continue };
-            let has_grown =
-                places.get(at + 1).is_some_and(|next| next.site.is_beside(places[at].site));
-            let place = &mut places[at];
-            place.past = record.past(now);
-            // The notes that may have followed a message move when it grows.
-            if has_grown {
-                place.past.entry.take_if(|entry| *entry == Entry::Behind);
-                place.past.was_answered = false;
-            }
-            if place.past.entry.is_none() {
-                continue;
-            }
-            reads = place.key;
-            if record.written(now).is_some() {
-                (cached, leader) = (place.bytes, None);
-            } else if let Some((_, token)) = record.writer()
-                && place.bytes - cached >= WORTH_A_WAIT
-            {
-                leader = Some((place.site, token.clone()));
-            }
-        }
-        let token = CancellationToken::new();
-        let sent: Vec<_> = worth_noting(&places).collect();
-        for key in &sent {
-            records.renew(*key).sender = Some(token.clone());
-        }
-        let (breakpoints, rest) = decide(&places);
-        let leader = leader.filter(|(site, _)| can_read(&breakpoints, *site)).map(|(_, it)| it);
+        aim: Aim<'_>,
+        bettor: Option<Bettor>,
+    ) -> Self {
+        let (mut tables, now) = (evidence.tables(), Moment::now());
+        let leader = look_up(&tables, &mut places, aim.shortest_entry, now);
+        let bets = bettor.map(|bettor| Bets::make(&mut tables, &mut places, bettor, now));
+        let breakpoints = place(&places, aim);
+        let notice = advice::advise(&places, &breakpoints, bets.as_ref().is_none_or(Bets::goes_on));
+        let notice = notice.filter(|_| !aim.is_off);
+        let (aim, writes, token) =
+            (Aim { held: None, ..aim }, Vec::new(), CancellationToken::new());
         let mut visit =
-            Visit { memory: self, places, sent, writes: Vec::new(), reads, leader, token };
-        visit.note_writes(&mut records, &breakpoints);
-        (visit, breakpoints, rest)
-    }
-}
-
-/// Whether there is a breakpoint at or after `site`.
-fn can_read(breakpoints: &Breakpoints, site: Site) -> bool {
-    let first = if let Site::Block { number, .. } = site { number } else { 0 };
-    breakpoints.end.is_some() || breakpoints.blocks.range(first..).next().is_some()
-}
-
-/// The places after the last one that is known, and that one.
-fn worth_noting(places: &[Place]) -> impl Iterator<Item = Key> {
-    let first = places.iter().rposition(|place| place.past.was_sent).unwrap_or_default();
-    let is_worth = move |at: &usize| {
-        let before = at.checked_sub(1).map_or(0, |before| places[before].bytes);
-        at + LAST_PLACES >= places.len() || places[*at].bytes - before >= WORTH_AN_ENTRY
-    };
-    (first..places.len()).filter(is_worth).filter_map(|at| places[at].key).take(GENERATION / 4)
-}
-
-impl Visit<'_> {
-    /// The call has other breakpoints by now, since it has moved to another process.
-    pub(crate) fn revise(&mut self, breakpoints: &Breakpoints) {
-        let memory = self.memory;
-        self.note_writes(&mut memory.0.lock(), breakpoints);
+            Self { evidence, places, aim, bets, breakpoints, notice, leader, writes, token };
+        visit.announce(&mut tables);
+        visit
     }
 
-    fn note_writes(&mut self, records: &mut Records, breakpoints: &Breakpoints) {
-        let end = self.places.last().zip(breakpoints.end).map(|(it, end)| (it, Entry::Behind, end));
-        let others = self.places.iter().filter_map(|place| match place.site {
-            Site::Tools | Site::Prompt => Some((place, Entry::Here, breakpoints.prompt?)),
-            Site::Block { number, .. } => {
-                Some((place, Entry::Here, *breakpoints.blocks.get(&number)?))
-            }
-            Site::Seam(_) => None,
-        });
-        let writes = others.chain(end).filter_map(|(it, entry, time)| Some((it.key?, entry, time)));
-        self.writes = writes.collect();
-        for (key, entry, _) in &self.writes {
-            let record = records.renew(*key);
-            if record.writer().is_none() {
-                record.writer = Some((*entry, self.token.clone()));
+    /// Places the breakpoints again, for a new process.
+    pub(crate) fn start_over(&mut self) {
+        self.breakpoints = place(&self.places, self.aim);
+        let evidence = self.evidence;
+        self.announce(&mut evidence.tables());
+    }
+
+    /// The entries that the breakpoints write, or renew.
+    fn entries(&self) -> impl Iterator<Item = (&Place, Stored)> {
+        let last = self.places.len() - 1;
+        self.places.iter().enumerate().filter_map(move |(at, place)| {
+            let is_behind = at == last;
+            let lifetime =
+                if is_behind { self.breakpoints.end } else { self.breakpoints.at(place.site) }?;
+            // The service ignores a breakpoint on a short prefix. Only at the end does the usage show that.
+            (is_behind || place.bytes >= self.aim.shortest_entry)
+                .then_some((place, Stored { lifetime, is_behind }))
+        })
+    }
+
+    /// Lets other calls know what this one is about to write.
+    fn announce(&mut self, tables: &mut Tables) {
+        self.writes.drain(..).for_each(|name| _ = tables.writers.remove(&name));
+        let entries = self.entries().filter(|(place, _)| place.bytes >= self.aim.shortest_entry);
+        let entries =
+            Vec::from_iter(entries.filter_map(|(place, entry)| Some((place.name?, entry))));
+        for (name, entry) in entries {
+            if let Entry::Vacant(free) = tables.writers.entry(name) {
+                free.insert((entry, self.token.clone()));
+                self.writes.push(name);
             }
         }
     }
 
     /// Waits until the entry that another call is writing can be read, or that call has failed.
     pub(crate) async fn wait_for_leader(&mut self) {
-        if let Some(leader) = self.leader.take() {
+        let Some((at, leader)) = self.leader.take() else { return };
+        let is_breakpoint = |place: &Place| self.breakpoints.at(place.site).is_some();
+        if self.breakpoints.end.is_some() || self.places[at..].iter().any(is_breakpoint) {
             let _ = tokio::time::timeout(WAIT_TIME, leader.cancelled()).await;
         }
     }
 
-    /// The response has begun with this `usage`, so its entries can be read.
-    pub(crate) fn confirm(&self, usage: Usage, requested_at: Instant) {
-        let mut records = self.memory.0.lock();
-        for key in &self.sent {
-            records.renew(*key).sent_at = Some(requested_at);
-        }
-        if let Some(end) = self.places.last().and_then(|place| place.key) {
-            records.renew(end).was_answered = true;
-        }
-        let read = self.reads.filter(|_| usage.cache_read > 0);
-        let read = read.and_then(|key| records.renew(key).written.as_mut()).map(|written| {
-            written.used_at = requested_at;
-            written.lifetime
+    /// The response has begun with this `usage`, so long after the request. Its entries can now be read.
+    pub(crate) fn confirm(&mut self, usage: Usage, latency: Duration) {
+        let evidence = self.evidence;
+        let (mut tables, now) = (evidence.tables(), Moment::now());
+        let requested_at = now.before(latency);
+        self.bets.iter().for_each(|bets| bets.settle(&mut tables, &self.places, now));
+
+        let read = self.places.iter().rev().find_map(|place| {
+            let name = place.name.filter(|_| usage.cache_read > 0)?;
+            Some((name, Stored::get(&tables, name, requested_at)?))
         });
-        for (key, entry, lifetime) in self.writes.iter().filter(|_| usage.cached() > 0) {
-            let lifetime = match lifetime {
-                CacheLifetime::FiveMinutes => Duration::from_mins(5),
-                CacheLifetime::Default => usage.cache_lifetime(read),
-                CacheLifetime::OneHour => Duration::from_hours(1),
-            };
-            let record = records.renew(*key);
-            // An entry that is there already keeps its lifetime.
-            let lifetime = record.written(requested_at).map_or(lifetime, |it| it.lifetime);
-            record.written = Some(Written { entry: *entry, lifetime, used_at: requested_at });
+        let is_hour = usage.cache_write_1h > 0
+            || (usage.cache_write == 0 && read.is_some_and(|(_, it)| it.lifetime == OneHour));
+        let written =
+            self.entries().filter(|_| usage.cached() > 0).filter_map(|(place, mut stored)| {
+                let name = place.name?;
+                if stored.lifetime == CacheLifetime::Default && is_hour {
+                    stored.lifetime = OneHour;
+                }
+                // An entry that is there already keeps its lifetime.
+                let kept =
+                    Stored::get(&tables, name, requested_at).filter(|_| usage.cache_read > 0);
+                stored.lifetime = kept.map_or(stored.lifetime, |it| it.lifetime);
+                Some((name, stored))
+            });
+        for (name, entry) in Vec::from_iter(read.into_iter().chain(written)) {
+            entry.set(&mut tables, name, requested_at);
         }
+        self.leave(&mut tables);
+        drop(tables);
+        evidence.save();
+    }
+
+    /// The reply has ended in calls of tools.
+    pub(crate) fn expect_results(&self) {
+        let mut tables = self.evidence.tables();
+        self.bets.iter().for_each(|it| it.expect_results(&mut tables, &self.places, Moment::now()));
+    }
+
+    fn leave(&mut self, tables: &mut Tables) {
+        self.writes.drain(..).for_each(|name| _ = tables.writers.remove(&name));
+        self.bets.iter_mut().for_each(|bets| bets.withdraw(tables));
         self.token.cancel();
     }
 }
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        self.token.cancel();
+        let evidence = self.evidence;
+        self.leave(&mut evidence.tables());
+    }
+}
+
+/// Gives `places` their entries. Returns the call that is worth waiting for, and the place that it writes.
+fn look_up(
+    tables: &Tables,
+    places: &mut [Place],
+    shortest_entry: usize,
+    now: Moment,
+) -> Option<(usize, CancellationToken)> {
+    // The size of a token is a guess, so a wait takes a prefix that is surely long enough.
+    let (mut cached, mut leader, worth_a_wait) =
+        (0, None, WORTH_A_WAIT.max(shortest_entry * 4 / 3));
+    for at in 0..places.len() {
+        let Place { name: Some(name), site, bytes, .. } = places[at] else { continue };
+        let (written, writer) = (Stored::get(tables, name, now), tables.writers.get(&name));
+        // Notes of the CLI's move when a message grows, and an entry behind them is then lost. Mostly
+        // there are none, so it is still worth waiting for.
+        let has_grown = places.get(at + 1).is_some_and(|next| next.site.is_beside(site));
+        let stored = written.or(writer.map(|(stored, _)| *stored));
+        places[at].stored = stored.filter(|it| !(it.is_behind && has_grown));
+        match (written, writer) {
+            (Some(_), _) if places[at].stored.is_some() => (cached, leader) = (bytes, None),
+            (_, Some((_, token))) if bytes >= worth_a_wait && bytes - cached >= WORTH_A_WAIT => {
+                leader = Some((at, token.clone()));
+            }
+            _ => {}
+        }
+    }
+    leader
+}
+
+impl Stored {
+    /// The entry under `name`, unless it has expired.
+    fn get(tables: &Tables, name: Name, now: Moment) -> Option<Self> {
+        let fact = tables.prefixes.get(name.tagged(ENTRY))?;
+        let [lifetime, is_behind, ..] = fact.value;
+        let lifetime =
+            *[FiveMinutes, CacheLifetime::Default, OneHour].get(usize::from(lifetime))?;
+        let minutes = if lifetime == OneHour { 60 } else { 5 };
+        (now.since(fact.at) < Duration::from_mins(minutes))
+            .then_some(Self { lifetime, is_behind: is_behind != 0 })
+    }
+
+    fn set(self, tables: &mut Tables, name: Name, used_at: Moment) {
+        let lifetime = match self.lifetime {
+            FiveMinutes => 0,
+            CacheLifetime::Default => 1,
+            OneHour => 2,
+        };
+        tables.prefixes.set(
+            name.tagged(ENTRY),
+            used_at,
+            [lifetime, self.is_behind.into(), 0, 0, 0, 0, 0, 0],
+        );
     }
 }

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::attempt::Attempt;
 pub(crate) use self::probe::{Cached, Probe, probe};
 use crate::backend::{Digest, History, Purpose, Reuse};
+use crate::cache::cuts::Cuts;
 use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
 use crate::guard::{Policy, Standing};
@@ -27,8 +28,8 @@ use crate::message::marker::Markers;
 use crate::observer::Caller;
 use crate::spend::failover;
 use crate::{
-    Account, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply, Request, Result,
-    Route, Selection, Setup, clock,
+    Account, CachePolicy, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Reply,
+    Request, Result, Route, Selection, Setup, clock,
 };
 
 /// A call whose host reads nothing for this long no longer keeps another from running.
@@ -40,6 +41,8 @@ pub(crate) struct ActiveCall<'a> {
     setup: Arc<Setup>,
     pub(crate) history: Arc<History>,
     markers: Markers,
+    cuts: Cuts,
+    cache_policy: CachePolicy,
     /// Whether the host has asked for no output, only to have the prompt cache written.
     only_caches: bool,
     conversation: Option<Arc<str>>,
@@ -146,6 +149,7 @@ impl<'a> ActiveCall<'a> {
             mut setup,
             messages,
             markers,
+            cache_policy,
             conversation,
             account,
             one_off,
@@ -165,6 +169,8 @@ impl<'a> ActiveCall<'a> {
             setup,
             history,
             markers,
+            cuts: Cuts::default(),
+            cache_policy: cache_policy.unwrap_or(engine.cache_policy),
             only_caches,
             conversation,
             account,
@@ -210,8 +216,7 @@ impl<'a> ActiveCall<'a> {
                     unless_cancelled(&outlet.cancel, self.admit(account, &selection, can_move))
                         .await?;
                 outlet.notify(refusals.first().map(|(from, _)| moved(from, &name))).await;
-                let (plan, parked) = self.engine.pool.claim(self.wanted(&recipe));
-                let mut attempt = Attempt::new(self, recipe, plan, parked.as_ref());
+                let (mut attempt, parked) = Attempt::claim(self, recipe);
                 let reply = attempt.run(parked, outlet).await?;
                 let cached = attempt.into_cached(&reply);
                 Ok::<_, Error>((reply, cached))

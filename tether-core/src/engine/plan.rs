@@ -1,15 +1,13 @@
 //! Which process serves a call. Everything here is pure: time is an argument.
 
-mod miss;
 mod rewind;
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-pub(crate) use self::miss::CacheState;
-use self::miss::Loss;
 use crate::backend::Digest;
+use crate::cache::loss::{CacheState, Loss};
 pub use crate::history::signature::Signature;
 use crate::history::unhashed::{Likeness, Unhashed};
 use crate::history::{History, Mark};
@@ -133,6 +131,8 @@ pub struct Wanted<'a> {
     pub may_rewind: bool,
     /// Whether nothing will follow, so that it takes no conversation's process.
     pub one_off: bool,
+    /// Whether calls of its kind are mostly single questions, which nothing follows.
+    pub(crate) is_single: bool,
     /// The process that the pool would rather give up than launch a new one.
     pub(crate) evictee: Option<ProcessId>,
 }
@@ -146,6 +146,7 @@ impl<'a> Wanted<'a> {
             conversation: None,
             may_rewind: false,
             one_off: false,
+            is_single: false,
             evictee: None,
         }
     }
@@ -249,7 +250,7 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
         .filter_map(|slot| slot.cache)
         .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
     plan.loss = (latest_first().find(|slot| slot.cache.is_some() && wanted.is_related(slot)))
-        .and_then(|slot| Loss::of(slot, wanted.history, now));
+        .and_then(|slot| Loss::of(slot.cache?, (&slot.marks, slot.opening), wanted.history, now));
     plan.superseded = (latest_first().filter(is_live))
         .filter(|slot| wanted.shares_key(slot) && Some(slot.id) != plan.process)
         .filter_map(|slot| Some((slot.id, wanted.mismatch(slot)?)))

@@ -8,25 +8,23 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::cache::loss::CacheState;
 use crate::engine::worker::Worker;
-use crate::plan::{CacheState, Plan, Reach, Signature, Slot, SlotState, Wanted, plan};
+use crate::plan::{Plan, Reach, Signature, Slot, SlotState, Wanted, plan};
 use crate::support::timer::Timer;
 use crate::{Cause, ProcessId, Route};
 
 /// How many retired processes are remembered, to name the cause of a later import.
 const REMEMBERED: usize = 64;
 
-/// How many answered first messages may wait, with no key and one signature, before the next such
-/// message is taken for one of a run of single questions.
-const FIRST_MESSAGES: usize = 3;
+/// In a run of single questions, so many of them keep their processes, in case one is followed up.
+const KEPT_QUESTIONS: usize = 2;
 
 pub(crate) struct Pool(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
     capacity: usize,
-    /// [`FIRST_MESSAGES`], doubled each time that a conversation has shown it to be too low.
-    first_messages: usize,
     /// From the least recently used.
     slots: Vec<Slot>,
     parked: HashMap<ProcessId, Parked>,
@@ -42,7 +40,7 @@ struct Parked {
 
 impl Pool {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self(Mutex::new(Entries { capacity, first_messages: FIRST_MESSAGES, ..Entries::default() }))
+        Self(Mutex::new(Entries { capacity, ..Entries::default() }))
     }
 
     /// Plans a call, and takes its process out of the pool.
@@ -51,9 +49,6 @@ impl Pool {
             let is_full = entries.parked.len() >= entries.capacity;
             let evictee = entries.single_question(wanted).or(entries.lowest().filter(|_| is_full));
             let plan = plan(&entries.slots, Wanted { evictee, ..wanted }, Instant::now());
-            if plan.cause == Some(Cause::Evicted) {
-                entries.first_messages = entries.first_messages.saturating_mul(2);
-            }
             plan.superseded.iter().for_each(|(id, cause)| entries.retire(*id, *cause));
             let Some((slot, worker)) = plan.process.and_then(|id| entries.take(id)) else {
                 return (plan, None);
@@ -102,6 +97,11 @@ impl Pool {
                 entries.retire(standby.id, Cause::Ended);
             }
         });
+    }
+
+    /// Whether the call is one of a run of single questions, whose later ones will share its processes.
+    pub(crate) fn is_in_a_run(&self, wanted: Wanted<'_>) -> bool {
+        self.change(|entries| entries.questions_like(wanted).next().is_some())
     }
 
     /// Whether a standby is worth a launch: there is none, and there is room beside the call's process.
@@ -206,19 +206,20 @@ impl Entries {
 
     /// The oldest process of a run of single questions, if the call is another of them.
     fn single_question(&self, wanted: Wanted<'_>) -> Option<ProcessId> {
-        let is_alike = |slot: &&Slot| {
-            slot.state == SlotState::Idle
+        let mut alike = self.questions_like(wanted);
+        let oldest = alike.next().filter(|_| 1 + alike.count() >= KEPT_QUESTIONS)?;
+        Some(oldest.id)
+    }
+
+    /// The processes that have answered a first message and could take this call, if it is a single question.
+    fn questions_like(&self, wanted: Wanted<'_>) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(move |slot| {
+            wanted.is_single
+                && slot.state == SlotState::Idle
                 && slot.is_first
                 && slot.conversation.is_none()
                 && slot.signature == *wanted.signature
-        };
-        let alike = self.slots.iter().filter(is_alike);
-        let is_another = wanted.conversation.is_none() && !wanted.history.has_reply();
-        alike
-            .clone()
-            .next()
-            .filter(|_| is_another && alike.count() >= self.first_messages)
-            .map(|slot| slot.id)
+        })
     }
 
     fn standby(&self) -> Option<&Slot> {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 pub use self::options::{Options, ToolChoice};
 use super::marker::Markers;
 use super::tool;
-use crate::{CacheLifetime, Error, IntoText, Json, Message, Notice, Result, Tool};
+use crate::{CacheLifetime, CachePolicy, Error, IntoText, Json, Message, Notice, Result, Tool};
 
 /// How the model reasons before it answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,7 +137,7 @@ impl Setup {
 /// One call: the whole conversation so far, and how to continue it.
 ///
 /// It (de)serialises as a Messages API body, in which `max_tokens` is optional. A field that is not
-/// sent gives a [`Notice`]. The conversation's key, the account, the working directory and
+/// sent gives a [`Notice`]. The conversation's key, the account, the working directory, the cache policy and
 /// [`one_off`](Self::one_off) are no part of a body.
 ///
 /// ```
@@ -158,6 +158,7 @@ pub struct Request {
     pub(crate) setup: Setup,
     pub(crate) messages: Vec<Message>,
     pub(crate) markers: Markers,
+    pub(crate) cache_policy: Option<CachePolicy>,
     pub(crate) conversation: Option<Arc<str>>,
     pub(crate) account: Option<Arc<str>>,
     pub(crate) one_off: bool,
@@ -175,6 +176,7 @@ impl Request {
             setup,
             messages,
             markers: Markers::default(),
+            cache_policy: None,
             conversation: None,
             account: None,
             one_off: false,
@@ -217,6 +219,13 @@ impl Request {
     /// Marks the end of the history, as a `cache_control` on the request does.
     pub fn cache_history(mut self, lifetime: CacheLifetime) -> Self {
         self.markers.end = Some(lifetime);
+        self
+    }
+
+    /// Sets how far tether may go to use the prompt cache, in place of
+    /// [`Builder::cache_policy`](crate::Builder::cache_policy).
+    pub fn cache_policy(mut self, policy: CachePolicy) -> Self {
+        self.cache_policy = Some(policy);
         self
     }
 

@@ -20,6 +20,11 @@ impl Price {
     pub(super) const HAIKU_5_5: Option<Self> =
         Some(Self { input: 10, output: 50, cache_read: 1, surcharge: Some((100_000, 5)) });
 
+    /// What a read from the cache costs, as a share of plain input.
+    pub fn read_share(self) -> f64 {
+        f64::from(self.cache_read) / f64::from(self.input)
+    }
+
     /// What the tokens of one request cost, in dollars.
     pub fn of_request(self, usage: Usage) -> f64 {
         let input = usage.input as f64

@@ -34,12 +34,12 @@ pub(super) const MODELS: [Model; 24] = [
     SONNET_5_6,
     SONNET_5_5,
     SONNET_5,
-    Model { family: Sonnet, price: SONNET_4.price, ..OPUS_4_6 },
+    Model { family: Sonnet, price: SONNET_4.price, cache_minimum: 1024, ..OPUS_4_6 },
     SONNET_4_5,
     SONNET_4,
     SONNET_3_7,
     HAIKU_5_5,
-    Model { family: Haiku, price: Price::of(100, 500, 10), ..SONNET_4_5 },
+    Model { family: Haiku, price: Price::of(100, 500, 10), cache_minimum: 4096, ..SONNET_4_5 },
     Model { version: (3, 5), output_cap: 8192, price: Price::of(80, 400, 8), ..HAIKU_3 },
     HAIKU_3,
 ];
@@ -66,6 +66,7 @@ const HAIKU_3: Model = Model {
     window: 200_000,
     output_cap: 4096,
     price: None,
+    cache_minimum: 2048,
     thinks_by_default: false,
     takes_budget: false,
     takes_adaptive: false,
@@ -92,6 +93,7 @@ const SONNET_3_7: Model = Model {
     version: (3, 7),
     output_cap: 64_000,
     price: Price::of(300, 1500, 30),
+    cache_minimum: 1024,
     takes_budget: true,
     ..HAIKU_3
 };
@@ -108,6 +110,7 @@ const SONNET_4_5: Model = Model {
 const OPUS_4_5: Model = Model {
     family: Opus,
     price: Price::of(500, 2500, 50),
+    cache_minimum: 4096,
     default_effort: Some(High),
     ..SONNET_4_5
 };
@@ -124,17 +127,24 @@ const OPUS_4_6: Model = Model {
 const OPUS_4_7: Model = Model {
     version: (4, 7),
     window: LONG_WINDOW,
+    cache_minimum: 2048,
     takes_budget: false,
     takes_sampling: false,
     takes_task_budget: true,
     ..OPUS_4_6
 };
 
-const OPUS_4_8: Model =
-    Model { version: (4, 8), has_fast_mode: true, takes_system_messages: true, ..OPUS_4_7 };
+const OPUS_4_8: Model = Model {
+    version: (4, 8),
+    cache_minimum: 1024,
+    has_fast_mode: true,
+    takes_system_messages: true,
+    ..OPUS_4_7
+};
 
 const OPUS_5: Model = Model {
     version: (5, 0),
+    cache_minimum: 512,
     thinks_by_default: true,
     thinking_off_up_to: Some(High),
     takes_effort_messages: true,
@@ -159,6 +169,7 @@ const SONNET_5: Model = Model {
     family: Sonnet,
     version: (5, 0),
     price: Price::of(200, 1000, 20),
+    cache_minimum: 1024,
     thinks_by_default: true,
     takes_task_budget: false,
     ..OPUS_4_7
@@ -205,6 +216,7 @@ const MYTHOS_PREVIEW: Model = Model {
 const FABLE_5: Model = Model {
     version: (5, 0),
     price: Price::of(1000, 5000, 100),
+    cache_minimum: 512,
     takes_budget: false,
     takes_system_messages: true,
     ..MYTHOS_PREVIEW

@@ -11,6 +11,7 @@ mod cache_miss;
 mod cancel;
 mod content;
 mod directives;
+mod evidence;
 mod failover;
 mod guard;
 mod hasher;

@@ -102,7 +102,16 @@ async fn single_questions_share_processes_until_they_turn_out_to_be_conversation
     for number in 0..12 {
         ask(&mut Vec::new(), format!("Question {number}")).await;
     }
-    assert!(backend.launches().len() <= 4, "{:?}", backend.launches().len());
+    assert_eq!(backend.launches().len(), 2);
+
+    // One that is followed up keeps its process, and the run goes on in the others.
+    let mut followed = Vec::new();
+    ask(&mut followed, "Why?".into()).await;
+    assert_eq!(ask(&mut followed, "How?".into()).await, tether_core::Route::Append);
+    for number in 12..24 {
+        ask(&mut Vec::new(), format!("Question {number}")).await;
+    }
+    assert_eq!(backend.launches().len(), 3);
 
     let mut routes = Vec::new();
     for round in 0..2 {

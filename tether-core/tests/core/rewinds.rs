@@ -128,6 +128,7 @@ async fn a_parent_and_eight_sub_agents_launch_once_each_on_the_defaults() {
 async fn a_standby_needs_room_and_is_the_first_to_go() {
     let rig = Rig::rewinding(|builder| builder.max_parked(3));
     let mut first = rig.idle("one").await;
+    first.go_on().await;
     rig.idle("two").await;
     settle().await;
     assert_eq!(launched(&rig).last(), Some(&Cause::Standby));

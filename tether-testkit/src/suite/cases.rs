@@ -13,6 +13,7 @@ mod basics;
 mod cancel;
 mod continuity;
 mod cost;
+mod cuts;
 mod directives;
 mod edits;
 mod failures;
@@ -77,13 +78,14 @@ const CONTENT: &[Part] = &[Part::CliVersion, Part::Session];
 const LIFETIME: &[Part] = &[Part::Transport, Part::Session];
 const EVERY_PART: &[Part] = &[Part::CliVersion, Part::Transport, Part::Session];
 
-const GROUPS: [Group; 26] = [
+const GROUPS: [Group; 27] = [
     ("allowance", EVERY_PART, allowance::cases),
     ("bad_input", CORE_ONLY, bad_input::cases),
     ("basics", EVERY_PART, basics::cases),
     ("cancel", EVERY_PART, cancel::cases),
     ("continuity", CONTENT, continuity::cases),
     ("cost", CONTENT, cost::cases),
+    ("cuts", CONTENT, cuts::cases),
     ("directives", EVERY_PART, directives::cases),
     ("edits", CONTENT, edits::cases),
     ("failures", EVERY_PART, failures::cases),
@@ -107,7 +109,7 @@ const GROUPS: [Group; 26] = [
 ];
 
 /// The groups that run again on a stored login, where the CLI adds more notes.
-const AS_A_SUBSCRIBER: [&str; 3] = ["continuity", "cost", "thinking"];
+const AS_A_SUBSCRIBER: [&str; 4] = ["continuity", "cost", "cuts", "thinking"];
 
 pub(super) fn all() -> Vec<Case> {
     // The longest go first, so that the others run beside them.

@@ -27,6 +27,8 @@ pub(super) struct Chat {
     pub(super) void: Vec<String>,
     /// What the last call would have been billed on the API.
     pub(super) direct: Usage,
+    /// Whether any of its requests has written for five minutes since the last one for an hour.
+    pub(super) has_brief_entries: bool,
 }
 
 impl Chat {
@@ -40,6 +42,7 @@ impl Chat {
             cached: None,
             void: Vec::new(),
             direct: Usage::default(),
+            has_brief_entries: false,
         }
     }
 
@@ -61,6 +64,8 @@ impl Chat {
             assert_kept(earlier, &sent);
         }
         self.check_thinking(&sent);
+        self.has_brief_entries &= sent.usage.cache_write_1h == 0;
+        self.has_brief_entries |= sent.usage.cache_write_5m > 0;
         self.cached = Some(sent);
     }
 
@@ -81,16 +86,24 @@ impl Chat {
         let body = json!(if is_marked { self.request() } else { repaired });
         let earlier = std::mem::replace(&mut self.direct, upstream.bill_directly(account, &body));
         let (read, on_the_api) = (sent.usage.cache_read, self.direct.cache_read);
+        // What was written for five minutes is written again, once that is worth an hour.
+        let is_lengthened = sent.usage.cache_write_1h > 0 && self.has_brief_entries;
         // The API would refuse a system message for this model.
         let is_valid = self.model != HAIKU || self.history.iter().all(|it| it.role != Role::System);
         if is_valid && self.expects_a_cache_hit() && (takes_markers || !is_marked) {
             let slack = if is_marked { SMALL_ENTRY } else { 0 };
+            // tether may have bet that nothing would follow a first call, but not against a conversation.
+            let before = self.cached.as_ref().map(|it| it.usage).unwrap_or_default();
+            let kept = if is_lengthened { 0 } else { before.cache_read + before.cache_write() };
+            let on_the_api = on_the_api.min(kept);
+            let has_read_all = read >= before.total() && before.cache_read > 0;
+            assert!(is_marked || !has_read_all || sent.usage.input == 0, "{:?}", sent.usage);
             assert!(
                 read + slack >= on_the_api,
                 "{read} tokens were read, and {on_the_api} on the API"
             );
         }
-        on_the_api >= earlier.cache_read + earlier.cache_write()
+        !is_lengthened && on_the_api >= earlier.cache_read + earlier.cache_write()
     }
 
     /// Says that the last request's user message will grow, since it got no answer. Notes that
@@ -139,6 +152,7 @@ impl Chat {
         let history = History::new(self.history.clone()).expect("the history is valid");
         let (expected, mut got) = (content(history.messages()), content(&messages(sent)));
         got.retain(|(_, block)| Some(block) != preface);
+        let got = rejoined(got, &expected);
         let same = expected.iter().zip(&got).take_while(|(expected, got)| expected == got).count();
         let show = |blocks: &[(Role, Block)]| match blocks.get(same) {
             Some((role, block)) => format!("{role:?} {}", json!(block)),
@@ -211,6 +225,25 @@ fn content(messages: &[Message]) -> Vec<(Role, Block)> {
         }
     }
     content
+}
+
+/// Joins the pieces into which a text of `expected` was cut. Each but the last ends in a line break.
+fn rejoined(got: Vec<(Role, Block)>, expected: &[(Role, Block)]) -> Vec<(Role, Block)> {
+    let mut joined: Vec<(Role, Block)> = Vec::new();
+    for (role, block) in got {
+        let whole = joined.len().checked_sub(1).and_then(|at| expected.get(at)?.1.as_text());
+        match (joined.last_mut(), block.as_text(), whole) {
+            (Some((Role::User, Block::Text(start))), Some(rest), Some(whole))
+                if role == Role::User
+                    && start.text.ends_with('\n')
+                    && start.text.len() < whole.len() =>
+            {
+                start.text = format!("{}{rest}", start.text).into();
+            }
+            _ => joined.push((role, block)),
+        }
+    }
+    joined
 }
 
 fn is_note(block: &Block) -> bool {

@@ -11,7 +11,9 @@ use serde_json::json;
 use tether_core::{Effort, Json, Message, Reply, Request, Result, Role, Setup, Tether, Tool};
 
 use super::chat::difference;
-use super::fixtures::{HAIKU, HALF, SONNET, filler, image, move_markers, open_calls, overloaded};
+use super::fixtures::{
+    HAIKU, HALF, SONNET, filled_in, filler, image, move_markers, open_calls, overloaded,
+};
 use super::host::Host;
 use super::soak::seeded;
 use crate::upstream::{Gate, Recorded, Response, call, text, thinking};
@@ -178,10 +180,12 @@ impl Conversation {
         if has_words && rng.u8(..3) == 0 {
             message = message.with(filler("Primes", 5000));
         }
-        self.history.push(if has_words {
-            message.with(WORDS[rng.usize(..WORDS.len())])
-        } else {
-            message
+        let words = WORDS[rng.usize(..WORDS.len())];
+        self.history.push(match rng.u8(..3) {
+            _ if !has_words => message,
+            // The second such text behind one history is cut.
+            0 => message.with(filled_in("Primes", 6000, &format!("{words} {}", rng.u8(..)))),
+            _ => message.with(words),
         });
     }
 

@@ -98,6 +98,12 @@ pub(super) fn filler(name: &str, bytes: usize) -> String {
     format!("{name} rope and sail. ").chars().cycle().take(bytes).collect()
 }
 
+/// So many bytes of lines, which start with `name`, and then `question`, as a template would fill them in.
+pub(super) fn filled_in(name: &str, bytes: usize, question: &str) -> String {
+    let line = |number| format!("{name}, line {number}: rope and sail, tar and twine.\n");
+    (0..bytes / 40).map(line).chain([format!("\n{question}")]).collect()
+}
+
 /// Takes the cache markers off a history, and puts up to three on its last blocks.
 pub(super) fn move_markers(history: &mut [Message], rng: &mut Rng) {
     let blocks = history.iter_mut().flat_map(|message| &mut message.content);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tether_core::backend::{Capabilities, Reuse};
-use tether_core::guard::FileStore;
 use tether_core::{
     Builder, Cause, Error, ErrorKind, Message, NoticeKind, Record, Reply, Request, Route,
     Selection, Tether, Turn,
@@ -116,8 +115,7 @@ impl Host {
             Kind::InMemory(capabilities) => {
                 self.can = *capabilities;
                 self.memory.set_capabilities(*capabilities);
-                let store = FileStore::new(self.site.home.join(FileStore::FILE_NAME));
-                Tether::builder(self.memory.clone()).guard_store(store)
+                Tether::builder(self.memory.with_state_dir(&self.site.home))
             }
         };
         let records = self.records.clone();

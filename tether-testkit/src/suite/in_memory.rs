@@ -20,7 +20,8 @@ pub(super) fn connect(backend: &MemoryBackend, upstream: &Upstream) {
     backend.stream_with(move |request, _| post(body(request)).map(read).flatten_stream().boxed());
 }
 
-fn body(Received { setup, messages, breakpoints, .. }: &Received) -> String {
+/// What Claude Code would send for a request, on a plan.
+pub(super) fn body(Received { setup, messages, breakpoints, .. }: &Received) -> String {
     let binding = json!({"prefix_mismatch_behavior": "drop_block"});
     let thinking = match setup.thinking {
         Some(ThinkingMode::Off) => json!({"type": "disabled"}),

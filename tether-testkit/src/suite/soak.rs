@@ -12,7 +12,9 @@ use tether_core::{Block, ErrorKind, Message, ToolCall, ToolResult, private};
 
 use super::chat::Chat;
 use super::disruption::Disruption;
-use super::fixtures::{HAIKU, SONNET, filler, image, in_an_hour, move_markers, open_calls};
+use super::fixtures::{
+    HAIKU, SONNET, filled_in, filler, image, in_an_hour, move_markers, open_calls,
+};
 use super::host::Host;
 use crate::upstream::{Response, call, text, thinking};
 
@@ -65,7 +67,7 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
         if rng.u8(..8) == 0 {
             host.change_places();
         }
-        let message = message(&mut rng, &open_calls(&host.chat.history));
+        let mut message = message(&mut rng, &open_calls(&host.chat.history));
         let disruption = disruptions[rng.usize(..disruptions.len())];
         let strikes = rng.bool() && (host.subject.shows_processes() || !disruption.kills());
         let disruption = strikes.then_some(disruption);
@@ -79,6 +81,10 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
         steps.push(format!(
             "  {model}, message {place}: {said:.200}, {disruption:?}, then {kind}, {fault:?}"
         ));
+        if rng.u8(..6) == 0 && open_calls(&host.chat.history).is_empty() {
+            steps.last_mut().into_iter().for_each(|step| *step += ", but with a text that is cut");
+            message = cut_message(host, &mut rng).await;
+        }
         host.chat.history.push(message);
         move_markers(&mut host.chat.history, &mut rng);
         if let Some(disruption) = disruption {
@@ -89,6 +95,17 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
             None => drop(host.call(response).await),
         }
     }
+}
+
+/// A message whose text will be cut, since a call with the same history has just sent most of it.
+async fn cut_message(host: &mut Host, rng: &mut Rng) -> Message {
+    let name = words(rng);
+    let message = |question| Message::user(filled_in(&name, 6000, question));
+    let history = [&host.chat.history[..], &[message("Which?")]].concat();
+    host.upstream.script([Response::text("ok")]);
+    host.requests += 1;
+    host.tether.complete(host.chat.request_for(history).one_off()).await.expect("a reply");
+    message("Why?")
 }
 
 /// What goes wrong during a call that has to succeed all the same.

@@ -5,18 +5,19 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::caching::Caching;
 use super::{ActiveCall, Cached, Outlet, unless_cancelled};
 use crate::backend::{self, Figures, Mark, Output, Purpose, Staged};
+use crate::cache::loss::{CacheState, Loss};
 use crate::cache::scope::Scope;
+use crate::cache::visit::Visit;
 use crate::engine::within;
 use crate::engine::worker::{Recipe, Worker};
 use crate::message::assembler::Assembler;
 use crate::observer::{CacheLoss, Record, Requested};
-use crate::plan::{CacheState, Plan};
+use crate::plan::{Plan, Wanted};
 use crate::{
-    Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result, Route, Step,
-    Stop,
+    CachePolicy, Cause, Error, ErrorKind, Event, Notice, NoticeKind, Phase, Remedy, Reply, Result,
+    Route, Step, Stop,
 };
 
 /// A standby is there to save time, so one that is stuck gives way to a launch after this.
@@ -35,7 +36,8 @@ pub(super) struct Attempt<'a> {
     recipe: Recipe,
     pub(super) plan: Plan,
     scope: Scope,
-    caching: Caching<'a>,
+    is_single: bool,
+    visit: Visit<'a>,
     /// When the request left, or may have.
     pub(super) requested_at: Option<Instant>,
     latency: Option<Duration>,
@@ -44,17 +46,30 @@ pub(super) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    /// Follows `plan`, which has claimed the process `parked` if it names one.
-    pub(super) fn new(
-        call: &'a ActiveCall<'a>,
-        recipe: Recipe,
-        plan: Plan,
-        parked: Option<&Worker>,
-    ) -> Self {
+    /// Plans the call, and takes the process for it out of the pool, if there is one.
+    pub(super) fn claim(call: &'a ActiveCall<'a>, recipe: Recipe) -> (Self, Option<Worker>) {
         let scope = Scope::new(&recipe.signature, &call.setup, &call.history);
-        let warm = parked.filter(|_| matches!(plan.route, Route::Append | Route::Handoff));
+        let is_single = call.is_single(&scope);
+        let (plan, parked) = call.engine.pool.claim(Wanted { is_single, ..call.wanted(&recipe) });
+        let warm = parked.as_ref().filter(|_| matches!(plan.route, Route::Append | Route::Handoff));
+        (Self { is_single, ..Self::new(call, (recipe, scope), plan, warm) }, parked)
+    }
+
+    /// For a call that gets a process of its own.
+    pub(super) fn import(call: &'a ActiveCall<'a>, recipe: Recipe, cause: Cause) -> Self {
+        let scope = Scope::new(&recipe.signature, &call.setup, &call.history);
+        Self::new(call, (recipe, scope), Plan::import(cause), None)
+    }
+
+    fn new(
+        call: &'a ActiveCall<'a>,
+        (recipe, scope): (Recipe, Scope),
+        plan: Plan,
+        warm: Option<&Worker>,
+    ) -> Self {
         Self {
-            caching: Caching::new(call, &recipe, &scope, warm),
+            visit: call.visit(&recipe, &scope, warm),
+            is_single: false,
             call,
             recipe,
             plan,
@@ -77,9 +92,14 @@ impl<'a> Attempt<'a> {
         let outcome = unless_cancelled(&cancel, self.exchange(&mut worker, origin, outlet)).await;
         self.record(&worker, outcome.as_ref().map(|(reply, _)| reply));
 
+        let evidence = &self.call.engine.evidence;
         match outcome {
             Ok((mut reply, reusable)) => {
+                if reply.message.calls().next().is_some() {
+                    self.visit.expect_results();
+                }
                 self.call.park(&self.recipe, worker, &reply, reusable, self.cache());
+                self.call.cuts.bind(evidence, &reply.message).await;
                 outlet.notify(self.remarks(&reply).await).await;
                 reply.notices = std::mem::take(&mut outlet.notices);
                 Ok(reply)
@@ -88,6 +108,9 @@ impl<'a> Attempt<'a> {
                 let has_requested = self.requested_at.is_some();
                 self.call.give_up(&self.recipe, worker, &error, has_requested, self.cache());
                 let partial = self.reply.head().map(|_| self.reply.message());
+                if let Some(partial) = &partial {
+                    self.call.cuts.bind(evidence, partial).await;
+                }
                 Err(error
                     .with_partial(partial)
                     .with_request_id(outlet.course.lock().request_id.take()))
@@ -99,7 +122,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn into_cached(self, reply: &Reply) -> Option<Cached> {
         Some(Cached {
             cache: self.cache().filter(|_| !self.call.one_off)?,
-            breakpoints: self.caching.breakpoints,
+            breakpoints: self.visit.breakpoints.clone(),
             recipe: self.recipe,
             history: self.call.history.clone(),
             reply: reply.message.clone(),
@@ -115,12 +138,12 @@ impl<'a> Attempt<'a> {
         origin: Origin,
         outlet: &mut Outlet,
     ) -> Result<(Reply, bool)> {
-        outlet.notify(self.caching.notice.take()).await;
+        outlet.notify(self.visit.notice.take()).await;
         self.start(worker, origin, outlet).await?;
-        worker.breakpoints = self.caching.breakpoints.clone();
+        worker.breakpoints = self.visit.breakpoints.clone();
         worker.take_on(&self.call.history, self.plan.route);
         if self.plan.route == Route::Import && self.call.purpose != Purpose::Probe {
-            self.call.launch_standby(&self.recipe);
+            self.call.launch_standby(&self.recipe, self.is_single);
         }
         let reusable = self.relay(worker, outlet).await?;
         Ok((self.finished()?, reusable))
@@ -128,7 +151,7 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn launch(&self) -> Worker {
         let cause = self.plan.cause.unwrap_or(Cause::NoProcess);
-        let content = (self.call.history.clone(), self.caching.breakpoints.clone());
+        let content = (self.call.history.clone(), self.visit.breakpoints.clone());
         self.call.engine.launcher.launch(&self.recipe, content, self.call.purpose, cause).0
     }
 
@@ -174,7 +197,7 @@ impl<'a> Attempt<'a> {
                 };
             self.plan =
                 Plan { cache: self.plan.cache, loss: self.plan.loss, ..Plan::import(cause) };
-            self.caching.start_over();
+            self.visit.start_over();
             let next;
             (next, origin) = match origin {
                 Origin::Pool => self.importer(),
@@ -197,7 +220,7 @@ impl<'a> Attempt<'a> {
         if history.ends_in_directive() && held.is_some_and(|held| held != history.end()) {
             return Ok(Staged::Inexact);
         }
-        let breakpoints = self.caching.breakpoints.clone();
+        let breakpoints = self.visit.breakpoints.clone();
         let call = backend::Call {
             setup: setup.clone(),
             history: history.clone(),
@@ -232,7 +255,7 @@ impl<'a> Attempt<'a> {
         outlet: &mut Outlet,
     ) -> Result<Result<()>> {
         if staged != Staged::Requested {
-            self.caching.visit.wait_for_leader().await;
+            self.visit.wait_for_leader().await;
             let notice = self.admit(worker.needs_credits()).await?;
             outlet.notify(notice).await;
         }
@@ -304,8 +327,8 @@ impl<'a> Attempt<'a> {
             match &mut event {
                 Event::MessageStart { model, .. } => {
                     self.latency = Some(self.call.started.elapsed());
-                    let requested_at = self.requested_at.unwrap_or_else(Instant::now);
-                    self.caching.visit.confirm(self.reply.usage(), requested_at);
+                    let waited = self.requested_at.map(|at| at.elapsed()).unwrap_or_default();
+                    self.visit.confirm(self.reply.usage(), waited);
                     outlet.course.lock().route.get_or_insert(self.plan.route);
                     outlet.notify(substitution(&self.call.setup.model, model)).await;
                 }
@@ -365,7 +388,9 @@ impl<'a> Attempt<'a> {
     }
 
     fn miss(&self) -> Option<(CacheLoss, Notice)> {
-        self.reply.head().and_then(|_| self.plan.miss(&self.scope, self.reply.usage()))
+        let loss = self.plan.cache.map(Loss::intact).or(self.plan.loss);
+        let is_wanted = self.reply.head().is_some() && self.call.cache_policy != CachePolicy::Off;
+        loss.filter(|_| is_wanted)?.miss(&self.scope, self.reply.usage())
     }
 
     async fn remarks(&self, reply: &Reply) -> Vec<Notice> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ActiveCall;
-use crate::backend::{Breakpoints, History, Mark, Purpose, Reuse};
+use crate::backend::{History, Mark, Purpose, Reuse};
+use crate::cache::loss::CacheState;
 use crate::engine::Engine;
 use crate::engine::worker::{LaunchFailure, Recipe, Worker};
-use crate::plan::{CacheState, Reach, Slot, SlotState, Wanted};
+use crate::plan::{Reach, Slot, SlotState, Wanted};
 use crate::{Cause, Error, ErrorKind, Reply, Usage};
 
 /// A CLI keeps the turns that it has rewound, in memory and on disk, so it is retired after this many.
@@ -101,11 +102,12 @@ impl ActiveCall<'_> {
     }
 
     /// Launches the standby. Call it once an import has made its request, which a second launch would slow.
-    pub(super) fn launch_standby(&self, recipe: &Recipe) {
-        let engine = self.engine;
+    pub(super) fn launch_standby(&self, recipe: &Recipe, is_single: bool) {
+        let (engine, wanted) = (self.engine, Wanted { is_single, ..self.wanted(recipe) });
         if engine.imports.fetch_add(1, Ordering::Relaxed) + 1 >= IMPORTS_BEFORE_A_STANDBY
             && self.reuse() >= Reuse::Standby
             && engine.parking.spares
+            && !engine.pool.is_in_a_run(wanted)
         {
             self.launch_spare(recipe, None, Cause::Standby, None);
         }
@@ -140,7 +142,7 @@ impl ActiveCall<'_> {
         if self.reuse() == Reuse::Never || parking.keep_alive == Some(Duration::ZERO) {
             return None;
         }
-        let plain = Breakpoints::plain(self.lifetime(recipe));
+        let plain = self.usual_breakpoints(recipe);
         let Some(history) = history else {
             let blank = Arc::new(History::new(Vec::new()).ok().filter(|_| pool.wants_standby())?);
             let (worker, failure) =

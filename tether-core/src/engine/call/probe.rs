@@ -10,12 +10,13 @@ use tokio_util::sync::CancellationToken;
 use super::attempt::{Attempt, Origin};
 use super::{ActiveCall, Outlet, unless_cancelled};
 use crate::backend::{Breakpoints, History, Purpose};
+use crate::cache::cuts::Cuts;
+use crate::cache::loss::CacheState;
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
 use crate::message::marker::Markers;
 use crate::observer::Probed;
-use crate::plan::{CacheState, Plan};
-use crate::{Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
+use crate::{CachePolicy, Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -78,6 +79,8 @@ pub(crate) async fn probe(
         setup: Arc::new(setup),
         history: Arc::new(cached.probe_history(number)?),
         markers: Markers { prompt, blocks, end, ..Markers::default() },
+        cuts: Cuts::default(),
+        cache_policy: CachePolicy::Uncut,
         only_caches: false,
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
@@ -105,7 +108,7 @@ pub(crate) async fn probe(
         return Err(Error::invalid(message));
     }
 
-    let mut attempt = Attempt::new(&call, recipe, Plan::import(Cause::Probe), None);
+    let mut attempt = Attempt::import(&call, recipe, Cause::Probe);
     let mut worker = attempt.launch();
     // No host listens. The reply is still read to its end, since the allowance comes after it.
     let mut outlet = Outlet::new(mpsc::channel(1).0, cancel.clone());

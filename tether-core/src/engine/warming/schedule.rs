@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Stopped, Warming, WarmingMode};
 use crate::Usage;
-use crate::plan::CacheState;
+use crate::cache::loss::CacheState;
 
 const SHORT_CADENCE: Duration = Duration::from_mins(4);
 const LONG_CADENCE: Duration = Duration::from_mins(50);

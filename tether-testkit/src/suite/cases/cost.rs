@@ -5,26 +5,29 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::json;
 use tether_core::CacheLifetime::{self, FiveMinutes, OneHour};
-use tether_core::{Block, ErrorKind, Message, NoticeKind, Reply, Request, Role, Route, Stop, Turn};
+use tether_core::{
+    Block, CachePolicy, ErrorKind, Message, NoticeKind, Reply, Request, Role, Route, Stop, Turn,
+};
 
 use super::Case;
 use crate::suite::fixtures::{
-    block, filler, has_notice, image, overloaded, pdf, results, two_calls,
+    HAIKU, block, filler, has_notice, image, overloaded, pdf, results, two_calls,
 };
 use crate::suite::host::{Host, expect_error};
+use crate::suite::simulator::{Call, Cost, Program};
 use crate::upstream::{Gate, Response, Usage, text};
 
 pub(super) fn cases() -> Vec<Case> {
     cases![
         questions_on_a_marked_document,
         marked_examples,
-        a_marker_holds_on_each_kind_of_block[Rewind],
+        a_marker_holds_on_each_kind_of_block,
         a_passing_block_after_the_marker,
         an_unmarked_document_is_written_twice_at_most,
         a_marked_prompt_before_changing_documents,
         a_growing_message_is_written_twice_at_most,
         a_large_marker_in_a_warm_conversation,
-        an_hour_holds_where_its_marker_cannot_be_placed,
+        an_hour_holds_on_the_last_reply,
         a_call_that_reads_nothing_waits_for_no_other,
         more_markers_than_slots_stay_legal,
         moving_markers_stay_warm[Append],
@@ -38,6 +41,16 @@ pub(super) fn cases() -> Vec<Case> {
         long_turns_and_replies_keep_the_cache,
         calls_that_start_together_write_once[Rewind],
         a_failed_writer_releases_the_others[Rewind],
+        calls_wait_for_one_that_ends_in_their_document[Rewind],
+        no_call_waits_for_a_prefix_that_its_model_cannot_cache[Rewind],
+        a_short_lifetime_holds_after_a_small_block_for_an_hour,
+        a_one_off_and_an_ordinary_call_share_a_document,
+        pages_are_soon_written_no_more,
+        a_shell_loop_reads_its_document,
+        a_template_reads_its_document,
+        a_scratchpad_is_written_once,
+        a_restart_finds_the_entry_behind_a_long_turn,
+        caching_can_be_turned_off,
     ]
 }
 
@@ -77,15 +90,43 @@ impl Bills {
         reply
     }
 
-    /// A backend that takes no breakpoints has to say so.
-    fn leave_unread(&self, host: &Host, tokens: u64) {
+    fn leave_unread(&self, tokens: u64) {
         let unread: u64 = self.through.iter().map(Usage::unread).sum();
-        let is_met = unread <= tokens + ADDED * self.through.len() as u64;
-        assert!(is_met || (self.is_limited && !host.rewinds()), "{tokens}: {:#?}", self.through);
+        assert!(
+            unread <= tokens + ADDED * self.through.len() as u64,
+            "{tokens}: {:#?}",
+            self.through
+        );
     }
 
-    fn read_as_the_api(&self, host: &Host) {
-        self.leave_unread(host, self.direct.iter().map(Usage::unread).sum());
+    /// The most that the calls may cost, as a share of the API's price: at list prices, and on a plan.
+    fn cost_at_most(&self, host: &Host, (list, plan): (f64, f64)) {
+        let [through, direct] = [&self.through, &self.direct].map(|usages| {
+            let mut sum = Cost::default();
+            usages.iter().for_each(|usage| sum += Cost::of(host.chat.model, *usage));
+            sum
+        });
+        let ratio = through / direct;
+        assert!(ratio.list <= list && ratio.plan <= plan, "{ratio:?}: {:#?}", self.through);
+    }
+
+    /// Makes the calls of a program that says nothing of the cache.
+    async fn of(host: &mut Host, program: Program, count: usize) -> Self {
+        let mut bills = Self::default();
+        for Call { body, reply, is_new_host, .. } in
+            program.calls_of_size(host.chat.model, 1, count, DOCUMENT)
+        {
+            if is_new_host {
+                host.restart().await;
+            }
+            let request = serde_json::from_value(body).expect("a request");
+            bills.answer(host, request, Response::blocks(reply)).await;
+        }
+        bills
+    }
+
+    fn read_as_the_api(&self) {
+        self.leave_unread(self.direct.iter().map(Usage::unread).sum());
     }
 }
 
@@ -98,8 +139,8 @@ async fn questions_on_a_marked_document(host: &mut Host) {
     for number in 0..4 {
         bills.call(host, question(host, marked(filler("Contract", DOCUMENT)), number)).await;
     }
-    bills.read_as_the_api(host);
-    assert!(!host.rewinds() || !bills.is_limited);
+    bills.read_as_the_api();
+    assert!(!bills.is_limited);
 }
 
 async fn marked_examples(host: &mut Host) {
@@ -110,7 +151,7 @@ async fn marked_examples(host: &mut Host) {
         let history = [&examples[..], &[Message::user(format!("Item {number}"))]].concat();
         bills.call(host, host.chat.request_for(history)).await;
     }
-    bills.read_as_the_api(host);
+    bills.read_as_the_api();
 }
 
 async fn a_marker_holds_on_each_kind_of_block(host: &mut Host) {
@@ -151,8 +192,8 @@ async fn a_passing_block_after_the_marker(host: &mut Host) {
             let reply = bills.call(host, request.conversation("main")).await;
             history.extend([Message::user(words), reply.message]);
         }
-        bills.read_as_the_api(host);
-        assert!(!host.rewinds() || host.sent().usage.cache_write() < tokens(DOCUMENT));
+        bills.read_as_the_api();
+        assert!(host.sent().usage.cache_write() < tokens(DOCUMENT));
     }
 }
 
@@ -164,7 +205,7 @@ async fn a_marked_prompt_before_changing_documents(host: &mut Host) {
         let request = host.chat.request_for([Message::user(page).with(filler("Why", 2500))]);
         bills.call(host, request.cache_system(CacheLifetime::Default).one_off()).await;
     }
-    bills.read_as_the_api(host);
+    bills.read_as_the_api();
 }
 
 /// The notes that follow a message move when it grows, and the entry behind them is lost.
@@ -174,7 +215,7 @@ async fn a_growing_message_is_written_twice_at_most(host: &mut Host) {
     for number in 0..3 {
         bills.call(host, question(host, Block::text(&document), number)).await;
     }
-    bills.leave_unread(host, 2 * tokens(DOCUMENT));
+    bills.leave_unread(2 * tokens(DOCUMENT));
 }
 
 async fn a_large_marker_in_a_warm_conversation(host: &mut Host) {
@@ -186,11 +227,13 @@ async fn a_large_marker_in_a_warm_conversation(host: &mut Host) {
         let last = question(host, marked(filler("Contract", DOCUMENT)), number);
         bills.call(host, host.chat.request_for([&history, last.messages()].concat())).await;
     }
-    bills.read_as_the_api(host);
+    // A process that cannot be given the marker is not replaced for it, so the first branch writes again.
+    let again = if host.appends() && !host.rewinds() { tokens(DOCUMENT) } else { 0 };
+    bills.leave_unread(bills.direct.iter().map(Usage::unread).sum::<u64>() + again);
 }
 
-/// A warm process holds its last reply already, so a marker on that would take a rewind.
-async fn an_hour_holds_where_its_marker_cannot_be_placed(host: &mut Host) {
+/// A warm process holds its last reply already, so a marker on that takes a rewind.
+async fn an_hour_holds_on_the_last_reply(host: &mut Host) {
     let (mut bills, mut history) = (Bills::default(), Vec::<Message>::new());
     host.tether.set_cache_lifetime(OneHour);
     for number in 0..3 {
@@ -204,9 +247,11 @@ async fn an_hour_holds_where_its_marker_cannot_be_placed(host: &mut Host) {
         history.push(
             bills.call(host, host.chat.request_for(sent).cache_history(lifetime)).await.message,
         );
-        host.upstream.advance(Duration::from_mins(10));
     }
-    bills.leave_unread(host, 3 * tokens(DOCUMENT));
+    bills.read_as_the_api();
+    let Usage { cache_write_5m, cache_write_1h, .. } = host.sent().usage;
+    assert!(cache_write_1h >= tokens(DOCUMENT), "{:#?}", bills.through);
+    assert!(cache_write_5m >= tokens(DOCUMENT) || bills.is_limited, "{:#?}", bills.through);
 }
 
 async fn a_call_that_reads_nothing_waits_for_no_other(host: &mut Host) {
@@ -218,7 +263,7 @@ async fn a_call_that_reads_nothing_waits_for_no_other(host: &mut Host) {
         () = async { while writer.next().await.is_some() {} } => panic!("the reply was not held"),
         () = gate.reached() => {}
     }
-    let page = host.chat.request_for([Message::user(filler("Page", DOCUMENT))]).one_off();
+    let page = host.chat.request_for([Message::user(filler("Page", 4 * DOCUMENT))]).one_off();
     // The wait for a writer would end by itself, but only after this.
     let mut bills = Bills::default();
     let call = tokio::time::timeout(Duration::from_secs(25), bills.call(host, page));
@@ -234,7 +279,7 @@ async fn an_unmarked_document_is_written_twice_at_most(host: &mut Host) {
             let request = question(host, Block::text(&document), number);
             bills.call(host, if is_one_off { request.one_off() } else { request }).await;
         }
-        bills.leave_unread(host, 2 * tokens(DOCUMENT));
+        bills.leave_unread(2 * tokens(DOCUMENT));
     }
 }
 
@@ -318,7 +363,7 @@ async fn one_off_calls_share_a_long_prompt(host: &mut Host) {
     for number in 0..3 {
         bills.call(host, question(host, "Item.".into(), number).one_off()).await;
     }
-    bills.leave_unread(host, tokens(DOCUMENT));
+    bills.leave_unread(tokens(DOCUMENT));
     assert_written_for(FiveMinutes, bills.through[0]);
 }
 
@@ -359,7 +404,8 @@ async fn a_cap_of_zero_only_writes_the_cache(host: &mut Host) {
 /// The service looks only 20 positions back for an entry.
 async fn long_turns_and_replies_keep_the_cache(host: &mut Host) {
     host.say(&filler("Contract", DOCUMENT)).await;
-    let many = |what: &'static str| (0..25).map(move |number| format!("{what} {number}. "));
+    let many =
+        |what: &'static str| (0..25).map(move |number| filler(&format!("{what} {number}"), 400));
     let files = || Message::new(Role::User, many("File"));
     let claims = Response::blocks(many("Claim").map(text));
     let ok = || Response::text("ok");
@@ -367,19 +413,29 @@ async fn long_turns_and_replies_keep_the_cache(host: &mut Host) {
         [(files(), ok()), (files(), claims), (Message::user("Why?"), ok()), (files(), ok())]
     {
         host.chat.history.push(message);
-        let mut bills = Bills::default();
-        let reply = bills.answer(host, host.chat.request(), response).await;
-        bills.leave_unread(host, 0);
+        let cached = host.sent().usage.total();
+        let reply = Bills::default().answer(host, host.chat.request(), response).await;
+        assert!(
+            host.sent().usage.cache_read + ADDED >= cached,
+            "{cached}: {:?}",
+            host.sent().usage
+        );
         host.chat.history.push(reply.message);
     }
 }
 
-/// Starts a call that writes a document, and two more that wait for it.
-async fn start_together(host: &mut Host, first: Response) -> (Gate, Vec<Turn>) {
+/// Starts a call that writes a document, and two more that wait for it. The writer asks no question
+/// if it `ends_in_it`.
+async fn start_together(host: &mut Host, first: Response, ends_in_it: bool) -> (Gate, Vec<Turn>) {
     let gate = Gate::new();
     host.upstream.script([first.hold(&gate, 0)]);
-    let ask =
-        |number| host.tether.stream(question(host, marked(filler("Contract", DOCUMENT)), number));
+    let document = marked(filler("Contract", DOCUMENT));
+    let ask = |number| match number {
+        0 if ends_in_it => {
+            host.tether.stream(host.chat.request_for([Message::user(document.clone())]))
+        }
+        _ => host.tether.stream(question(host, document.clone(), number)),
+    };
     let mut turns = Vec::from_iter((0..3).map(ask));
     tokio::select! {
         () = async { while turns[0].next().await.is_some() {} } => panic!("the reply was not held"),
@@ -394,7 +450,7 @@ async fn start_together(host: &mut Host, first: Response) -> (Gate, Vec<Turn>) {
 }
 
 async fn calls_that_start_together_write_once(host: &mut Host) {
-    let (gate, mut turns) = start_together(host, Response::text("ok")).await;
+    let (gate, mut turns) = start_together(host, Response::text("ok"), false).await;
     let cancelled = turns.pop().expect("a call");
     cancelled.cancel();
     expect_error(cancelled, ErrorKind::Cancelled).await;
@@ -407,9 +463,94 @@ async fn calls_that_start_together_write_once(host: &mut Host) {
 }
 
 async fn a_failed_writer_releases_the_others(host: &mut Host) {
-    let (gate, turns) = start_together(host, overloaded()).await;
+    let (gate, turns) = start_together(host, overloaded(), false).await;
     gate.open();
     let verdicts = join_all(turns.into_iter().map(|turn| turn.finish())).await;
     host.requests += 2;
     assert_eq!(Vec::from_iter(verdicts.iter().map(Result::is_ok)), [false, true, true]);
+}
+
+async fn calls_wait_for_one_that_ends_in_their_document(host: &mut Host) {
+    let (gate, turns) = start_together(host, Response::text("ok"), true).await;
+    gate.open();
+    for verdict in join_all(turns.into_iter().map(|turn| turn.finish())).await {
+        verdict.expect("a reply");
+    }
+    host.requests += 2;
+    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
+}
+
+async fn no_call_waits_for_a_prefix_that_its_model_cannot_cache(host: &mut Host) {
+    host.chat.model = HAIKU;
+    let gate = Gate::new();
+    host.upstream.script([(); 2].map(|()| Response::text("ok").hold(&gate, 0)));
+    let ask = |number| host.tether.complete(question(host, marked(filler("Note", 10_000)), number));
+    let both_sent = async {
+        // The wait for a writer would end by itself, but only after this.
+        let sent = tokio::time::timeout(Duration::from_secs(25), host.upstream.wait_for(2)).await;
+        gate.open();
+        sent
+    };
+    let (first, second, sent) = tokio::join!(ask(0), ask(1), both_sent);
+    host.requests += 2;
+    assert!(first.is_ok() && second.is_ok() && sent.is_ok());
+}
+
+async fn a_short_lifetime_holds_after_a_small_block_for_an_hour(host: &mut Host) {
+    let document = Block::text(filler("Contract", DOCUMENT)).cached(FiveMinutes);
+    let message = Message::user(Block::text("Rules.").cached(OneHour)).with(document).with("Well?");
+    let mut bills = Bills::default();
+    bills.call(host, host.chat.request_for([message])).await;
+    assert!(host.sent().usage.cache_write_5m >= tokens(DOCUMENT) || bills.is_limited);
+}
+
+/// An entry of five minutes is not read before a breakpoint of an hour that misses.
+async fn a_one_off_and_an_ordinary_call_share_a_document(host: &mut Host) {
+    let (mut bills, document) = (Bills::default(), marked(filler("Contract", DOCUMENT)));
+    bills.call(host, question(host, document.clone(), 0).one_off()).await;
+    bills.call(host, question(host, document, 1)).await;
+    bills.cost_at_most(host, (1.15, 1.15));
+}
+
+async fn pages_are_soon_written_no_more(host: &mut Host) {
+    let bills = Bills::of(host, Program::Pages, 4).await;
+    bills.cost_at_most(host, (1.55, 1.03));
+    assert_eq!(host.sent().usage.cache_write(), 0);
+    // A conversation beside them is cached from its second call.
+    host.chat.system = "Be brief.".into();
+    for words in [filler("Contract", DOCUMENT), "Why?".into(), "How?".into()] {
+        host.chat.history.push(Message::user(words));
+        let reply = Bills::default().call(host, host.chat.request()).await;
+        host.chat.history.push(reply.message);
+    }
+    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
+}
+
+async fn a_shell_loop_reads_its_document(host: &mut Host) {
+    Bills::of(host, Program::DocumentInAShellLoop, 4).await.cost_at_most(host, (1.08, 0.54));
+}
+
+async fn a_template_reads_its_document(host: &mut Host) {
+    Bills::of(host, Program::Template, 5).await.cost_at_most(host, (0.88, 0.44));
+}
+
+async fn a_scratchpad_is_written_once(host: &mut Host) {
+    Bills::of(host, Program::Scratchpad, 6).await.cost_at_most(host, (0.85, 0.46));
+}
+
+async fn a_restart_finds_the_entry_behind_a_long_turn(host: &mut Host) {
+    host.say(&filler("Contract", DOCUMENT)).await;
+    host.restart().await;
+    host.chat.history.push(Message::new(Role::User, (0..45).map(|it| format!("File {it}."))));
+    Bills::default().call(host, host.chat.request()).await;
+    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
+}
+
+async fn caching_can_be_turned_off(host: &mut Host) {
+    host.say(&filler("Contract", DOCUMENT)).await;
+    host.chat.history.push(Message::user(marked(filler("Why", DOCUMENT))));
+    let reply =
+        Bills::default().call(host, host.chat.request().cache_policy(CachePolicy::Off)).await;
+    assert_eq!(host.sent().usage.input, host.sent().usage.total());
+    assert!(!has_notice(&reply, NoticeKind::CacheMiss));
 }

@@ -24,7 +24,8 @@ pub(super) fn cases() -> Vec<Case> {
 async fn stand_by(host: &mut Host) -> Vec<u32> {
     let own = std::mem::replace(&mut host.chat, Chat { system: PRIVATE.into(), ..Chat::new() });
     host.say(PRIVATE).await;
-    host.elsewhere(&format!("{PRIVATE} too")).await;
+    host.chat.system += " Too.";
+    host.elsewhere(PRIVATE).await;
     host.chat = own;
     assert!(eventually(|| host.launches().last() == Some(&Cause::Standby)).await);
     host.stays_quiet().await;
