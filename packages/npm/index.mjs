@@ -24,6 +24,7 @@ const OPTIONS = [
   "stopAtUtilization",
   "waitForReset",
   "cacheLifetime",
+  "cachePolicy",
   "noLedger",
   "workingDir",
   "trustWorkingDir",
@@ -142,6 +143,7 @@ async function asOp(request) {
     path: pathname + search,
     betas: request.headers.get("anthropic-beta"),
     user_agent: request.headers.get("user-agent"),
+    headers: Object.fromEntries([...request.headers].filter(([name]) => name.startsWith("tether-"))),
     // An upload has none, and the program refuses a call that has none.
     body: await request.json().catch(() => null),
     report_waits: true,

@@ -15,6 +15,7 @@ export interface Options {
   stopAtUtilization?: number | string;
   waitForReset?: boolean;
   cacheLifetime?: "5m" | "default" | "1h";
+  cachePolicy?: "auto" | "uncut" | "off";
   noLedger?: boolean;
   workingDir?: string;
   trustWorkingDir?: boolean;

@@ -24,7 +24,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Also measure the prompt cache, with 6 small requests on your login; asks first
+    /// Also measure the prompt cache, with 9 small requests on your login; asks first
     #[arg(long)]
     live: bool,
     /// Print the versions, the settings and the last requests, with no email address or path

@@ -11,7 +11,7 @@ use clap::{Args, Command, ValueEnum};
 use serde::{Deserialize, Serialize};
 use tether_claude::accounts::threshold;
 use tether_core::warming::WarmingMode;
-use tether_core::{CacheLifetime, ThinkingDisplay};
+use tether_core::{CacheLifetime, CachePolicy, ThinkingDisplay};
 
 use self::values::{VariableName, thinking_displays, timeout};
 pub use self::values::{cache_lifetimes, warming_modes};
@@ -108,6 +108,10 @@ pub struct Spending {
     /// How long the prompt cache lasts, unless the request says [default: 1h on a plan]
     #[arg(long, env = "TETHER_CACHE_LIFETIME", value_name = "TIME", value_parser = cache_lifetimes())]
     pub cache_lifetime: Option<CacheLifetime>,
+
+    /// Whether texts may be cut into blocks for the prompt cache, or nothing is cached [default: auto]
+    #[arg(long, env = "TETHER_CACHE_POLICY", value_name = "POLICY", value_parser = values::cache_policies())]
+    cache_policy: Option<CachePolicy>,
 
     /// Keep no ledger of requests
     #[arg(long, env = "TETHER_NO_LEDGER", value_parser = BoolishValueParser::new())]

@@ -1,5 +1,6 @@
 //! One request on its way to a response: which endpoint answers it, and the head of that answer.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -105,9 +106,33 @@ impl Exchange {
         Ok(Content::json(&document)?)
     }
 
-    /// The call that the body asks for.
+    /// The call that the body and the headers ask for.
     pub(crate) fn request(&self) -> Result<Request> {
-        Ok((self.api.prepare)(Request::try_from(self.body.clone())?.betas(self.model_betas())))
+        self.completed(Request::try_from(self.body.clone())?)
+    }
+
+    /// Adds to `request` what the headers and the host say.
+    pub(crate) fn completed(&self, request: Request) -> Result<Request> {
+        let mut request = request.betas(self.model_betas());
+        for (name, value) in &self.head.headers {
+            let Some(own) = name.as_str().strip_prefix("tether-") else { continue };
+            let value = String::from_utf8_lossy(value.as_bytes());
+            let wrong = |why: &dyn Display| Error::invalid(format!("the header `{name}`: {why}"));
+            request = match (own, &*value.to_lowercase()) {
+                ("conversation", _) => request.conversation(&*value),
+                ("one-off", "true" | "1") => request.one_off(),
+                ("one-off", "false" | "0") => request,
+                ("one-off", _) => return Err(wrong(&"it must be `true` or `false`")),
+                ("cache-policy", name) => {
+                    request.cache_policy(name.parse().map_err(|it| wrong(&it))?)
+                }
+                _ => {
+                    let known = "`tether-conversation`, `tether-one-off` and `tether-cache-policy`";
+                    return Err(wrong(&format!("tether has only {known}")));
+                }
+            };
+        }
+        Ok((self.api.prepare)(request))
     }
 
     /// The betas of the header that concern the model, and not an endpoint that tether stands in for.

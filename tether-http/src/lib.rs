@@ -21,7 +21,13 @@
 //! ```
 //!
 //! It serves messages, token counts, batches and models. Every failure is a response, as on the API. Of
-//! the request's headers it reads `anthropic-beta` and `user-agent`, and never a key.
+//! the request's headers it reads `anthropic-beta`, `user-agent` and these, and never a key:
+//!
+//! | Header | Does what this does |
+//! |---|---|
+//! | `tether-conversation: KEY` | [`Request::conversation`] |
+//! | `tether-one-off: true` | [`Request::one_off`] |
+//! | `tether-cache-policy: off` | [`Request::cache_policy`] |
 
 mod batches;
 mod body;

@@ -91,6 +91,7 @@ class _Exchange:
             "method": request.method,
             "path": request.url.raw_path.decode(),
             "betas": request.headers.get("anthropic-beta"),
+            "headers": {k: v for k, v in request.headers.items() if k.startswith("tether-")},
             "body": _json_of(request),
             "report_waits": True,
         }

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     stop_at_utilization: float | str
     wait_for_reset: bool
     cache_lifetime: Literal["5m", "default", "1h"]
+    cache_policy: Literal["auto", "uncut", "off"]
     no_ledger: bool
     working_dir: str | PathLike[str]
     trust_working_dir: bool

@@ -41,12 +41,16 @@ impl TryFrom<HttpRequest> for http::Request<Json> {
     type Error = Error;
 
     fn try_from(
-        HttpRequest { method, path, betas, user_agent, body, .. }: HttpRequest,
+        HttpRequest { method, path, betas, user_agent, headers, body, .. }: HttpRequest,
     ) -> Result<Self> {
         let address = format!("{NOWHERE}/{}", path.trim_start_matches('/'));
         let mut request = http::Request::builder().method(&*method).uri(address);
         for (name, value) in [("anthropic-beta", betas), ("user-agent", user_agent)] {
             request = value.into_iter().fold(request, |request, value| request.header(name, value));
+        }
+        let is_ours = |(name, _): &(String, String)| name.to_lowercase().starts_with("tether-");
+        for (name, value) in headers.into_iter().flatten().filter(is_ours) {
+            request = request.header(name, value);
         }
         request
             .body(body)

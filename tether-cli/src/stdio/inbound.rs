@@ -1,7 +1,9 @@
 //! The frames that a host writes.
 
 use schemars::JsonSchema;
-use tether_core::{Error, Json, Request, Result};
+use std::collections::BTreeMap;
+
+use tether_core::{CachePolicy, Error, Json, Request, Result};
 use tether_frontend::options::{Options, set};
 
 use super::schema;
@@ -42,6 +44,8 @@ pub(super) struct HttpRequest {
     pub(super) path: String,
     pub(super) betas: Option<String>,
     pub(super) user_agent: Option<String>,
+    /// Only those whose names start with `tether-` are read.
+    pub(super) headers: Option<BTreeMap<String, String>>,
     pub(super) report_waits: Option<bool>,
     #[schemars(with = "Option<serde_json::Value>")]
     pub(super) body: Json,
@@ -56,6 +60,7 @@ pub(super) struct CallFrame {
     conversation: Option<String>,
     account: Option<String>,
     one_off: Option<bool>,
+    cache_policy: Option<CachePolicy>,
     working_dir: Option<String>,
 }
 
@@ -80,6 +85,7 @@ impl TryFrom<&Json> for Op {
                 path: text(frame, "path")?.unwrap_or_default(),
                 betas: text(frame, "betas")?,
                 user_agent: text(frame, "user_agent")?,
+                headers: field(frame, "headers", "an object of strings", strings)?,
                 report_waits: field(frame, "report_waits", "true or false", Json::as_bool)?,
                 body: frame["body"].clone(),
             })),
@@ -97,6 +103,7 @@ impl CallFrame {
             conversation: text(frame, "conversation")?,
             account: text(frame, "account")?,
             one_off: field(frame, "one_off", "true or false", Json::as_bool)?,
+            cache_policy: text(frame, "cache_policy")?.map(|name| name.parse()).transpose()?,
             working_dir: text(frame, "working_dir")?,
         })
     }
@@ -104,6 +111,7 @@ impl CallFrame {
     pub(super) fn into_request(self, options: &Options) -> Request {
         let request = set(self.request, self.conversation, Request::conversation);
         let request = set(request, self.working_dir, Request::working_dir);
+        let request = set(request, self.cache_policy, Request::cache_policy);
         let request = if self.one_off == Some(true) { request.one_off() } else { request };
         options.complete(request, self.account.as_deref())
     }
@@ -111,6 +119,11 @@ impl CallFrame {
 
 fn text(frame: &Json, key: &str) -> Result<Option<String>> {
     Ok(field(frame, key, "a string", Json::as_str)?.map(str::to_owned))
+}
+
+fn strings(object: &Json) -> Option<BTreeMap<String, String>> {
+    let pair = |(name, value): (&str, &Json)| Some((name.to_owned(), value.as_str()?.to_owned()));
+    object.is_object().then(|| object.fields().map(pair).collect())?
 }
 
 fn field<'a, T>(

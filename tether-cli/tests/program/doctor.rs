@@ -101,7 +101,8 @@ async fn the_live_check_asks_first_and_tells_a_kept_cache_from_a_lost_one() {
     );
     assert_eq!((kept.code, &live["cache_kept"]), (Some(0), &json!(true)), "{live}");
     assert!(live["marker"]["cache_share"].as_f64() > Some(0.9), "{live}");
-    assert_eq!(machine.upstream.count(), 6);
+    assert!(live["cut"]["cache_share"].as_f64() > Some(0.9), "{live}");
+    assert_eq!(machine.upstream.count(), 9);
 
     let forgetful = machine.sandbox.tmp().join("claude");
     write_script(&forgetful, &crate::install::without_flag("--session-mirror"));

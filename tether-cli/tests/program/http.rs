@@ -46,6 +46,31 @@ async fn a_failure_is_a_status_before_the_reply_and_an_event_within_it() {
 }
 
 #[tokio::test]
+async fn headers_say_what_a_body_cannot() {
+    let machine = Machine::new().await;
+    let mut host = machine.host();
+    let mut post = async |name: &str, value: &str| {
+        let body = json!({"model": "claude-sonnet-5-5", "messages": [user(&value.repeat(4000))]});
+        let headers = json!({name: value, "x-api-key": "unread"});
+        host.lines.clear();
+        host.done(json!({"id": 1, "op": "http", "method": "POST", "path": "/v1/messages", "headers": headers, "body": body})).await;
+        host.lines.concat()
+    };
+    for (name, value, is_written) in [
+        ("Tether-One-Off", "true", false),
+        ("tether-cache-policy", "off", false),
+        ("tether-conversation", "main", true),
+    ] {
+        post(name, value).await;
+        assert_eq!(machine.upstream.last().unwrap().usage.cache_write() > 0, is_written, "{name}");
+    }
+    assert!(post("tether-cache-policy", "never").await.contains("not one of auto, uncut, off"));
+    assert!(post("tether-oneoff", "true").await.contains("tether has only"));
+    host.done(json!({"id": 2, "op": "warm", "conversation": "main"})).await;
+    assert_eq!(machine.upstream.count(), 4);
+}
+
+#[tokio::test]
 async fn the_services_status_and_request_id_are_passed_on() {
     let machine = Machine::new().await;
     let mut host = machine.host();

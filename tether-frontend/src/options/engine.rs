@@ -123,6 +123,7 @@ impl Options {
         let builder = builder.allow_overage(spending.allow_overage);
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = set(builder, spending.cache_lifetime, Builder::cache_lifetime);
+        let builder = set(builder, spending.cache_policy, Builder::cache_policy);
         let builder = builder.warming(processes.warming()?);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Command;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tether_core::warming::WarmingMode;
-use tether_core::{CacheLifetime, ThinkingDisplay};
+use tether_core::{CacheLifetime, CachePolicy, ThinkingDisplay};
 
 /// Its error does not repeat the text, since `NAME=secret` is the likely mistake.
 #[derive(Clone)]
@@ -36,6 +36,11 @@ pub(super) fn thinking_displays() -> impl TypedValueParser<Value = ThinkingDispl
 /// Reads `5m`, `1h` or `default`.
 pub fn cache_lifetimes() -> impl TypedValueParser<Value = CacheLifetime> {
     let names = CacheLifetime::ALL.iter().map(|lifetime| lifetime.as_str());
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+pub(super) fn cache_policies() -> impl TypedValueParser<Value = CachePolicy> {
+    let names = CachePolicy::ALL.iter().map(|policy| policy.as_str());
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 

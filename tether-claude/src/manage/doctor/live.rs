@@ -1,11 +1,12 @@
-//! Measures, on the user's own login, whether a new process and a cache marker keep the prompt cache.
+//! Measures, on the user's own login, whether a new process, a cache marker and a cut keep the prompt cache.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::json;
 use tether_core::{
-    Block, CacheLifetime, Message, NoticeKind, Reply, Request, Result, Route, Tether, Usage,
+    Block, CacheLifetime, CachePolicy, Message, Reply, Request, Result, Route, Tether, Tool, Usage,
 };
 use uuid::Uuid;
 
@@ -29,8 +30,12 @@ pub struct CacheReport {
     pub warm: Measured,
     /// The same turn on a new process.
     pub import: Measured,
-    /// A second question on a marked document, unless the backend takes no markers.
-    pub marker: Option<Measured>,
+    /// A second question on a marked document.
+    pub marker: Measured,
+    /// A third question in one text with its document, which tether has cut into two blocks.
+    pub cut: Measured,
+    /// How many more tokens the service has counted for that text in two blocks than in one.
+    pub tokens_added_by_the_cut: i64,
     /// Whether each has read at least 90% of their input from the cache.
     pub cache_kept: bool,
 }
@@ -49,14 +54,14 @@ pub struct Measured {
     pub cache_share: Option<f64>,
 }
 
-/// Asks the user, and then makes six small requests on the account that `tether` selects.
+/// Asks the user, and then makes nine small requests on the account that `tether` selects.
 pub async fn measure_cache(
     tether: &Tether,
     model: &str,
     dialog: &dyn Dialog,
 ) -> Result<CacheReport> {
     let question = format!(
-        "This makes 6 requests to {model} on your login, with about 32,000 tokens of input in all. \
+        "This makes 9 requests to {model} on your login, with about 50,000 tokens of input in all. \
          Go on?"
     );
     require_consent(dialog, &question).await?;
@@ -67,12 +72,16 @@ pub async fn measure_cache(
     let filler = (1..=FILLER_LINES)
         .map(|line| format!("Line {line} only takes up room in the prompt cache.\n"));
     let filler: String = filler.collect();
-    let document = Block::text(format!("{tag}\n{filler}")).cached(CacheLifetime::FiveMinutes);
+    let text = format!("{tag}\n{filler}");
+    let document = Block::text(&text).cached(CacheLifetime::FiveMinutes);
+    // A tool of their own keeps what tether has learnt of other programs from deciding on these calls.
+    let tools = [Tool::new("nothing", &*tag, json!({"type": "object"}))];
     let request = |history: &[Message]| {
-        Request::new(model, history).system("Answer every message with the one word OK.")
+        let request = Request::new(model, history).cache_policy(CachePolicy::Auto).tools(&tools);
+        request.system("Answer every message with the one word OK.")
     };
     let mut history = Vec::new();
-    for text in [tag, filler] {
+    for text in [tag.clone(), filler] {
         history.push(Message::user(text));
         history.push(tether.complete(request(&history)).await?.message);
     }
@@ -84,15 +93,22 @@ pub async fn measure_cache(
     let ask = |question| {
         tether.complete(request(&[Message::user(document.clone()).with(question)]).one_off())
     };
-    let first = ask("Is this all?").await?;
-    let marker = match first.notices.iter().any(|it| it.kind == NoticeKind::CacheLimited) {
-        true => None,
-        false => Some(Measured::of(ask("Is there more?").await?)),
+    ask("Is this all?").await?;
+    let marker = Measured::of(ask("Is there more?").await?);
+
+    let ask = |number: u8| {
+        let question = Message::user(format!("Another text.\n{text}Is this question {number}?"));
+        tether.complete(request(&[question]).one_off())
     };
+    let whole = ask(1).await?.usage.total_input();
+    ask(2).await?;
+    let cut = Measured::of(ask(3).await?);
+    let tokens_added_by_the_cut =
+        cut.usage.total_input().checked_signed_diff(whole).unwrap_or_default();
 
     let (model, warm, import) = (warm.model.clone(), Measured::of(warm), Measured::of(import));
-    let cache_kept = [&warm, &import].into_iter().chain(&marker).all(Measured::is_good);
-    Ok(CacheReport { model, warm, import, marker, cache_kept })
+    let cache_kept = [&warm, &import, &marker, &cut].into_iter().all(Measured::is_good);
+    Ok(CacheReport { model, warm, import, marker, cut, tokens_added_by_the_cut, cache_kept })
 }
 
 impl Measured {
@@ -107,19 +123,26 @@ impl Measured {
 
 impl fmt::Display for CacheReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { model, warm, import, marker, cache_kept } = self;
+        let Self { model, warm, import, marker, cut, tokens_added_by_the_cut, cache_kept } = self;
         let row = |(turn, measured): (&str, &Measured)| {
             let Measured { account, route, usage, cache_share } = measured;
             let (input, share) = (usage.total_input().to_string(), percent(*cache_share));
             [turn.to_owned(), account.to_string(), route.to_string(), input, share]
         };
-        let rows = [("warm turn", warm), ("forced import", import)].into_iter();
-        let rows = rows.chain(marker.iter().map(|it| ("marked document", it))).map(row);
+        let rows = [
+            ("warm turn", warm),
+            ("forced import", import),
+            ("marked document", marker),
+            ("cut text", cut),
+        ];
+        let rows = rows.map(row);
         table::write(f, ["", "ACCOUNT", "ROUTE", "INPUT TOKENS", "FROM CACHE"], rows)?;
         let finding = if *cache_kept {
             "a new process keeps the prompt cache."
         } else if warm.account != import.account {
             "the conversation moved to another account, which has its own cache. Run this again."
+        } else if [warm, import, marker].into_iter().all(Measured::is_good) {
+            "a text that is cut is not read from the cache. Set the cache policy to `uncut`."
         } else if warm.is_good() && import.is_good() {
             "a cache marker does not reach the service. Try the tested CLI."
         } else if warm.is_good() {
@@ -128,6 +151,6 @@ impl fmt::Display for CacheReport {
             "even a warm turn missed the prompt cache. Look for a gateway or a passed variable \
              that turns it off."
         };
-        write!(f, "\n\nOn {model}, {finding}")
+        write!(f, "\n\nOn {model}, {finding} A cut adds {tokens_added_by_the_cut} tokens.")
     }
 }
