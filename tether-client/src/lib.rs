@@ -37,11 +37,11 @@ pub use tether_claude::Config;
 pub use tether_claude::{Claude, accounts, login, models};
 pub use tether_core::{
     Account, Accounts, Allowance, AllowanceStatus, Backend, Block, Builder, CacheLifetime,
-    CancelHandle, Cause, Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText, Json, Media,
-    Message, Notice, NoticeKind, Observer, OfferedModel, Options, Phase, ProcessId, Record, Remedy,
-    Reply, Request, Result, Retry, Role, Route, Selection, Setup, Step, Stop, Tether, Text,
-    Thinking, ThinkingDisplay, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult, Turn, Usage,
-    Window, backend, guard, mend, observer, warming,
+    CachePolicy, CancelHandle, Cause, Confirmed, Delta, Effort, Error, ErrorKind, Event, IntoText,
+    Json, Media, Message, Notice, NoticeKind, Observer, OfferedModel, Options, Phase, ProcessId,
+    Record, Remedy, Reply, Request, Result, Retry, Role, Route, Selection, Setup, Step, Stop,
+    Tether, Text, Thinking, ThinkingDisplay, ThinkingMode, Tool, ToolCall, ToolChoice, ToolResult,
+    Turn, Usage, Window, backend, guard, mend, observer, warming,
 };
 
 /// What nearly every host uses. It has no `Result` and no `Error`, so that yours keep their names.

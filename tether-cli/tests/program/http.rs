@@ -50,7 +50,7 @@ async fn headers_say_what_a_body_cannot() {
     let machine = Machine::new().await;
     let mut host = machine.host();
     let mut post = async |name: &str, value: &str| {
-        let body = json!({"model": "claude-sonnet-5-5", "messages": [user(&value.repeat(4000))]});
+        let body = json!({"model": "claude-sonnet-5-5", "messages": [user(value.repeat(4000))]});
         let headers = json!({name: value, "x-api-key": "unread"});
         host.lines.clear();
         host.done(json!({"id": 1, "op": "http", "method": "POST", "path": "/v1/messages", "headers": headers, "body": body})).await;
