@@ -16,6 +16,7 @@ mod numbers;
 pub mod plan;
 pub(crate) mod pool;
 pub(crate) mod retry;
+pub(crate) mod trace;
 pub mod warming;
 pub(crate) mod worker;
 

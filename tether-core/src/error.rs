@@ -86,9 +86,21 @@ named! {
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Box<Details>);
+
+/// `?` in `main` prints this, so it is the message and the kind. `{:#?}` has every field.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            return f.debug_tuple("Error").field(&self.0).finish();
+        }
+        write!(f, "{self} ({}", self.kind())?;
+        self.request_id().iter().try_for_each(|id| write!(f, ", request {id}"))?;
+        f.write_str(")")
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -302,4 +314,13 @@ impl Error {
     pub fn partial(&self) -> Option<&Message> {
         self.0.partial.as_ref()
     }
+}
+
+#[test]
+fn debug_reads_as_a_sentence_and_shows_no_text_of_the_reply() {
+    let error =
+        Error::new(ErrorKind::Upstream, "the stream broke").with_request_id(Some("req_1".into()));
+    let error = error.with_partial(Some(Message::assistant("Half")));
+    assert_eq!(format!("{error:?}"), "the stream broke (upstream, request req_1)");
+    assert!(format!("{error:#?}").contains("Half"));
 }

@@ -127,6 +127,8 @@ pub use message::reply::{Cause, Reply, Route, Stop};
 pub use message::request::{
     Effort, Options, Request, Setup, ThinkingDisplay, ThinkingMode, ToolChoice,
 };
+#[doc(hidden)]
+pub use message::schema;
 pub use message::step::Step;
 pub use message::text::IntoText;
 pub use message::tool::Tool;
@@ -139,6 +141,6 @@ pub use spend::account::{Account, Accounts, Selection};
 pub use spend::allowance::{Allowance, AllowanceStatus, Window};
 pub use spend::guard;
 #[doc(hidden)]
-pub use support::{clock, limits, private, told, vigil};
+pub use support::{clock, limits, parse, private, told, vigil};
 pub use tether::Tether;
 pub use turn::{CancelHandle, Confirmed, Turn};

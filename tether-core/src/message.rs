@@ -11,7 +11,7 @@ pub(crate) mod mend;
 pub(crate) mod notice;
 pub(crate) mod reply;
 pub(crate) mod request;
-pub(crate) mod schema;
+pub mod schema;
 pub(crate) mod step;
 pub(crate) mod text;
 pub(crate) mod tool;

@@ -5,6 +5,7 @@ mod named;
 
 pub mod clock;
 pub mod limits;
+pub mod parse;
 pub mod private;
 pub(crate) mod timer;
 pub mod told;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -11,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::backend::Digest;
-use crate::engine::Engine;
 use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
+use crate::engine::{Engine, trace};
 use crate::guard::Standing;
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
@@ -205,10 +206,12 @@ impl Tether {
     ) -> JoinHandle<Result<Reply>> {
         let (engine, leases) = (self.0.engine.clone(), self.0.leases.clone());
         let (ended, winding_down) = self.0.register_call(&outlet.cancel);
-        let span = tracing::info_span!("call", messages = request.messages.len());
+        let span = trace::call_span(request.messages.len());
+        let (of_the_call, of_the_outcome) = (span.clone(), span.clone());
         let task = async move {
             let _ended = ended.drop_guard();
             let mut call = ActiveCall::new(&engine, request)?;
+            trace::record_model(&of_the_call, &call.setup.model);
             call.history.check_answerable()?;
             call.cut(true).await;
             outlet.notify(std::mem::take(&mut call.notices)).await;
@@ -224,6 +227,7 @@ impl Tether {
             cached.into_iter().for_each(|cached| leases.grant(call.identity(), cached));
             Ok(reply)
         };
+        let task = task.inspect(move |outcome| trace::record_outcome(&of_the_outcome, outcome));
         self.0.engine.launcher.tasks.spawn(task.instrument(span))
     }
 }

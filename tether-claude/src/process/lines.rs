@@ -2,9 +2,9 @@
 
 use std::io;
 
-use serde::de::DeserializeOwned;
 use tether_core::Json;
 use tether_core::limits::MAX_LINE_BYTES;
+pub(crate) use tether_core::parse::mended as parse_as;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 const CHUNK: usize = 64 << 10;
@@ -64,29 +64,4 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 /// becomes U+FFFD.
 pub fn parse(line: &[u8]) -> serde_json::Result<Json> {
     parse_as(line)
-}
-
-/// [`parse`], to any type.
-pub(crate) fn parse_as<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_lone_surrogates(line)))
-}
-
-fn without_lone_surrogates(line: &[u8]) -> Vec<u8> {
-    let unit_at = |at: usize| {
-        let digits = line.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let (mut mended, mut at) = (line.to_vec(), 0);
-    while let Some(&byte) = line.get(at) {
-        at += match (unit_at(at), byte) {
-            (Some(0xD800..0xDC00), _) if matches!(unit_at(at + 6), Some(0xDC00..0xE000)) => 12,
-            (Some(0xD800..0xE000), _) => {
-                mended[at..at + 6].copy_from_slice(b"\\ufffd");
-                6
-            }
-            (_, b'\\') => 2,
-            _ => 1,
-        };
-    }
-    mended
 }

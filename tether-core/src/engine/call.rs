@@ -38,7 +38,7 @@ const READER_TIME: Duration = Duration::from_secs(1);
 /// A request that has been checked.
 pub(crate) struct ActiveCall<'a> {
     engine: &'a Engine,
-    setup: Arc<Setup>,
+    pub(crate) setup: Arc<Setup>,
     pub(crate) history: Arc<History>,
     markers: Markers,
     cuts: Cuts,

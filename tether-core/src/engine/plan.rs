@@ -242,13 +242,13 @@ pub fn plan(slots: &[Slot], wanted: Wanted<'_>, now: Instant) -> Plan {
     {
         (plan.route, plan.process) = (Route::Rewind, Some(slot.id));
     }
-    if wanted.one_off {
-        return plan;
-    }
     // A branch or a retry still shares the prefix of an earlier request.
     plan.cache = (latest_first().filter(|slot| slot.signature == *wanted.signature))
         .filter_map(|slot| slot.cache)
         .find(|cache| now < cache.expires_at() && wanted.history.passes(cache.covers));
+    if wanted.one_off {
+        return plan;
+    }
     plan.loss = (latest_first().find(|slot| slot.cache.is_some() && wanted.is_related(slot)))
         .and_then(|slot| Loss::of(slot.cache?, (&slot.marks, slot.opening), wanted.history, now));
     plan.superseded = (latest_first().filter(is_live))

@@ -231,7 +231,7 @@ pub struct ToolCall {
 
 impl ToolCall {
     /// The field that holds arguments which are not a JSON object, so that the history stays valid.
-    pub(crate) const INVALID_JSON: &str = "INVALID_JSON";
+    pub const INVALID_JSON: &str = "INVALID_JSON";
 
     /// A call, as in a history that was written elsewhere.
     pub fn new(id: impl IntoText, name: impl IntoText, input: impl Into<Json>) -> Self {

@@ -191,6 +191,12 @@ impl Request {
         Self { setup, ..Self::new("", history) }
     }
 
+    /// Replaces the history.
+    pub fn history(mut self, history: impl Into<Vec<Message>>) -> Self {
+        self.messages = history.into();
+        self
+    }
+
     /// Sets the system prompt.
     pub fn system(mut self, prompt: impl IntoText) -> Self {
         self.setup.system = prompt.into_text();

@@ -24,7 +24,7 @@ const NAMING: [&str; 3] = ["properties", "$defs", "definitions"];
 
 /// `schema` within that part, as far as it can be: each object is closed, and each other
 /// constraint moves into the description.
-pub(crate) fn tighten(schema: &Json) -> Json {
+pub fn tighten(schema: &Json) -> Json {
     rewrite(schema, &|node| {
         let mut node =
             share_properties(node.with("oneOf", Json::NULL).with("anyOf", alternatives(&node)));
@@ -65,7 +65,7 @@ fn share_properties(node: Json) -> Json {
 }
 
 /// Why the service would refuse to enforce `schema`, if that is known.
-pub(crate) fn unenforceable(schema: &Json) -> Option<String> {
+pub fn unenforceable(schema: &Json) -> Option<String> {
     if is_object(schema) && schema["additionalProperties"].as_bool() != Some(false) {
         return Some(
             "each object needs `additionalProperties: false`, so there can be no map".into(),

@@ -99,3 +99,12 @@ async fn words_that_were_cancelled_and_replaced_are_not_missed() {
     rig.backend.script([Answer::text("ok").usage(cached(1000, 10))]);
     assert_eq!(notices(&chat.say("other words").await), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_with_another_choice_of_tool_is_told_of_its_miss() {
+    let rig = Rig::rewinding(|builder| builder);
+    let mut chat = with_a_cache(&rig).await;
+    chat.history.push(Message::user("Sum it up."));
+    let summary = |request: Request| request.one_off().tool_choice(tether_core::ToolChoice::None);
+    assert_eq!(cause(&chat.try_with(summary).await.unwrap()), "`tool_choice` has changed.");
+}

@@ -58,7 +58,10 @@ async fn a_marker_in_every_body_reaches_no_span_event_or_record() {
     let rig = Rig::new();
     let call = ToolCall::new("a", MARKER, json!({MARKER: MARKER}));
     rig.backend.script([
-        Answer::blocks([Block::thinking(MARKER, MARKER)]).with(MARKER).with(call.clone()),
+        Answer::blocks([Block::thinking(MARKER, MARKER)])
+            .with(MARKER)
+            .with(call.clone())
+            .usage(cached(900, 100)),
         Answer::text(MARKER).then_fail(error(ErrorKind::Upstream)),
     ]);
     let tools = [Tool::new(MARKER, MARKER, json!({"type": "object", "title": MARKER}))];
@@ -71,6 +74,16 @@ async fn a_marker_in_every_body_reaches_no_span_event_or_record() {
 
     let log = log.0.lock().unwrap();
     for expected in ["span call", "span launch", "record=Request", "kind=input_adjusted"] {
+        assert!(log.contains(expected), "no {expected} in {log}");
+    }
+    for expected in [
+        r#"gen_ai.request.model="sonnet""#,
+        r#"gen_ai.response.finish_reasons="tool_use""#,
+        "gen_ai.usage.input_tokens=1000",
+        "tether.cache_share=0.9",
+        r#"tether.route="import""#,
+        r#"error.type="upstream""#,
+    ] {
         assert!(log.contains(expected), "no {expected} in {log}");
     }
     assert!(!log.contains(MARKER), "{log}");

@@ -5,9 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tether_claude::process::lines;
-use tether_core::limits::MAX_JSON_VALUES;
-use tether_core::{Error, Json};
+use tether_core::{Error, Json, parse};
 use tokio::sync::mpsc;
 
 /// Every frame of an op repeats its id.
@@ -48,15 +46,10 @@ impl<Op: for<'a> TryFrom<&'a Json, Error = Error>> Inbound<Op> {
     /// Reads a line. A blank one asks for nothing.
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        if has_too_many_values(line) {
-            let message = format!("a line holds more than {MAX_JSON_VALUES} values; send fewer");
-            return Some(Self::Invalid(salvage_id(line), Error::invalid(message)));
-        }
-        (!line.is_empty()).then(|| match lines::parse(line) {
+        (!line.is_empty()).then(|| match parse::document(line) {
             Ok(frame) => Self::from_frame(&frame),
-            Err(error) => {
-                let message =
-                    format!("cannot read the line ({error}); send one JSON object a line");
+            Err(why) => {
+                let message = format!("cannot read the line ({why}); send one JSON object a line");
                 Self::Invalid(salvage_id(line), Error::invalid(message))
             }
         })
@@ -77,18 +70,6 @@ impl<Op: for<'a> TryFrom<&'a Json, Error = Error>> Inbound<Op> {
             Err(error) => Self::Invalid(Some(id), error),
         }
     }
-}
-
-/// Counts with no parse: each value but the first follows a comma or opens its array or object.
-fn has_too_many_values(line: &[u8]) -> bool {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    let starts_a_value = |byte: &&u8| {
-        is_quoted ^= **byte == b'"' && !is_escaped;
-        is_escaped = **byte == b'\\' && !is_escaped;
-        !is_quoted && matches!(byte, b',' | b'[' | b'{')
-    };
-    line.len() > MAX_JSON_VALUES
-        && line.iter().filter(starts_a_value).nth(MAX_JSON_VALUES).is_some()
 }
 
 /// Skipping a value has no depth limit, so a frame that is nested too deeply still gives its id.

@@ -389,7 +389,12 @@ impl<'a> Attempt<'a> {
 
     fn miss(&self) -> Option<(CacheLoss, Notice)> {
         let loss = self.plan.cache.map(Loss::intact).or(self.plan.loss);
-        let is_wanted = self.reply.head().is_some() && self.call.cache_policy != CachePolicy::Off;
+        // A one-off call may choose not to read. It has lost the cache only if a setting has changed.
+        let has_chosen =
+            self.call.one_off && self.plan.cache.is_some_and(|it| it.scope == self.scope);
+        let is_wanted = self.reply.head().is_some()
+            && !has_chosen
+            && self.call.cache_policy != CachePolicy::Off;
         loss.filter(|_| is_wanted)?.miss(&self.scope, self.reply.usage())
     }
 
