@@ -111,11 +111,11 @@ fn proxy(base: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option
     };
     let through = || Matcher::builder().all(url.trim());
     // Going direct instead would be a silent way around the user's proxy.
-    if !through().build().intercept(base).is_some_and(|proxy| is_web(proxy.uri())) {
+    if !through().build_lossy().intercept(base).is_some_and(|proxy| is_web(proxy.uri())) {
         return Err(Error::new(ErrorKind::Config, format!("{name} must be an http or https URL")));
     }
     let exempt = variable("no_proxy").or_else(|| variable("NO_PROXY")).unwrap_or_default();
-    Ok(through().no(exempt.replace(' ', ",")).build().intercept(base))
+    Ok(through().no(exempt.replace(' ', ",")).build_lossy().intercept(base))
 }
 
 fn roots(extra: Option<String>) -> Result<RootCertStore> {

@@ -66,6 +66,12 @@ pub mod batch {
     }
 }
 
+/// Anthropic's HTTP API and Chat Completions as a service in your process, for a client that exists already.
+#[cfg(feature = "http")]
+pub mod http {
+    pub use tether_http::{Api, Body, Listener, MAX_BODY_BYTES};
+}
+
 /// A local record of launches and requests, with no text of any conversation.
 #[cfg(feature = "ledger")]
 pub mod ledger {

@@ -14,6 +14,8 @@ use crate::page::Query;
 use crate::refusal::{Failure, Refusal};
 use crate::{Api, Body, models};
 
+const CHAT: &str = "chat/completions";
+
 pub(crate) struct Exchange {
     pub(crate) api: Api,
     pub(crate) head: Parts,
@@ -37,13 +39,13 @@ impl Content {
 }
 
 impl Exchange {
-    pub(crate) fn new(api: Api, request: http::Request<Json>) -> Self {
-        let (head, body) = request.into_parts();
-        Self { api, head, body, account: None, headers: Vec::new() }
+    pub(crate) fn new(api: Api, head: Parts) -> Self {
+        Self { api, head, body: Json::NULL, account: None, headers: Vec::new() }
     }
 
-    pub(crate) async fn respond(mut self) -> http::Response<Body> {
-        let (status, content) = match self.route().await {
+    /// Answers the request, whose `body` may have been unreadable.
+    pub(crate) async fn respond(mut self, body: Result<Json>) -> http::Response<Body> {
+        let (status, content) = match self.route(body).await {
             Ok(content) => (StatusCode::OK, content),
             Err(failure) => {
                 let Refusal { status, headers, body } = self.refusal(failure);
@@ -68,11 +70,21 @@ impl Exchange {
         response
     }
 
-    async fn route(&mut self) -> Result<Content, Failure> {
+    /// The path after the version. A client's base URL may have a path of its own, and may stand for the
+    /// version too.
+    fn endpoint(&self) -> &str {
+        let path = self.head.uri.path();
+        path.rsplit_once("/v1/").map_or(path.trim_start_matches('/'), |(_, it)| it)
+    }
+
+    async fn route(&mut self, body: Result<Json>) -> Result<Content, Failure> {
         let (method, uri) = (self.head.method.clone(), self.head.uri.clone());
         let (path, query) = (uri.path(), Query::parse(uri.query().unwrap_or_default()));
-        // The client's base URL may have a path of its own, and may stand for the version too.
-        let endpoint = path.rsplit_once("/v1/").map_or(path.trim_start_matches('/'), |(_, it)| it);
+        let endpoint = self.endpoint().to_owned();
+        // An upload is no JSON, and is better told that its endpoint is not served.
+        if endpoint.starts_with("messages") || endpoint == CHAT {
+            self.body = body?;
+        }
         let segments = endpoint.split('/').map(|it| percent_decode_str(it).decode_utf8_lossy());
         let segments = Vec::from_iter(segments);
         let tether = self.api.tether.clone();
@@ -82,6 +94,7 @@ impl Exchange {
                 return Err(Refusal::thread().into());
             }
             ("POST", ["messages"]) => return Ok(self.message().await?),
+            ("POST", ["chat", "completions"]) => return self.chat().await,
             ("POST", ["messages", "count_tokens"]) => {
                 json!({"input_tokens": tether.count_tokens(self.request()?).await?})
             }
@@ -148,13 +161,14 @@ impl Exchange {
     }
 
     pub(crate) fn refusal(&self, failure: Failure) -> Refusal {
-        match failure {
+        let refusal = match failure {
             Failure::Refused(refusal) => refusal,
             Failure::Failed(error) => {
                 let user_agent = self.header("user-agent").unwrap_or_default();
                 Refusal::of(&error, &(self.api.explain)(&error), user_agent)
             }
-        }
+        };
+        if self.endpoint() == CHAT { refusal.as_openai() } else { refusal }
     }
 }
 

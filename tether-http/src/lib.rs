@@ -1,18 +1,20 @@
 //! Anthropic's HTTP API, answered by a [`Tether`] inside your process. It opens no socket.
 //!
-//! A client that already speaks that API keeps its code, and hands its requests to an [`Api`]:
+//! A client that already speaks that API, or Chat Completions, keeps its code, and hands its requests to
+//! an [`Api`]. That is a `tower::Service`:
 //!
 //! ```
 //! use futures::TryStreamExt;
 //! use serde_json::json;
 //! use tether_http::Api;
+//! use tower::ServiceExt;
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let tether = tether_core::Tether::new(tether_testkit::MemoryBackend::new());
 //! let api = Api::new(tether);
 //! let body = json!({"model": "sonnet", "messages": [{"role": "user", "content": "Name a knot."}]});
-//! let response = api.respond(http::Request::post("/v1/messages").body(body.into())?).await;
+//! let response = api.oneshot(http::Request::post("/v1/messages").body(body.to_string())?).await?;
 //! assert_eq!(response.status(), 200);
 //! let chunks: Vec<_> = response.into_body().try_collect().await?;
 //! # assert!(!chunks.is_empty());
@@ -20,7 +22,7 @@
 //! # }
 //! ```
 //!
-//! It serves messages, token counts, batches and models. Every failure is a response, as on the API. Of
+//! It serves messages, chat completions, token counts, batches and models. Every failure is a response, as on the API. Of
 //! the request's headers it reads `anthropic-beta`, `user-agent` and these, and never a key:
 //!
 //! | Header | Does what this does |
@@ -28,15 +30,21 @@
 //! | `tether-conversation: KEY` | [`Request::conversation`] |
 //! | `tether-one-off: true` | [`Request::one_off`] |
 //! | `tether-cache-policy: off` | [`Request::cache_policy`] |
+//!
+//! The features `reqwest`, `reqwest-middleware` and `async-openai` make it a service for those crates.
 
 mod batches;
 mod body;
+mod chat;
+#[cfg(feature = "reqwest")]
+mod clients;
 mod exchange;
 mod listener;
 mod messages;
 mod models;
 mod page;
 mod refusal;
+mod service;
 
 use std::fmt;
 use std::sync::Arc;
@@ -49,6 +57,7 @@ use self::batches::Attended;
 pub use self::body::Body;
 use self::exchange::Exchange;
 pub use self::listener::Listener;
+pub use self::service::MAX_BODY_BYTES;
 
 /// The API's endpoints on one tether. Clones share it, and the batches that it runs.
 #[derive(Clone)]
@@ -62,6 +71,7 @@ pub struct Api {
     /// The notices that would otherwise come with every call.
     told: Arc<Told>,
     attended: Arc<Attended>,
+    replies: Arc<chat::Replies>,
 }
 
 impl Api {
@@ -76,6 +86,7 @@ impl Api {
             explain: Arc::new(Error::to_string),
             told: Arc::default(),
             attended: Arc::default(),
+            replies: Arc::default(),
         }
     }
 
@@ -103,7 +114,8 @@ impl Api {
     ///
     /// Dropping the future, or the response's body, cancels the call.
     pub async fn respond(&self, request: http::Request<Json>) -> http::Response<Body> {
-        Exchange::new(self.clone(), request).respond().await
+        let (head, body) = request.into_parts();
+        Exchange::new(self.clone(), head).respond(Ok(body)).await
     }
 }
 

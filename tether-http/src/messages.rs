@@ -72,7 +72,12 @@ impl Begun {
         reply.ok_or_else(|| Error::new(ErrorKind::Internal, "the call has ended with no verdict"))
     }
 
-    async fn next(&mut self) -> Option<Result<Event>> {
+    /// The reply, once its last events have begun.
+    pub(crate) fn verdict(&self) -> Option<&Reply> {
+        self.turn.reply()
+    }
+
+    pub(crate) async fn next(&mut self) -> Option<Result<Event>> {
         if let Some(first) = self.first.take() {
             return Some(Ok(first));
         }

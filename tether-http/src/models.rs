@@ -1,4 +1,4 @@
-//! Models as the API describes them. Claude Code does not say when one was released.
+//! Models as the API describes them, with the fields that OpenAI's clients need. Claude Code does not say when one was released.
 
 use std::time::SystemTime;
 
@@ -24,7 +24,9 @@ pub(crate) fn list(models: &[OfferedModel], query: &Query<'_>) -> Result<Value, 
     let all = OfferedModel::distinct(models)
         .map(|(id, it)| describe(id, it.title(), it.context_window, it.max_output_tokens));
     let kept = all.filter(|model| wanted.iter().any(|stage| model["lifecycle"] == *stage));
-    query.page("model", &Vec::from_iter(kept))
+    let mut page = query.page("model", &Vec::from_iter(kept))?;
+    page["object"] = "list".into();
+    Ok(page)
 }
 
 /// The model with this id or alias. Claude Code also runs older ones that it does not list.
@@ -58,5 +60,6 @@ fn describe(id: &str, title: &str, window: Option<u64>, cap: Option<u64>) -> Val
         "lifecycle": lifecycle, "retires_at": retires_at,
         "type": "model", "id": id, "display_name": title, "created_at": "1970-01-01T00:00:00Z",
         "max_input_tokens": window, "max_tokens": cap,
+        "object": "model", "created": 0, "owned_by": "anthropic",
     })
 }

@@ -56,6 +56,27 @@ impl Refusal {
         refusal
     }
 
+    /// The same in OpenAI's shape. Its clients know a limit that no retry lifts by the type.
+    pub(crate) fn as_openai(mut self) -> Self {
+        let header =
+            |name| self.headers.iter().find(|(own, _)| *own == name).map(|(_, it)| it.clone());
+        let error = self.body["error"].take();
+        let (kind, code) = match (header("tether-error").as_deref(), error["type"].as_str()) {
+            (Some("usage_limit" | "overage"), _) => {
+                ("insufficient_quota", Some("insufficient_quota"))
+            }
+            (Some("context_overflow"), _) => {
+                ("invalid_request_error", Some("context_length_exceeded"))
+            }
+            (_, Some("not_found_error")) => ("invalid_request_error", Some("model_not_found")),
+            (_, Some("rate_limit_error")) => ("rate_limit_error", Some("rate_limit_exceeded")),
+            (_, kind) => (kind.unwrap_or_default(), None),
+        };
+        self.body = json!({"error": {"message": error["message"], "type": kind, "param": null, "code": code}});
+        self.headers.extend(header("request-id").map(|id| ("x-request-id", id)));
+        self
+    }
+
     pub(crate) fn thread() -> Self {
         let message =
             "tether keeps no threads; leave `thread` out, and send the whole conversation";
@@ -66,7 +87,7 @@ impl Refusal {
 
     pub(crate) fn endpoint(method: &str, path: &str) -> Self {
         Self::not_found(&format!(
-            "tether serves only messages, token counts, batches and models, and has not sent {method} {path}"
+            "tether serves only messages, chat completions, token counts, batches and models, and has not sent {method} {path}"
         ))
     }
 
@@ -74,7 +95,7 @@ impl Refusal {
         Self::not_found(&format!("there is no {kind} {name:?}"))
     }
 
-    fn not_found(message: &str) -> Self {
+    pub(crate) fn not_found(message: &str) -> Self {
         Self::new(404, "not_found_error", message, false)
     }
 }
