@@ -14,6 +14,8 @@ mod caching {}
 mod embedding {}
 #[doc = include_str!("../docs/ledger.md")]
 mod ledger {}
+#[doc = include_str!("../docs/porting.md")]
+mod porting {}
 #[doc = include_str!("../docs/rust-reference.md")]
 mod rust_reference {}
 #[doc = include_str!("../docs/testing.md")]
