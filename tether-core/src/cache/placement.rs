@@ -164,10 +164,12 @@ impl<'a> Case<'a> {
         let prompt = [0, self.prompt].map(|at| (at, self.lifetime_at(0)));
         let (end, brief_end) =
             ([(self.last, self.lifetime_at(self.last))], [(self.last, FiveMinutes)]);
-        let mut frames: Vec<(&[_], &[_])> = vec![(&[], &[]), (&prompt, &end)];
-        frames.extend(
-            self.places[self.last].marker.is_none().then_some((&prompt[..], &brief_end[..])),
-        );
+        let mut frames: Vec<(&[_], &[_])> = vec![(&prompt, &end)];
+        // A conversation keeps a breakpoint for its end, which would otherwise take a rewind to get back.
+        if self.wishes.last().is_none_or(|it| it.at < self.last || it.chance < 1.0) {
+            frames.splice(..0, [(&[][..], &[][..])]);
+            frames.push((&prompt, &brief_end));
+        }
         frames.extend((!self.aim.is_fixed).then_some((&[][..], &end[..])));
         let framed = frames
             .iter()

@@ -79,7 +79,7 @@ impl Process for MemoryProcess {
         if self.can.reuse >= Reuse::Rewind {
             self.holds.setup = setup.clone();
         }
-        self.holds.breakpoints = breakpoints.clone();
+        let earlier = std::mem::replace(&mut self.holds.breakpoints, breakpoints.clone());
         let is_unsettled = std::mem::take(&mut self.is_unsettled);
         let Some(held) = held else {
             self.holds.messages = sent(history, self.can);
@@ -101,7 +101,9 @@ impl Process for MemoryProcess {
             Some(last) if last.role == Role::User => last.content.extend_from_slice(added),
             _ => self.holds.messages.push(Message::new(Role::User, added.to_vec())),
         }
-        Ok(Staged::Exact)
+        // Claude Code keeps a breakpoint for as long as its message.
+        let is_kept = earlier.blocks.iter().eq(breakpoints.blocks.range(..=held.blocks));
+        Ok(if is_kept || self.can.reuse < Reuse::Rewind { Staged::Exact } else { Staged::Rewound })
     }
 
     fn interrupt(&mut self) -> bool {

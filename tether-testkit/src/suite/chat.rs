@@ -11,6 +11,8 @@ use crate::upstream::{Recorded, Upstream, Usage};
 
 /// A marker that saves fewer tokens may be left out.
 const SMALL_ENTRY: u64 = 1024;
+/// The note on a new effort may follow the last breakpoint, and has fewer tokens than this.
+const EFFORT_NOTE: u64 = 20;
 
 /// A clone is a branch.
 #[derive(Clone)]
@@ -97,7 +99,11 @@ impl Chat {
             let kept = if is_lengthened { 0 } else { before.cache_read + before.cache_write() };
             let on_the_api = on_the_api.min(kept);
             let has_read_all = read >= before.total() && before.cache_read > 0;
-            assert!(is_marked || !has_read_all || sent.usage.input == 0, "{:?}", sent.usage);
+            assert!(
+                is_marked || !has_read_all || sent.usage.input < EFFORT_NOTE,
+                "{:?}",
+                sent.usage
+            );
             assert!(
                 read + slack >= on_the_api,
                 "{read} tokens were read, and {on_the_api} on the API"

@@ -65,6 +65,8 @@ async fn run(host: &mut Host, mut rng: Rng, turns: u64, steps: &mut Vec<String>)
             std::mem::swap(&mut host.chat, &mut waiting[other]);
         }
         if rng.u8(..8) == 0 {
+            // The stand-in answers before the CLI has shown its notes, and only its own host waits for those.
+            host.stays_quiet().await;
             host.change_places();
         }
         let mut message = message(&mut rng, &open_calls(&host.chat.history));

@@ -514,7 +514,7 @@ async fn a_one_off_and_an_ordinary_call_share_a_document(host: &mut Host) {
 
 async fn pages_are_soon_written_no_more(host: &mut Host) {
     let bills = Bills::of(host, Program::Pages, 4).await;
-    bills.cost_at_most(host, (1.55, 1.03));
+    bills.cost_at_most(host, (1.6, 1.06));
     assert_eq!(host.sent().usage.cache_write(), 0);
     // A conversation beside them is cached from its second call.
     host.chat.system = "Be brief.".into();
@@ -527,15 +527,15 @@ async fn pages_are_soon_written_no_more(host: &mut Host) {
 }
 
 async fn a_shell_loop_reads_its_document(host: &mut Host) {
-    Bills::of(host, Program::DocumentInAShellLoop, 4).await.cost_at_most(host, (1.08, 0.54));
+    Bills::of(host, Program::DocumentInAShellLoop, 4).await.cost_at_most(host, (1.12, 0.56));
 }
 
 async fn a_template_reads_its_document(host: &mut Host) {
-    Bills::of(host, Program::Template, 5).await.cost_at_most(host, (0.88, 0.44));
+    Bills::of(host, Program::Template, 5).await.cost_at_most(host, (0.92, 0.46));
 }
 
 async fn a_scratchpad_is_written_once(host: &mut Host) {
-    Bills::of(host, Program::Scratchpad, 6).await.cost_at_most(host, (0.85, 0.46));
+    Bills::of(host, Program::Scratchpad, 6).await.cost_at_most(host, (0.87, 0.48));
 }
 
 async fn a_restart_finds_the_entry_behind_a_long_turn(host: &mut Host) {

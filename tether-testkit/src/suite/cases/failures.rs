@@ -114,7 +114,10 @@ async fn a_repair_is_told_and_stays_with_its_call(host: &mut Host) {
     let settings = |host: &Host| {
         let sent = host.sent();
         let roles = sent.body["messages"].as_array().into_iter().flatten().map(|it| &it["role"]);
-        json!([sent.header("anthropic-beta"), sent.body["output_config"], Vec::from_iter(roles)])
+        // That beta follows the breakpoints, which depend on the calls before.
+        let betas = sent.header("anthropic-beta").unwrap_or_default().split(',');
+        let betas = Vec::from_iter(betas.filter(|beta| !beta.starts_with("extended-cache-ttl")));
+        json!([betas, sent.body["output_config"], Vec::from_iter(roles)])
     };
     let before = settings(host);
     for fault in [
