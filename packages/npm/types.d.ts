@@ -16,6 +16,7 @@ export interface Options {
   waitForReset?: boolean;
   cacheLifetime?: "5m" | "default" | "1h";
   cachePolicy?: "auto" | "uncut" | "off";
+  label?: string;
   noLedger?: boolean;
   workingDir?: string;
   trustWorkingDir?: boolean;

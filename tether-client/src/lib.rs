@@ -56,8 +56,8 @@ pub mod prelude {
 #[cfg(feature = "batch")]
 pub mod batch {
     pub use tether_batch::{
-        Batch, Batches, Counts, Item, ItemResult, MAX_BYTES, MAX_ITEMS, Outcome, Progress, Results,
-        Runner, Status, read_items,
+        Again, Batch, Batches, Counts, Item, ItemResult, MAX_BYTES, MAX_ITEMS, Outcome, Progress,
+        Results, Resumed, Runner, Status, read_items,
     };
 
     /// The batches in tether's home, which the `tether` program sees too.

@@ -13,7 +13,9 @@ use crate::engine::{Engine, Parking};
 use crate::guard::{FileStore, Guard, GuardStore, Policy};
 use crate::observer::Observers;
 use crate::warming::Warming;
-use crate::{Accounts, Backend, CacheLifetime, CachePolicy, Observer, Retry, Selection, Tether};
+use crate::{
+    Accounts, Backend, CacheLifetime, CachePolicy, IntoText, Observer, Retry, Selection, Tether,
+};
 
 /// Configures a [`Tether`]. Nothing here does I/O or reads the environment.
 #[derive(Debug)]
@@ -32,6 +34,7 @@ pub struct Builder {
     cache_policy: CachePolicy,
     warming: Option<Warming>,
     retry: Retry,
+    label: Option<Arc<str>>,
 }
 
 impl Builder {
@@ -54,12 +57,19 @@ impl Builder {
             cache_policy: CachePolicy::Auto,
             warming: None,
             retry: Retry::times(0),
+            label: None,
         }
     }
 
     /// Adds an observer, such as a ledger. It replaces any that writes to the same [file](Observer::file).
     pub fn observer(mut self, observer: impl Observer) -> Self {
         self.observers.add(observer);
+        self
+    }
+
+    /// Names the calls that have no [label](crate::Request::label) of their own.
+    pub fn label(mut self, label: impl IntoText) -> Self {
+        self.label = Some(label.into_text());
         self
     }
 
@@ -186,6 +196,7 @@ impl Builder {
             cache_lifetime: self.cache_lifetime.into(),
             imports: Default::default(),
             retry: self.retry,
+            label: self.label,
             running: Arc::new(Semaphore::new(self.max_running)),
             closing: Default::default(),
         };

@@ -48,6 +48,8 @@ pub(crate) struct Engine {
     /// The lifetime of the prompt cache where a call states none.
     pub(crate) cache_lifetime: Mutex<CacheLifetime>,
     pub(crate) retry: Retry,
+    /// For the calls that have none.
+    pub(crate) label: Option<Arc<str>>,
     /// How many requests have taken the import route.
     pub(crate) imports: AtomicU64,
     /// One permit for each call that may run.

@@ -74,7 +74,8 @@ pub enum Retirement {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Model {
-    family: Family,
+    /// Its family, which can have a week of its own.
+    pub family: Family,
     version: (u8, u8),
     /// Whether the table lacks this model, so that the rest is copied from its nearest predecessor.
     /// A guess chooses defaults, but is no reason to refuse or drop what the host has asked for.

@@ -151,6 +151,10 @@ pub struct Caller {
     pub conversation: Option<u64>,
     /// The working directory that the call has named.
     pub working_dir: Option<PathBuf>,
+    /// The host's [label](crate::Request::label) for it.
+    pub label: Option<Arc<str>>,
+    /// The key of the conversation that it [works for](crate::Request::parent).
+    pub parent: Option<Arc<str>>,
 }
 
 /// Records are traced, and a key may be words of the conversation.

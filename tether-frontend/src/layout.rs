@@ -8,6 +8,7 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use indicatif::HumanCount;
 use jiff::{Timestamp, Zoned};
+use tether_core::{Allowance, Notice};
 use tether_ledger::Summary;
 use tether_ledger::row::Tokens;
 
@@ -81,6 +82,23 @@ pub fn count(tokens: u64) -> String {
 /// To the cent. What is less than that does not show as nothing.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.005 { "<$0.01".into() } else { format!("${amount:.2}") }
+}
+
+/// How much of each window is used, such as `5h 61%`. A window that has reset is left out.
+pub fn windows(allowance: &Allowance, now: SystemTime) -> impl Iterator<Item = String> {
+    let current = allowance.all_windows().filter(move |it| it.resets_at.is_none_or(|at| at > now));
+    current.filter_map(|it| Some(format!("{} {:.0}%", window(&it.name), it.utilization? * 100.0)))
+}
+
+/// A window's short name, such as `7d opus`.
+pub fn window(name: &str) -> String {
+    name.replace("five_hour", "5h").replace("seven_day", "7d").replace('_', " ")
+}
+
+/// A notice's message, with the local time at which its wait ends.
+pub fn notice(notice: &Notice) -> String {
+    let until = notice.until.map(|time| format!(" That is at {}.", local(time)));
+    format!("{notice}{}", until.unwrap_or_default())
 }
 
 /// [`moment`], beside the present and in the local zone.

@@ -113,6 +113,10 @@ pub struct Spending {
     #[arg(long, env = "TETHER_CACHE_POLICY", value_name = "POLICY", value_parser = values::cache_policies())]
     cache_policy: Option<CachePolicy>,
 
+    /// What `tether usage` calls these requests [default: the batch's file, or the program that is run]
+    #[arg(long, env = "TETHER_LABEL", value_name = "NAME")]
+    pub label: Option<String>,
+
     /// Keep no ledger of requests
     #[arg(long, env = "TETHER_NO_LEDGER", value_parser = BoolishValueParser::new())]
     no_ledger: bool,

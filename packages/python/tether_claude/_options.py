@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     wait_for_reset: bool
     cache_lifetime: Literal["5m", "default", "1h"]
     cache_policy: Literal["auto", "uncut", "off"]
+    label: str
     no_ledger: bool
     working_dir: str | PathLike[str]
     trust_working_dir: bool

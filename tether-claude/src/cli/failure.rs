@@ -110,6 +110,11 @@ impl<'a> FailedRequest<'a> {
             (None | Some(400), _) if says(&["prompt is too long", "exceed context limit"]) => {
                 ErrorKind::ContextOverflow
             }
+            (None | Some(400), _)
+                if says(&["organization has been disabled", "disabled organization"]) =>
+            {
+                ErrorKind::Forbidden
+            }
             (Some(408 | 409), _) => ErrorKind::Upstream,
             (Some(400..500), _)
             | (None, "invalid_request" | "invalid_request_error" | "model_not_found") => {

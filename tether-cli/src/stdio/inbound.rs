@@ -59,6 +59,7 @@ pub(super) struct CallFrame {
     request: Request,
     conversation: Option<String>,
     account: Option<String>,
+    label: Option<String>,
     one_off: Option<bool>,
     cache_policy: Option<CachePolicy>,
     working_dir: Option<String>,
@@ -102,6 +103,7 @@ impl CallFrame {
             request: Request::try_from(body.clone())?,
             conversation: text(frame, "conversation")?,
             account: text(frame, "account")?,
+            label: text(frame, "label")?,
             one_off: field(frame, "one_off", "true or false", Json::as_bool)?,
             cache_policy: text(frame, "cache_policy")?.map(|name| name.parse()).transpose()?,
             working_dir: text(frame, "working_dir")?,
@@ -111,6 +113,7 @@ impl CallFrame {
     pub(super) fn into_request(self, options: &Options) -> Request {
         let request = set(self.request, self.conversation, Request::conversation);
         let request = set(request, self.working_dir, Request::working_dir);
+        let request = set(request, self.label, Request::label);
         let request = set(request, self.cache_policy, Request::cache_policy);
         let request = if self.one_off == Some(true) { request.one_off() } else { request };
         options.complete(request, self.account.as_deref())

@@ -43,6 +43,10 @@ impl Dialect for Service {
     fn failure(&self, error: Error) -> Body {
         Body::Error(ErrorFrame::new(&error, &self.advice))
     }
+
+    async fn wind_down(&self) {
+        self.api.leave_batches().await;
+    }
 }
 
 impl Service {
@@ -89,7 +93,7 @@ impl Service {
             }
             Op::Http(request) => {
                 if !self.has_witnessed.swap(true, Ordering::Relaxed) {
-                    terminal::blocking(run::variables::bear_witness).await;
+                    terminal::blocking(run::hooks::bear_witness).await;
                 }
                 exchange
                     .unless_cancelled(http::carry(&self.api, request, &self.advice, exchange))

@@ -39,7 +39,8 @@ impl Body {
     pub(super) fn of(event: Event, advice: &Advice) -> Self {
         match event {
             Event::Notice(mut notice) => {
-                notice.message = advice.add_to(&notice, &notice.remedy);
+                notice.message =
+                    advice.add_to(tether_frontend::layout::notice(&notice), &notice.remedy);
                 Self::Notice(notice)
             }
             event => Self::Event(event),

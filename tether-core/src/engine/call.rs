@@ -25,6 +25,7 @@ use crate::engine::worker::Recipe;
 use crate::engine::{Engine, within};
 use crate::guard::{Policy, Standing};
 use crate::message::marker::Markers;
+use crate::message::request::Naming;
 use crate::observer::Caller;
 use crate::spend::failover;
 use crate::{
@@ -47,6 +48,7 @@ pub(crate) struct ActiveCall<'a> {
     only_caches: bool,
     conversation: Option<Arc<str>>,
     account: Option<Arc<str>>,
+    naming: Naming,
     pub(crate) one_off: bool,
     pub(crate) waits_for_reset: bool,
     idle_timeout: Option<Duration>,
@@ -152,6 +154,7 @@ impl<'a> ActiveCall<'a> {
             cache_policy,
             conversation,
             account,
+            naming,
             one_off,
             waits_for_reset,
             idle_timeout,
@@ -174,6 +177,7 @@ impl<'a> ActiveCall<'a> {
             only_caches,
             conversation,
             account,
+            naming,
             one_off: one_off || only_caches,
             waits_for_reset,
             idle_timeout,
@@ -288,6 +292,8 @@ impl<'a> ActiveCall<'a> {
             key: self.conversation.clone(),
             conversation: has_conversation.then(|| self.engine.numbers.of(self.identity())),
             working_dir: self.setup.working_dir.clone(),
+            label: self.naming.label.clone().or_else(|| self.engine.label.clone()),
+            parent: self.naming.parent.clone(),
         }
     }
 

@@ -72,7 +72,7 @@ impl Retry {
             if call.waits_for_reset && (error.is_plan_limit() || is_late) {
                 let now = SystemTime::now();
                 let reset = error.resets_at().filter(|reset| *reset > now);
-                call.wait_until(reset.unwrap_or(now + blind_wait), outlet).await?;
+                call.wait_until(reset.unwrap_or(now + blind_wait), &error, outlet).await?;
                 has_waited = true;
                 blind_wait = match reset {
                     Some(_) => FIRST_BLIND_WAIT,

@@ -1,6 +1,7 @@
 //! What a host should know about a call that did not fail for it.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,12 +57,16 @@ pub struct Notice {
     /// What the user can do about it, if that takes a setting or a command of the host's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
+    /// For a wait, when it ends. In JSON that is in seconds since 1970.
+    #[serde(default, with = "crate::clock::unix", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<u64>"))]
+    pub until: Option<SystemTime>,
 }
 
 impl Notice {
     /// A notice of this kind.
     pub fn new(kind: NoticeKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), remedy: None }
+        Self { kind, message: message.into(), remedy: None, until: None }
     }
 
     /// Adds what the user can do about it.

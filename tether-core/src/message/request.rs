@@ -161,10 +161,18 @@ pub struct Request {
     pub(crate) cache_policy: Option<CachePolicy>,
     pub(crate) conversation: Option<Arc<str>>,
     pub(crate) account: Option<Arc<str>>,
+    pub(crate) naming: Naming,
     pub(crate) one_off: bool,
     pub(crate) waits_for_reset: bool,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) notices: Vec<Notice>,
+}
+
+/// What a call is called in the records.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Naming {
+    pub(crate) label: Option<Arc<str>>,
+    pub(crate) parent: Option<Arc<str>>,
 }
 
 impl Request {
@@ -179,6 +187,7 @@ impl Request {
             cache_policy: None,
             conversation: None,
             account: None,
+            naming: Naming::default(),
             one_off: false,
             waits_for_reset: false,
             idle_timeout: None,
@@ -337,6 +346,20 @@ impl Request {
     /// takes.
     pub fn conversation(mut self, key: impl IntoText) -> Self {
         self.conversation = Some(key.into_text());
+        self
+    }
+
+    /// Names the call in the ledger and in `tether usage`, in place of
+    /// [`Builder::label`](crate::Builder::label). The label is stored, so put no text of a conversation in it.
+    pub fn label(mut self, label: impl IntoText) -> Self {
+        self.naming.label = Some(label.into_text());
+        self
+    }
+
+    /// Says that the call works for the conversation with this key, as a sub-agent or a summary does.
+    /// `tether usage` shows it under that one, if the key is a UUID.
+    pub fn parent(mut self, key: impl IntoText) -> Self {
+        self.naming.parent = Some(key.into_text());
         self
     }
 

@@ -82,10 +82,11 @@ impl Options {
         Ok(set(config, settings, Config::settings))
     }
 
-    /// The stored batches. New ones run on the account that is named, if one is.
+    /// The stored batches. They run on the account that is named, if one is.
     pub fn batches(&self) -> Result<Batches> {
         let batches =
             Batches::new(self.access.config().home_dir()?.join(tether_batch::FOLDER_NAME));
+        let batches = set(batches, self.spending.label.as_deref(), Batches::label);
         Ok(set(batches, self.access.account.as_deref(), Batches::account))
     }
 
@@ -124,6 +125,7 @@ impl Options {
         let builder = set(builder, spending.stop_at_utilization, Builder::stop_at_utilization);
         let builder = set(builder, spending.cache_lifetime, Builder::cache_lifetime);
         let builder = set(builder, spending.cache_policy, Builder::cache_policy);
+        let builder = set(builder, spending.label.as_deref(), Builder::label);
         let builder = builder.warming(processes.warming()?);
         let builder = set(builder, processes.max_parked, Builder::max_parked);
         let builder = set(builder, processes.keep_alive, Builder::keep_alive);

@@ -128,6 +128,7 @@ impl<'a> Attempt<'a> {
             reply: reply.message.clone(),
             conversation: self.call.conversation.clone(),
             account: self.call.account.clone(),
+            naming: self.call.naming.clone(),
         })
     }
 

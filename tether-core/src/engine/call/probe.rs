@@ -15,6 +15,7 @@ use crate::cache::loss::CacheState;
 use crate::engine::Engine;
 use crate::engine::worker::Recipe;
 use crate::message::marker::Markers;
+use crate::message::request::Naming;
 use crate::observer::Probed;
 use crate::{CachePolicy, Cause, Error, ErrorKind, Message, Result, Setup, Tool, Usage};
 
@@ -31,6 +32,7 @@ pub(crate) struct Cached {
     pub(crate) conversation: Option<Arc<str>>,
     /// The account that the call named.
     pub(crate) account: Option<Arc<str>>,
+    pub(crate) naming: Naming,
 }
 
 impl Cached {
@@ -84,6 +86,7 @@ pub(crate) async fn probe(
         only_caches: false,
         conversation: cached.conversation.clone(),
         account: cached.account.clone(),
+        naming: cached.naming.clone(),
         one_off: true,
         waits_for_reset: false,
         idle_timeout: None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{ActiveCall, Outlet};
-use crate::{Notice, NoticeKind, Result};
+use crate::{Error, ErrorKind, Notice, NoticeKind, Remedy, Result, clock};
 
 /// How often a wait looks whether the user has changed anything. It also looks at the clock then,
 /// since a timer stands still while the machine sleeps.
@@ -19,15 +19,27 @@ struct Prospect {
 }
 
 impl ActiveCall<'_> {
-    /// Waits until `time`. It ends early once the call has other prospects, as after a switch of
+    /// Waits out a `limit` until `time`. It ends early once the call has other prospects, as after a switch of
     /// accounts, a reset of the allowance or a new threshold.
-    pub(crate) async fn wait_until(&self, time: SystemTime, outlet: &mut Outlet) -> Result<()> {
+    pub(crate) async fn wait_until(
+        &self,
+        time: SystemTime,
+        limit: &Error,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
         let before = self.prospects().await;
+        let reason = match (limit.kind(), limit.remedy()) {
+            (_, Some(Remedy::RaiseThreshold)) => "Your threshold is reached",
+            (ErrorKind::Overage, _) => "The plan is used up, and overage is not allowed",
+            _ => "A usage limit is reached",
+        };
+        let when = clock::in_words(time, SystemTime::now());
         let message = format!(
-            "The plan has no room, so the call waits until {}, and sends nothing meanwhile.",
-            humantime::format_rfc3339_seconds(time),
+            "{reason}. The call waits until the reset, {when}, and sends nothing meanwhile."
         );
-        outlet.notify([Notice::new(NoticeKind::Waiting, message)]).await;
+        outlet
+            .notify([Notice { until: Some(time), ..Notice::new(NoticeKind::Waiting, message) }])
+            .await;
         while let Ok(left) = time.duration_since(SystemTime::now()) {
             outlet.pause(left.min(LOOK_TIME)).await?;
             // A file that cannot be read just now is no reason to give up a long wait.
