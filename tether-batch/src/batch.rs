@@ -1,6 +1,6 @@
 //! One batch, which is a folder.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,11 +19,16 @@ const STATUS: &str = "batch.json";
 pub(crate) const REQUESTS: &str = "requests.jsonl";
 pub(crate) const RESULTS: &str = "results.jsonl";
 /// An empty file, by which any process can stop the one that runs the batch.
-const CANCEL: &str = "cancel";
+pub(crate) const CANCEL: &str = "cancel";
+const OWNER: &str = "owner.lock";
 
 /// A stored batch. Clones name the same one.
 #[derive(Debug, Clone)]
-pub struct Batch(Arc<Path>);
+pub struct Batch {
+    folder: Arc<Path>,
+    /// The account that its [`Batches`](crate::Batches) has named.
+    pub(crate) account: Option<String>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -54,22 +59,24 @@ impl Batch {
     pub async fn delete(self) -> Result<()> {
         self.unblock(|batch| {
             batch.require_end()?;
-            fs::remove_dir_all(&batch.0).map_err(cannot("remove", &batch.0))
+            fs::remove_dir_all(&batch.folder).map_err(cannot("remove", &batch.folder))
         })
         .await
     }
 
     /// Its results, in the order in which they came. It has to have ended.
     pub async fn results(&self) -> Result<Results> {
-        self.unblock(|batch| {
-            batch.require_end()?;
-            Lines::open(&batch.file(RESULTS)).map(|lines| Results(Some(lines)))
-        })
-        .await
+        self.unblock(Self::require_end).await?;
+        self.results_so_far().await
     }
 
-    pub(crate) fn at(folder: PathBuf) -> Self {
-        Self(folder.into())
+    /// The results that it has by now, whether or not it has ended.
+    pub async fn results_so_far(&self) -> Result<Results> {
+        self.unblock(|batch| batch.result_lines().map(Results)).await
+    }
+
+    pub(crate) fn at(folder: PathBuf, account: Option<String>) -> Self {
+        Self { folder: folder.into(), account }
     }
 
     /// Runs any of the methods below, which block.
@@ -82,7 +89,23 @@ impl Batch {
     }
 
     pub(crate) fn file(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.folder.join(name)
+    }
+
+    pub(crate) fn result_lines(&self) -> Result<Option<Lines>> {
+        let path = self.file(RESULTS);
+        path.exists().then(|| Lines::open(&path)).transpose()
+    }
+
+    /// The sole right to add results, unless a runner has it. The system releases it even after a kill.
+    pub(crate) fn own(&self) -> Result<Option<File>> {
+        let path = self.file(OWNER);
+        let owner = private::open(&path, File::options().create(true).write(true));
+        let owner = owner.map_err(cannot("write", &path))?;
+        match owner.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            locked => locked.map(|()| Some(owner)).map_err(|it| cannot("lock", &path)(it.into())),
+        }
     }
 
     pub(crate) fn is_stored(&self) -> bool {
@@ -99,7 +122,9 @@ impl Batch {
         let Versioned { version, status: serde::de::IgnoredAny } =
             serde_json::from_slice(&text).map_err(unreadable)?;
         if version != FORMAT {
-            return Err(broken(format!("it has format {version}; upgrade tether")));
+            let message =
+                format!("cannot use {}: it has format {version}; upgrade tether", path.display());
+            return Err(Error::new(ErrorKind::UnsupportedVersion, message));
         }
         let status = serde_json::from_slice(&text).map_err(unreadable)?;
         let cancelled_at = self.file(CANCEL).metadata().and_then(|file| file.modified()).ok();

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use tether_core::{Error, Result, private};
 
-use crate::item::too_large;
+use crate::item::{ItemDigest, too_large};
 use crate::lines::cannot;
 use crate::{Item, MAX_BYTES, MAX_ITEMS, order};
 
@@ -21,13 +21,20 @@ pub(crate) struct Draft {
 }
 
 struct Checked {
+    custom_id: String,
+    digest: ItemDigest,
     key: order::Key,
     start: u64,
     length: u64,
 }
 
 impl Draft {
-    pub(crate) fn new(folder: &Path, items: impl Iterator<Item = Result<Item>>) -> Result<Self> {
+    /// Unless it `is_strict`, it also takes an item whose call will be refused.
+    pub(crate) fn new(
+        folder: &Path,
+        items: impl Iterator<Item = Result<Item>>,
+        is_strict: bool,
+    ) -> Result<Self> {
         let failed = cannot("write to", folder);
         private::create_dir(folder).map_err(&failed)?;
         let mut spool = BufWriter::new(tempfile::tempfile_in(folder).map_err(&failed)?);
@@ -37,7 +44,12 @@ impl Draft {
             let item = item?;
             let (noun, place) = item.line.map_or(("item", index + 1), |line| ("line", line));
             let at = |fault: String| Error::invalid(format!("cannot use {noun} {place}: {fault}"));
-            let request = item.check().map_err(|error| at(error.to_string()))?;
+            item.check_id().map_err(|error| at(error.to_string()))?;
+            let key = match item.request() {
+                Ok(request) => order::key(&request),
+                Err(error) if is_strict => return Err(at(error.to_string())),
+                Err(_) => order::Key::default(),
+            };
             if let Some(first) = places.insert(item.custom_id.clone(), place) {
                 return Err(at(format!("{noun} {first} has the id {:?} too", item.custom_id)));
             }
@@ -49,7 +61,13 @@ impl Draft {
             }
             spool.write_all(&line).map_err(&failed)?;
             hasher.update(&line);
-            entries.push(Checked { key: order::key(&request), start, length });
+            entries.push(Checked {
+                digest: item.digest(),
+                custom_id: item.custom_id,
+                key,
+                start,
+                length,
+            });
             start += length;
         }
         if entries.is_empty() {
@@ -61,6 +79,11 @@ impl Draft {
 
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    /// The digest of each item, by its id.
+    pub(crate) fn digests(&self) -> HashMap<&str, &ItemDigest> {
+        self.entries.iter().map(|it| (&*it.custom_id, &it.digest)).collect()
     }
 
     /// Writes the items in the order in which they are to be sent.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tether_core::{Error, ErrorKind, Json, Message, Reply, Request, Result};
+use tether_core::{Error, ErrorKind, Json, Message, Notice, Reply, Request, Result};
 
 use crate::lines::Lines;
 
@@ -15,7 +15,6 @@ const MAX_ID_CHARS: usize = 64;
 
 /// One call of a batch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(expecting = "an object with `custom_id` and `params`")]
 #[non_exhaustive]
 pub struct Item {
     /// What its result goes by: 1 to 64 letters, digits, `_` or `-`.
@@ -34,8 +33,15 @@ impl Item {
         Ok(Self { custom_id: custom_id.into(), params, line: None })
     }
 
-    /// Its request, unless a call would refuse that.
-    pub(crate) fn check(&self) -> Result<Request> {
+    /// What tells it from every other item, in any batch.
+    pub(crate) fn digest(&self) -> ItemDigest {
+        let mut hasher = blake3::Hasher::new();
+        // A hasher takes every write, and `Json` has no key that is not text.
+        serde_json::to_writer(&mut hasher, self).ok();
+        ItemDigest(hasher.finalize().to_hex()[..32].into())
+    }
+
+    pub(crate) fn check_id(&self) -> Result<()> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         if !(1..=MAX_ID_CHARS).contains(&self.custom_id.len())
             || !self.custom_id.chars().all(is_plain)
@@ -44,8 +50,67 @@ impl Item {
                 format!("`custom_id` must have 1 to {MAX_ID_CHARS} letters, digits, `_` or `-`");
             return Err(Error::invalid(message));
         }
+        Ok(())
+    }
+
+    /// Its request, unless a call would refuse that.
+    pub(crate) fn request(&self) -> Result<Request> {
         let request = Request::try_from(self.params.clone())?;
         request.check().map(|()| request)
+    }
+}
+
+impl TryFrom<&Json> for Item {
+    type Error = Error;
+
+    fn try_from(item: &Json) -> Result<Self> {
+        let parts = item.str("custom_id").zip(item.get("params"));
+        let (custom_id, params) =
+            parts.ok_or_else(|| Error::invalid("it needs `custom_id` and `params`"))?;
+        Ok(Self { custom_id: custom_id.into(), params: params.clone(), line: None })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ItemDigest(pub(crate) Box<str>);
+
+/// A line of a batch's results. One that 0.3.0 has written has no digest.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct StoredResult {
+    /// It comes first, so that a search for it need not parse the line.
+    pub(crate) item: Option<ItemDigest>,
+    custom_id: String,
+    result: Outcome,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<Notice>,
+}
+
+impl StoredResult {
+    pub(crate) fn new(
+        item: ItemDigest,
+        ItemResult { custom_id, result, notices }: ItemResult,
+    ) -> Self {
+        Self { item: Some(item), custom_id, result, notices }
+    }
+
+    pub(crate) fn custom_id(&self) -> &str {
+        &self.custom_id
+    }
+
+    pub(crate) fn outcome(&self) -> &Outcome {
+        &self.result
+    }
+
+    /// The digest on a `line` that holds one of these.
+    pub(crate) fn digest_on(line: &[u8]) -> Option<ItemDigest> {
+        let digest = line.strip_prefix(br#"{"item":""#)?.get(..32)?;
+        Some(ItemDigest(str::from_utf8(digest).ok()?.into()))
+    }
+
+    pub(crate) fn to_line(&self) -> std::io::Result<Vec<u8>> {
+        let mut line = serde_json::to_vec(self)?;
+        line.push(b'\n');
+        Ok(line)
     }
 }
 
@@ -61,7 +126,9 @@ pub fn read_items(path: &Path) -> impl Iterator<Item = Result<Item>> + Send + us
             }
             None => lines.insert(Lines::open(&path)?),
         };
-        Ok(lines.next()?.map(|item| Item { line: Some(lines.number), ..item }))
+        let Some(value) = lines.next_value()? else { return Ok(None) };
+        let item = Item::try_from(&value).map_err(|error| lines.fault(error))?;
+        Ok(Some(Item { line: Some(lines.number), ..item }))
     };
     std::iter::from_fn(move || next().transpose())
 }
@@ -79,6 +146,9 @@ pub struct ItemResult {
     pub custom_id: String,
     /// How it has ended.
     pub result: Outcome,
+    /// What its call was told, such as that an option had no effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
 }
 
 impl ItemResult {
@@ -111,6 +181,15 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Whether the same item would fail again, since the service or tether has refused what it says.
+    pub(crate) fn is_refusal(&self) -> bool {
+        let Self::Errored { error } = self else { return false };
+        matches!(
+            error["error"].str("type"),
+            Some("invalid_request_error" | "not_found_error" | "request_too_large")
+        )
+    }
+
     pub(crate) fn of_reply(reply: &Reply) -> Result<Self> {
         let message =
             Json::encode(reply).map_err(|it| Error::new(ErrorKind::Internal, it.to_string()))?;

@@ -32,12 +32,14 @@ mod item;
 mod journal;
 mod lines;
 mod order;
+mod resume;
 mod runner;
 mod status;
 mod store;
 
 pub use batch::{Batch, Results};
 pub use item::{Item, ItemResult, MAX_BYTES, MAX_ITEMS, Outcome, read_items};
+pub use resume::{Again, Resumed};
 pub use runner::{Progress, Runner};
 pub use status::{Counts, Status};
 pub use store::{Batches, FOLDER_NAME};

@@ -1,20 +1,24 @@
 //! Sends the items of a batch.
 
+mod queue;
 mod send;
 
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tether_core::{Notice, Result, Tether};
+use tether_core::{Notice, Request, Result, Tether};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
-use self::send::Sender;
-use crate::batch::REQUESTS;
+use self::queue::Queue;
+use self::send::{Sender, Sent};
+use crate::item::StoredResult;
 use crate::journal::Journal;
-use crate::lines::{Lines, take_next};
-use crate::{Batch, Item, ItemResult, Outcome, Status, unblock};
+use crate::{Batch, ItemResult, Outcome, Status, unblock};
 
 /// How often the batch's folder is looked at, for what another process has done.
 const POLL: Duration = Duration::from_millis(250);
@@ -23,11 +27,12 @@ const POLL: Duration = Duration::from_millis(250);
 ///
 /// At a usage limit, or at the tether's threshold, it sends nothing more and waits for the reset. It moves
 /// to usage credits only if the tether allows overage.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Runner {
     tether: Tether,
     parallel: usize,
+    prepare: Arc<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
 /// What a runner tells while it works.
@@ -40,12 +45,14 @@ pub enum Progress<'a> {
     Elsewhere(&'a Status),
     /// A notice of one of the calls, such as that it waits for a reset.
     Notice(&'a Notice),
+    /// The notice of the wait for a reset, with each status for as long as some items wait.
+    Waiting(&'a Notice),
 }
 
 impl Runner {
     /// A runner that sends four items at a time.
     pub fn new(tether: Tether) -> Self {
-        Self { tether, parallel: 4 }
+        Self { tether, parallel: 4, prepare: Arc::new(|request| request) }
     }
 
     /// How many items are sent at a time, at least 1.
@@ -53,79 +60,136 @@ impl Runner {
         Self { parallel: items.max(1), ..self }
     }
 
+    /// Lets `prepare` add to each item's request what its body cannot say.
+    pub fn prepare(self, prepare: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
+        Self { prepare: Arc::new(prepare), ..self }
+    }
+
     /// Attends to `batch` until it has ended. Dropping the future cancels the calls in progress, and
     /// leaves their items to the next run.
     ///
-    /// A failure that every item would have, such as a missing login, ends the run and no item.
+    /// A failure that is not an item's own, such as a missing login, ends the run and no item.
     pub async fn run(&self, batch: &Batch, tell: impl Fn(Progress<'_>) + Sync) -> Result<Status> {
-        loop {
-            let status = batch.status().await?;
-            if status.ended_at.is_some() {
-                return Ok(status);
-            }
+        self.run_until(batch, std::future::pending(), tell).await
+    }
+
+    /// The same, but once `leave` is ready it starts no further item, stores the replies of those that it
+    /// has started, and returns. It starts its first items in any case, so that short runs add up.
+    pub async fn run_until(
+        &self,
+        batch: &Batch,
+        leave: impl Future<Output = ()>,
+        tell: impl Fn(Progress<'_>) + Sync,
+    ) -> Result<Status> {
+        let leaving = CancellationToken::new();
+        let listen = async {
+            leave.await;
+            leaving.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = listen => never,
+            status = self.attend(batch, &leaving, &tell) => status,
+        }
+    }
+
+    async fn attend(
+        &self,
+        batch: &Batch,
+        leave: &CancellationToken,
+        tell: &(impl Fn(Progress<'_>) + Sync),
+    ) -> Result<Status> {
+        let mut status = batch.status().await?;
+        if let Some(account) = batch.account.as_deref().filter(|_| status.ended_at.is_none()) {
+            // A name that is wrong must not be stored.
+            self.tether.standing(Some(account)).await?;
+        }
+        while status.ended_at.is_none() {
             match batch.unblock(Journal::claim).await? {
                 // It may have ended just before the claim.
                 Some((journal, _)) if journal.status.ended_at.is_some() => {}
                 Some((journal, ended)) => {
-                    self.send_all(batch, journal, |item| ended.contains(&item.custom_id), &tell)
-                        .await?
+                    self.send_all(batch, (journal, ended), leave, tell).await?
                 }
                 None => {
                     tell(Progress::Elsewhere(&status));
-                    tokio::time::sleep(POLL).await;
+                    leave.run_until_cancelled(tokio::time::sleep(POLL)).await;
                 }
             }
+            status = batch.status().await?;
+            if leave.is_cancelled() {
+                break;
+            }
         }
+        Ok(status)
     }
 
     async fn send_all(
         &self,
         batch: &Batch,
-        mut journal: Journal,
-        has_ended: impl Fn(&Item) -> bool,
+        (journal, ended): (Journal, HashSet<String>),
+        leave: &CancellationToken,
         tell: &(impl Fn(Progress<'_>) + Sync),
     ) -> Result<()> {
-        let mut items = Some(batch.unblock(|batch| Lines::open(&batch.file(REQUESTS))).await?);
-        let account = journal.status.account.clone();
-        let sender = Sender { tether: &self.tether, account, stop: CancellationToken::new(), tell };
-        let (mut running, mut failure) = (FuturesUnordered::new(), None);
+        let mut queue = Queue::open(batch, ended).await?;
+        let sender = Sender::new(self, &journal.status, leave, tell);
         let mut ending = ending_of(&journal.status);
+        let (mut journal, room) = change(journal, Journal::make_room).await?;
+        let (mut running, mut failure, mut is_first_round) =
+            (FuturesUnordered::new(), room.err(), true);
         let mut poll = tokio::time::interval(POLL);
         poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            let (waiting, wait) = sender.waits();
             tell(Progress::Status(&journal.status));
+            wait.iter().for_each(|notice| tell(Progress::Waiting(notice)));
             if ending.is_some() || failure.is_some() {
+                sender.leave.cancel();
                 sender.stop.cancel();
             }
-            while running.len() < self.parallel
-                && failure.is_none()
-                && let Some(item) = take_next::<Item>(&mut items).await?
-            {
-                running.extend((!has_ended(&item)).then(|| sender.send(item)));
+            let may_start =
+                std::mem::take(&mut is_first_round) || ending.is_some() || !leave.is_cancelled();
+            // An item that waits for its family's reset leaves its place to another family's.
+            while may_start && failure.is_none() && running.len() - waiting.len() < self.parallel {
+                match queue.next(&waiting).await {
+                    Ok(Some(item)) => running.push(sender.send(item)),
+                    Ok(None) => break,
+                    Err(error) => failure = Some(error),
+                }
             }
-            let sent = tokio::select! {
-                sent = running.next() => sent,
+            let stored;
+            (journal, stored) = tokio::select! {
+                sent = running.next() => {
+                    let Some(Sent { custom_id, digest, outcome, notices }) = sent else { break };
+                    // The replies that have begun are paid for, so they are still waited for.
+                    let outcome = outcome.unwrap_or_else(|error| {
+                        failure.get_or_insert(error);
+                        None
+                    });
+                    let Some(result) = outcome.or_else(|| ending.clone()) else { continue };
+                    let result = StoredResult::new(digest, ItemResult { custom_id, result, notices });
+                    change(journal, move |it| it.add(&result)).await?
+                }
                 _ = poll.tick() => {
-                    ending = ending.or(ending_of(&batch.status().await?));
-                    journal = change(journal, Journal::store_status).await?;
-                    continue;
+                    ending = ending.or(batch.status().await.ok().as_ref().and_then(ending_of));
+                    change(journal, Journal::store_status_in_time).await?
                 }
             };
-            match sent {
-                Some((custom_id, Ok(outcome))) => {
-                    let Some(result) = outcome.or_else(|| ending.clone()) else { continue };
-                    journal = change(journal, move |it| it.add(&ItemResult { custom_id, result }))
-                        .await?;
-                }
-                // The replies that have begun are paid for, so they are still waited for.
-                Some((_, Err(error))) => _ = failure.get_or_insert(error),
-                None => break,
-            }
+            failure = failure.or(stored.err());
         }
-        match failure {
-            Some(error) => Err(error),
-            None => change(journal, Journal::end).await.map(drop),
-        }
+        let is_whole = journal.status.counts.sum() >= journal.status.items;
+        let has_ended =
+            is_whole || (failure.is_none() && (ending.is_some() || !leave.is_cancelled()));
+        let (_, closed) =
+            change(journal, if has_ended { Journal::end } else { Journal::close }).await?;
+        failure.filter(|_| !is_whole).map_or(closed, Err)
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner").field("parallel", &self.parallel).finish_non_exhaustive()
     }
 }
 
@@ -135,9 +199,14 @@ fn ending_of(status: &Status) -> Option<Outcome> {
     status.cancelled_at.map(|_| Outcome::Canceled).or(has_expired.then_some(Outcome::Expired))
 }
 
+/// Gives the journal back also if the `work` has failed, since later replies may still fit.
 async fn change(
     mut journal: Journal,
     work: impl FnOnce(&mut Journal) -> Result<()> + Send + 'static,
-) -> Result<Journal> {
-    unblock(move || work(&mut journal).map(|()| journal)).await
+) -> Result<(Journal, Result<()>)> {
+    unblock(move || {
+        let outcome = work(&mut journal);
+        Ok((journal, outcome))
+    })
+    .await
 }

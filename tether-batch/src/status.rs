@@ -20,6 +20,9 @@ pub struct Status {
     pub id: String,
     /// The account that its items name, whichever host runs them.
     pub account: Option<String>,
+    /// What its requests are called in the ledger, such as the name of its file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// When it was stored.
     pub created_at: SystemTime,
     /// When it was first asked to stop.
@@ -31,6 +34,9 @@ pub struct Status {
     pub items: usize,
     /// Those that have ended.
     pub counts: Counts,
+    /// How many of those that have succeeded were cut at their cap.
+    #[serde(default)]
+    pub cut: usize,
     /// The tokens of those that have succeeded.
     pub usage: Usage,
 }
@@ -64,10 +70,16 @@ impl Status {
         self.created_at.checked_add(TIME_TO_RUN).unwrap_or(self.created_at)
     }
 
+    /// The same with no result counted.
+    pub(crate) fn uncounted(self) -> Self {
+        Self { counts: Counts::default(), cut: 0, usage: Usage::default(), ..self }
+    }
+
     pub(crate) fn count(&mut self, outcome: &Outcome) {
         match outcome {
             Outcome::Succeeded { message } => {
                 self.counts.succeeded += 1;
+                self.cut += usize::from(message.str("stop_reason") == Some("max_tokens"));
                 self.usage += Usage::from(message["usage"].clone()).with_steps(&message["usage"]);
             }
             Outcome::Errored { .. } => self.counts.errored += 1,

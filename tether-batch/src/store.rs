@@ -1,17 +1,17 @@
 //! The folder that holds all batches.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use tether_core::{Result, private};
+use tether_core::{Error, ErrorKind, Result, private};
 use uuid::Uuid;
 
-use crate::batch::REQUESTS;
+use crate::batch::{CANCEL, REQUESTS};
 use crate::draft::Draft;
 use crate::lines::cannot;
 use crate::status::TIME_TO_KEEP;
-use crate::{Batch, Item, Status, unblock};
+use crate::{Again, Batch, Item, Resumed, Status, resume, unblock};
 
 /// The name of that folder in tether's home.
 pub const FOLDER_NAME: &str = "batches";
@@ -26,18 +26,26 @@ const STORE_TIME: Duration = Duration::from_secs(60);
 pub struct Batches {
     folder: PathBuf,
     account: Option<String>,
+    label: Option<String>,
 }
 
 impl Batches {
     /// This does no I/O.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), account: None }
+        Self { folder: folder.into(), account: None, label: None }
     }
 
-    /// Has new batches run on this account, whichever host resumes them.
+    /// Has the batches that it gives run on this account. A host that resumes one and names no account
+    /// goes on with the same.
     #[must_use]
     pub fn account(self, name: impl Into<String>) -> Self {
         Self { account: Some(name.into()), ..self }
+    }
+
+    /// Gives the batches that it stores this [label](Status::label).
+    #[must_use]
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: Some(label.into()), ..self }
     }
 
     /// Checks all `items`, and stores them as a new batch. It sends nothing.
@@ -45,101 +53,147 @@ impl Batches {
         &self,
         items: impl IntoIterator<Item = Result<Item>> + Send + 'static,
     ) -> Result<Batch> {
-        self.store(items, |_| Uuid::new_v4()).await
+        self.store_new(items, true).await
     }
 
-    /// The same, unless this method has already stored equal items: then it gives that batch.
+    /// The same, but as on the API only the ids are checked. An item that is wrong otherwise will be errored.
+    pub async fn submit(
+        &self,
+        items: impl IntoIterator<Item = Result<Item>> + Send + 'static,
+    ) -> Result<Batch> {
+        self.store_new(items, false).await
+    }
+
+    /// [`resume`](Self::resume), with the default for what is sent again.
     pub async fn create_or_resume(
         &self,
         items: impl IntoIterator<Item = Result<Item>> + Send + 'static,
     ) -> Result<Batch> {
-        self.store(items, |draft| {
-            Uuid::from_bytes(std::array::from_fn(|at| draft.digest.as_bytes()[at]))
+        Ok(self.resume(items, Again::default()).await?.batch)
+    }
+
+    /// Checks all `items`, and gives their batch. Each that has a stored result, in any batch, keeps that,
+    /// unless it is to be sent `again`. Items are equal if their ids and their bodies are.
+    pub async fn resume(
+        &self,
+        items: impl IntoIterator<Item = Result<Item>> + Send + 'static,
+        again: Again,
+    ) -> Result<Resumed> {
+        let this = self.clone();
+        unblock(move || {
+            let others = Vec::from_iter(this.newest_first().into_iter().map(|(batch, _)| batch));
+            let draft = Draft::new(&this.folder, items.into_iter(), true)?;
+            let uuid = Uuid::from_bytes(std::array::from_fn(|at| draft.digest.as_bytes()[at]));
+            let (batch, new) = this.named(uuid, &draft);
+            let requests = batch.file(REQUESTS);
+            let failed = cannot("write", &requests);
+            // Two hosts may be storing the same items.
+            let _alone = private::lock_within(&requests, STORE_TIME).map_err(&failed)?;
+            let Some(_owner) = batch.own()? else {
+                if again != Again::Unlucky {
+                    let message = "another program is running these items; let it end, or stop it";
+                    return Err(Error::invalid(message));
+                }
+                return Ok(Resumed { status: batch.read_status()?, batch, repeated: 0 });
+            };
+            // A status that is damaged can be made again, since the items and their results are at hand.
+            let old = match batch.read_status() {
+                Err(error) if error.kind() == ErrorKind::UnsupportedVersion => return Err(error),
+                status => status.ok(),
+            };
+            let account = new.account.or_else(|| old.as_ref()?.account.clone());
+            let mut status = Status { account, ..new };
+            let repeated = resume::gather(&batch, &others, &draft, again, &mut status)?;
+            if status.counts.sum() < status.items {
+                draft.write(&requests).map_err(&failed)?;
+            } else {
+                status.ended_at = Some(status.created_at);
+                fs::remove_file(&requests).ok();
+            }
+            fs::remove_file(batch.file(CANCEL)).ok();
+            batch.write_status(&status)?;
+            Ok(Resumed { batch, status, repeated })
         })
         .await
     }
 
     /// The batch with this id, if there is one.
     pub async fn get(&self, id: &str) -> Result<Option<Batch>> {
-        let (folder, id) = (self.folder.clone(), id.to_owned());
-        unblock(move || Ok(kept(&folder, &id).filter(Batch::is_stored))).await
+        let (this, id) = (self.clone(), id.to_owned());
+        unblock(move || Ok(this.kept(&id).filter(Batch::is_stored))).await
     }
 
-    /// How each batch stands, from the newest.
+    /// How each batch stands, from the newest. One whose status cannot be read is left out.
     pub async fn list(&self) -> Result<Vec<Status>> {
-        let folder = self.folder.clone();
+        let this = self.clone();
         unblock(move || {
-            let stored = all_kept(&folder).filter(Batch::is_stored);
-            let mut all = stored.map(|batch| batch.read_status()).collect::<Result<Vec<_>>>()?;
-            all.sort_by_key(|status| std::cmp::Reverse(status.created_at));
-            Ok(all)
+            Ok(this.newest_first().into_iter().filter_map(|(_, status)| status).collect())
         })
         .await
     }
 
     /// Removes the batches that are too old, as storing or listing does too.
     pub async fn sweep(&self) -> Result<()> {
-        let folder = self.folder.clone();
-        unblock(move || {
-            all_kept(&folder).for_each(drop);
-            Ok(())
-        })
-        .await
+        self.list().await.map(drop)
     }
 
-    async fn store(
+    async fn store_new(
         &self,
         items: impl IntoIterator<Item = Result<Item>> + Send + 'static,
-        name: fn(&Draft) -> Uuid,
+        is_strict: bool,
     ) -> Result<Batch> {
         self.sweep().await?;
-        let Self { folder, account } = self.clone();
+        let this = self.clone();
         unblock(move || {
-            let draft = Draft::new(&folder, items.into_iter())?;
-            let id = format!("{ID_PREFIX}{}", name(&draft).simple());
-            let batch = Batch::at(folder.join(&id));
+            let draft = Draft::new(&this.folder, items.into_iter(), is_strict)?;
+            let (batch, status) = this.named(Uuid::new_v4(), &draft);
             let requests = batch.file(REQUESTS);
-            let failed = cannot("write", &requests);
-            // Two hosts may be storing the same items.
-            let _alone = private::lock_within(&requests, STORE_TIME).map_err(&failed)?;
-            if !batch.is_stored() {
-                let status = Status {
-                    id,
-                    account,
-                    created_at: SystemTime::now(),
-                    cancelled_at: None,
-                    ended_at: None,
-                    items: draft.len(),
-                    counts: Default::default(),
-                    usage: Default::default(),
-                };
-                draft.write(&requests).map_err(&failed)?;
-                batch.write_status(&status)?;
-            }
-            Ok(batch)
+            let stored = private::create_dir(&batch.file("")).and_then(|()| draft.write(&requests));
+            stored.map_err(cannot("write", &requests))?;
+            batch.write_status(&status).map(|()| batch)
         })
         .await
     }
-}
 
-fn all_kept(folder: &Path) -> impl Iterator<Item = Batch> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| kept(folder, entry.file_name().to_str()?))
-}
-
-/// The batch that `id` would name. One that is too old is removed instead.
-fn kept(folder: &Path, id: &str) -> Option<Batch> {
-    // An id comes from outside, and must not lead to another folder.
-    id.strip_prefix(ID_PREFIX).filter(|rest| Uuid::try_parse(rest).is_ok())?;
-    let (path, batch) = (folder.join(id), Batch::at(folder.join(id)));
-    // What a kill has left half stored has no status.
-    let made = batch
-        .read_status()
-        .map(|status| status.created_at)
-        .or_else(|_| path.metadata()?.modified());
-    if made.ok()?.elapsed().is_ok_and(|age| age > TIME_TO_KEEP) {
-        fs::remove_dir_all(path).ok();
-        return None;
+    /// The batch with this name, and the status that it has if it is made of `draft` now.
+    fn named(&self, uuid: Uuid, draft: &Draft) -> (Batch, Status) {
+        let status = Status {
+            id: format!("{ID_PREFIX}{}", uuid.simple()),
+            account: self.account.clone(),
+            label: self.label.clone(),
+            created_at: SystemTime::now(),
+            cancelled_at: None,
+            ended_at: None,
+            items: draft.len(),
+            counts: Default::default(),
+            cut: 0,
+            usage: Default::default(),
+        };
+        (Batch::at(self.folder.join(&status.id), self.account.clone()), status)
     }
-    Some(batch)
+
+    fn newest_first(&self) -> Vec<(Batch, Option<Status>)> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let batches = entries.filter_map(|entry| self.kept(entry.file_name().to_str()?));
+        let mut all =
+            Vec::from_iter(batches.map(|batch| (batch.clone(), batch.read_status().ok())));
+        all.sort_by_key(|(_, status)| std::cmp::Reverse(status.as_ref().map(|it| it.created_at)));
+        all
+    }
+
+    /// The batch that `id` would name. One that is too old is removed instead.
+    fn kept(&self, id: &str) -> Option<Batch> {
+        // An id comes from outside, and must not lead to another folder.
+        id.strip_prefix(ID_PREFIX).filter(|rest| Uuid::try_parse(rest).is_ok())?;
+        let path = self.folder.join(id);
+        let batch = Batch::at(path.clone(), self.account.clone());
+        // What a kill has left half stored has no status.
+        let made = batch.read_status().map(|status| status.created_at);
+        let made = made.or_else(|_| path.metadata()?.modified());
+        if made.ok()?.elapsed().is_ok_and(|age| age > TIME_TO_KEEP) {
+            fs::remove_dir_all(path).ok();
+            return None;
+        }
+        Some(batch)
+    }
 }

@@ -7,7 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tether_batch::{Batch, Batches, Item, MAX_BYTES, MAX_ITEMS, Outcome, Runner, read_items};
+use tether_batch::{
+    Again, Batch, Batches, Item, MAX_BYTES, MAX_ITEMS, Outcome, Runner, read_items,
+};
 use tether_core::{Error, ErrorKind, Message, Request, Tether};
 use tether_testkit::{Answer, MemoryBackend};
 
@@ -66,8 +68,13 @@ fn item(id: usize, blocks: &[&str]) -> tether_core::Result<Item> {
     Item::new(id.to_string(), &Request::new("sonnet", [message]))
 }
 
+fn failure(kind: ErrorKind) -> Answer {
+    Answer::error(Error::new(kind, "No."))
+}
+
 fn line(id: &str) -> String {
-    json!({"custom_id": id, "params": {"model": "sonnet", "messages": [{"role": "user", "content": "é"}]}}).to_string()
+    let params = r#"{"model":"sonnet","messages":[{"role":"user","content":"é"}]}"#;
+    format!(r#"{{"custom_id":"{id}","params":{params}}}"#)
 }
 
 /// Each result as its id and its type.
@@ -107,7 +114,6 @@ async fn two_hosts_send_each_item_once() {
 async fn a_failure_costs_its_item_unless_every_item_would_have_it() {
     let rig = Rig::new();
     let (batch, runner) = (rig.numbered(4).await, rig.runner().parallel(1));
-    let failure = |kind| Answer::error(Error::new(kind, "No."));
     let broken = Answer::text("Half").then_fail(Error::new(ErrorKind::Upstream, "It broke off."));
     rig.backend.script([
         failure(ErrorKind::Overloaded),
@@ -120,6 +126,79 @@ async fn a_failure_costs_its_item_unless_every_item_would_have_it() {
     runner.run(&batch, |_| {}).await.unwrap();
     assert_eq!(outcomes(&batch).await, ["0 succeeded", "1 errored", "2 errored", "3 succeeded"]);
     assert_eq!(rig.backend.requests().len(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_is_not_an_items_own_fails_none() {
+    for kind in [ErrorKind::Forbidden, ErrorKind::Overloaded, ErrorKind::Upstream] {
+        let rig = Rig::new();
+        let (batch, runner) = (rig.numbered(3).await, rig.runner().parallel(1));
+        let tries = if kind == ErrorKind::Forbidden { 1 } else { 60 };
+        rig.backend.script((0..tries).map(|_| failure(kind)));
+        assert_eq!(runner.run(&batch, |_| {}).await.unwrap_err().kind(), kind);
+        assert_eq!(batch.status().await.unwrap().counts.sum(), 0);
+        assert_eq!(runner.run(&batch, |_| {}).await.unwrap().counts.succeeded, 3);
+    }
+}
+
+#[tokio::test]
+async fn only_what_is_new_changed_or_unlucky_is_sent_again() {
+    let rig = Rig::new();
+    let sent = async |words: &'static [&'static str], again| {
+        let items = words.iter().enumerate().map(|(id, word)| item(id, &[word]));
+        let (resumed, before) =
+            (rig.batches.resume(items, again).await.unwrap(), rig.backend.requests().len());
+        let status = rig.runner().parallel(1).run(&resumed.batch, |_| {}).await.unwrap();
+        let sent = rig.backend.requests().len() - before;
+        assert_eq!(
+            (status.counts.sum(), resumed.status.counts.sum() + sent),
+            (words.len(), words.len())
+        );
+        (sent, resumed.repeated)
+    };
+    let broken = Answer::text("Half").then_fail(Error::new(ErrorKind::Upstream, "It broke off."));
+    rig.backend.script([failure(ErrorKind::InvalidRequest), broken]);
+    assert_eq!(sent(&["a", "b", "c", "d"], Again::Unlucky).await, (4, 0));
+    assert_eq!(sent(&["a", "b", "c", "d"], Again::Unlucky).await, (1, 1));
+    assert_eq!(sent(&["a", "b", "c", "d"], Again::Unlucky).await, (0, 0));
+    assert_eq!(sent(&["a", "b", "c", "d"], Again::Failed).await, (1, 1));
+    assert_eq!(sent(&["a", "b", "changed", "d", "new"], Again::Unlucky).await, (2, 0));
+    assert_eq!(sent(&["a", "b"], Again::Unlucky).await, (0, 0));
+    assert_eq!(sent(&["a", "b", "c", "d"], Again::All).await, (4, 4));
+}
+
+#[tokio::test]
+async fn damage_costs_only_what_it_has_hit() {
+    let (rig, text) = (Rig::new(), ["a", "b", "c"].map(line).join("\n"));
+    let id = rig.runner().run(&rig.read_file(&text).await.unwrap(), |_| {}).await.unwrap().id;
+    let folder = rig.folder.path().join("batches").join(id);
+    let results = fs::read_to_string(folder.join("results.jsonl")).unwrap();
+    fs::write(folder.join("results.jsonl"), results.replacen("succeeded", "\"", 1)).unwrap();
+    fs::write(folder.join("batch.json"), "{").unwrap();
+    rig.numbered(1).await;
+    assert_eq!(rig.batches.list().await.unwrap().len(), 1);
+    let status = rig.runner().run(&rig.read_file(&text).await.unwrap(), |_| {}).await.unwrap();
+    assert_eq!((status.counts.succeeded, rig.backend.requests().len()), (3, 4));
+}
+
+#[tokio::test]
+async fn runs_that_leave_at_once_add_up_and_pay_once() {
+    let rig = Rig::new();
+    let (batch, runner) = (rig.numbered(5).await, rig.runner().parallel(2));
+    for ended in [2, 4, 5] {
+        let status = runner.run_until(&batch, async {}, |_| {}).await.unwrap();
+        assert_eq!((status.counts.succeeded, rig.backend.requests().len()), (ended, ended));
+        assert_eq!(status.ended_at.is_some(), ended == 5);
+    }
+}
+
+#[tokio::test]
+async fn as_on_the_api_a_submitted_item_that_is_wrong_fails_alone() {
+    let rig = Rig::new();
+    let wrong = Item::new("1", &Request::new("sonnet", []));
+    let batch = rig.batches.submit([item(0, &["Hi"]), wrong]).await.unwrap();
+    let counts = rig.runner().run(&batch, |_| {}).await.unwrap().counts;
+    assert_eq!((counts.succeeded, counts.errored, rig.backend.requests().len()), (1, 1, 1));
 }
 
 #[tokio::test]
@@ -153,6 +232,17 @@ async fn format_1_resumes_behind_a_torn_result_and_expires() {
     let folder = rig.fixture(30);
     rig.batches.sweep().await.unwrap();
     assert!(!folder.exists());
+}
+
+#[tokio::test]
+async fn a_result_with_its_items_digest_serves_any_later_batch() {
+    let rig = Rig::new();
+    fs::copy(format!("{FIXTURE}-digests.jsonl"), rig.fixture(1).join("results.jsonl")).unwrap();
+    let batch = rig.read_file(["a", "z"].map(line).join("\n")).await.unwrap();
+    rig.runner().run(&batch, |_| {}).await.unwrap();
+    let first = batch.results().await.unwrap().next().await.unwrap().unwrap();
+    assert_eq!((first.message().unwrap().text().as_str(), first.notices.len()), ("Stored", 1));
+    assert_eq!(rig.backend.requests().len(), 1);
 }
 
 #[tokio::test]
