@@ -11,18 +11,22 @@ use tether_batch::{Batch, Batches, Item, Progress, Runner, Status};
 use tether_core::told::Told;
 use tether_core::{Error, Json, Notice, NoticeKind, Result};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
-use crate::Body;
 use crate::exchange::{Content, Exchange, encode};
 use crate::page::Query;
 use crate::refusal::{Failure, Refusal};
+use crate::{Api, Body};
 
 /// How many notices of a batch wait for the host's next question about it.
 const KEPT_NOTICES: usize = 16;
 
 /// The batches that this host has made or asked about, which run until the program ends.
 #[derive(Debug, Default)]
-pub(crate) struct Attended(Mutex<HashMap<String, Run>>);
+pub(crate) struct Attended {
+    runs: Mutex<HashMap<String, Run>>,
+    leave: CancellationToken,
+}
 
 #[derive(Debug)]
 struct Run {
@@ -31,7 +35,9 @@ struct Run {
 }
 
 impl Run {
-    fn start(runner: Runner, batch: Batch) -> Self {
+    fn start(api: &Api, batch: Batch) -> Self {
+        let (prepare, leave) = (api.prepare.clone(), api.attended.leave.clone().cancelled_owned());
+        let runner = Runner::new(api.tether.clone()).prepare(move |request| prepare(request));
         let (notices, told) = (Arc::<Mutex<Vec<Notice>>>::default(), Told::default());
         let kept = notices.clone();
         let keep = move |progress: Progress<'_>| {
@@ -42,7 +48,23 @@ impl Run {
                 kept.lock().push(notice.clone());
             }
         };
-        Self { task: tokio::spawn(async move { runner.run(&batch, keep).await }), notices }
+        Self {
+            task: tokio::spawn(async move { runner.run_until(&batch, leave, keep).await }),
+            notices,
+        }
+    }
+}
+
+impl Api {
+    /// Has the batches that run here start no further item, and waits until the replies that have begun
+    /// are stored. They are paid for, so call this before [`Tether::shutdown`](tether_core::Tether::shutdown).
+    pub async fn leave_batches(&self) {
+        self.attended.leave.cancel();
+        let runs = std::mem::take(&mut *self.attended.runs.lock());
+        for run in runs.into_values() {
+            // The batch's next runner meets any failure again, and has somebody to tell.
+            run.task.await.ok();
+        }
     }
 }
 
@@ -63,19 +85,20 @@ impl Exchange {
         let betas = Vec::from_iter(self.model_betas().map(Json::from));
         let betas = (!betas.is_empty()).then(|| Json::array(betas));
         let read = move |(index, request): (usize, Json)| {
-            let mut item: Item = serde_json::from_str(&request.to_string()).map_err(|_| {
-                Error::invalid(format!(
-                    "cannot use item {}: it needs `custom_id` and `params`",
-                    index + 1
-                ))
-            })?;
+            let unusable =
+                |error| Error::invalid(format!("cannot use item {}: {error}", index + 1));
+            let mut item = Item::try_from(&request).map_err(unusable)?;
             if let Some(betas) = &betas {
                 item.params = item.params.with("betas", betas.clone());
             }
             Ok(item)
         };
         let items = Vec::from(requests).into_iter().enumerate().map(read);
-        let batch = self.store()?.create(items).await?;
+        // An account that does not exist must not be stored with the batch.
+        self.api.tether.standing(None).await?;
+        let store =
+            self.header("tether-label").into_iter().fold(self.store()?.clone(), Batches::label);
+        let batch = store.submit(items).await?;
         let message = "A batch runs only while the program that has made it, or one that has retrieved \
                        it, keeps running. Each item is an ordinary call, with no discount.";
         self.api.notify(Notice::new(NoticeKind::LocalBatch, message)).await;
@@ -86,10 +109,9 @@ impl Exchange {
     pub(crate) async fn attend(&self, batch: &Batch) -> Result<Value> {
         let status = batch.status().await?;
         let (notices, verdict) = {
-            let mut runs = self.api.attended.0.lock();
+            let mut runs = self.api.attended.runs.lock();
             let run = runs.entry(status.id.clone());
-            let run = run
-                .or_insert_with(|| Run::start(Runner::new(self.api.tether.clone()), batch.clone()));
+            let run = run.or_insert_with(|| Run::start(&self.api, batch.clone()));
             let (notices, verdict) =
                 (std::mem::take(&mut *run.notices.lock()), (&mut run.task).now_or_never());
             if verdict.is_some() || status.ended_at.is_some() {

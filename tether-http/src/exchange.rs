@@ -133,6 +133,7 @@ impl Exchange {
             let wrong = |why: &dyn Display| Error::invalid(format!("the header `{name}`: {why}"));
             request = match (own, &*value.to_lowercase()) {
                 ("conversation", _) => request.conversation(&*value),
+                ("label", _) => request.label(&*value),
                 ("one-off", "true" | "1") => request.one_off(),
                 ("one-off", "false" | "0") => request,
                 ("one-off", _) => return Err(wrong(&"it must be `true` or `false`")),
@@ -140,7 +141,7 @@ impl Exchange {
                     request.cache_policy(name.parse().map_err(|it| wrong(&it))?)
                 }
                 _ => {
-                    let known = "`tether-conversation`, `tether-one-off` and `tether-cache-policy`";
+                    let known = "`tether-conversation`, `tether-label`, `tether-one-off` and `tether-cache-policy`";
                     return Err(wrong(&format!("tether has only {known}")));
                 }
             };

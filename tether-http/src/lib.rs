@@ -28,6 +28,7 @@
 //! | Header | Does what this does |
 //! |---|---|
 //! | `tether-conversation: KEY` | [`Request::conversation`] |
+//! | `tether-label: NAME` | [`Request::label`] |
 //! | `tether-one-off: true` | [`Request::one_off`] |
 //! | `tether-cache-policy: off` | [`Request::cache_policy`] |
 //!

@@ -40,6 +40,11 @@ pub trait Dialect: Send + Sync + 'static {
 
     /// The frame for an op that has failed.
     fn failure(&self, error: Error) -> Self::Body;
+
+    /// Finishes what outlasts the host, once its input has ended.
+    fn wind_down(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 /// What the end of input means for the ops that are open.
