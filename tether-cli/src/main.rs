@@ -33,7 +33,7 @@ const EXAMPLES: &str = "\
 Examples:
   tether demo                        See it work, with no login and no cost
   tether chat \"What is in src/?\"     Ask on your own Claude Code login
-  tether run -- python agent.py      Put any program on that login
+  tether run -- python agent.py      Put a program on that login
   tether stdio --max-parked 4        Serve a host in any language
 
 Set TETHER_LOG=debug for a trace on standard error.";

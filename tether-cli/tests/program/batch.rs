@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 use std::time::SystemTime;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tether_core::clock;
 use tether_testkit::sandbox::eventually;
 use tether_testkit::upstream::{Gate, Response};
 
-use crate::host::{Machine, finish, user};
+use crate::host::{Machine, finish, soon, user};
 
 /// Questions on two documents, in turn.
 fn write_items(machine: &Machine, count: usize) {
@@ -98,4 +101,69 @@ async fn a_repeated_id_stops_the_batch_before_any_launch() {
         finished.stderr
     );
     assert_eq!((finished.code, machine.sandbox.launches().len()), (Some(1), 0));
+}
+
+fn question(id: &str, model: &str) -> String {
+    format!("{}\n", json!({"custom_id": id, "params": {"model": model, "messages": [user(id)]}}))
+}
+
+#[tokio::test]
+async fn after_ctrl_c_the_results_so_far_are_written_and_the_batch_can_be_managed() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    write_items(&machine, 3);
+    machine.upstream.script([Response::text("ok"), Response::text("Cut").hold(&gate, 3)]);
+    let mut command = machine.tether(&["batch", "items.jsonl", "--parallel", "1"]);
+    let running = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    gate.reached().await;
+    kill_process(Pid::from_raw(running.id().unwrap().cast_signed()).unwrap(), Signal::INT).unwrap();
+    let output = soon(running.wait_with_output()).await.unwrap();
+    let [results, told] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(results.lines().count() == 1 && told.contains("send the other 2"), "{told}");
+
+    let run =
+        async |words: &[&str]| finish(machine.tether(&["batch"]).args(words), "").await.stdout;
+    let list = run(&["list"]).await;
+    assert!(list.contains("items.jsonl") && list.contains("open"), "{list}");
+    assert_eq!(run(&["results", "items.jsonl"]).await, results);
+    assert!(run(&["cancel", "items.jsonl"]).await.contains("cancelled"));
+    assert_eq!(run(&["results"]).await.matches(r#""canceled""#).count(), 2);
+    assert_eq!(machine.upstream.count(), 2);
+    let usage = finish(&mut machine.tether(&["usage"]), "").await.stdout;
+    assert!(usage.contains("items.jsonl"), "{usage}");
+}
+
+#[tokio::test]
+async fn the_account_that_is_named_now_pays_and_a_wrong_name_does_not_stick() {
+    let machine = Machine::new().await;
+    let items = question("a", "sonnet") + &question("b", "sonnet");
+    let run = async |flags: &[&str]| {
+        finish(machine.tether(&["batch", "-", "--parallel", "1"]).args(flags), &items).await
+    };
+    for name in ["work", "personal"] {
+        machine.report(&["accounts", "add", name]).await;
+        machine.report(&["accounts", "status", name]).await;
+    }
+    let blocked = Response::error(403, "permission_error", "Not available in this region");
+    machine.upstream.script([Response::text("ok"), blocked, Response::text("ok")]);
+    let stopped = run(&["--account", "work"]).await;
+    assert_eq!((stopped.code, stopped.stdout.lines().count()), (Some(1), 1), "{}", stopped.stderr);
+    assert_eq!(run(&["--account", "persnal"]).await.code, Some(1));
+    let resumed = run(&["--account", "personal"]).await;
+    assert!(resumed.code == Some(0) && resumed.stderr.contains("1 of 2"), "{}", resumed.stderr);
+    let ledger = fs::read_to_string(machine.home().join("ledger.jsonl")).unwrap();
+    let rows = ledger.lines().map(|line| line.parse::<Value>().unwrap());
+    let payers = rows.filter(|row| row["type"] == "request").map(|row| row["account"].clone());
+    assert_eq!(Vec::from_iter(payers), ["work", "work", "personal"]);
+}
+
+#[tokio::test]
+async fn a_file_that_is_there_keeps_its_mode() {
+    let machine = Machine::new().await;
+    let path = machine.sandbox.work().join("out.jsonl");
+    fs::write(&path, "old\n".repeat(1000)).unwrap();
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o664)).unwrap();
+    let mut command = machine.tether(&["batch", "/dev/stdin", "--fresh", "--output", "out.jsonl"]);
+    assert_eq!(finish(&mut command, &question("a", "sonnet")).await.code, Some(0));
+    let mode = path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((fs::read_to_string(&path).unwrap().lines().count(), mode), (1, 0o664));
 }
