@@ -31,7 +31,7 @@ pub(crate) async fn run(Args { flags, home }: Args) -> Result<()> {
     let roster = Roster::new(set(Config::new(), home, Config::home));
     let text = {
         let _spinner = terminal::spinner("reading the ledger");
-        answer(flags, &roster).await?
+        answer(flags, &roster, None).await?
     };
     terminal::written(anstream::stdout().write_all(text.as_bytes()))
 }

@@ -1,6 +1,7 @@
 //! The report on usage, as text, JSON or CSV.
 
 mod chart;
+mod names;
 mod sheet;
 mod text;
 
@@ -44,8 +45,8 @@ pub struct UsageFlags {
     csv: bool,
 }
 
-/// The report, with a terminal's styles if it is for people.
-pub async fn answer(flags: UsageFlags, roster: &Roster) -> Result<String> {
+/// The report, with a terminal's styles if it is for people. It marks the conversation whose key is `current`.
+pub async fn answer(flags: UsageFlags, roster: &Roster, current: Option<String>) -> Result<String> {
     let path = roster.claude().config().home_dir()?.join(FILE_NAME);
     let overview = roster.list().await?;
     terminal::blocking(move || {
@@ -65,7 +66,7 @@ pub async fn answer(flags: UsageFlags, roster: &Roster) -> Result<String> {
         match flags {
             UsageFlags { json: true, .. } => as_json(&report).map(|json| json + "\n"),
             UsageFlags { csv: true, .. } => sheet::write(&report),
-            _ => Ok(Page(report).to_string()),
+            _ => Ok(Page { report, current: current.as_deref() }.to_string()),
         }
     })
     .await

@@ -60,6 +60,13 @@ impl Entry {
                 error: request.outcome.as_ref().err().map(|kind| kind.to_string()),
                 conversation: conversation(&request.caller, run),
                 project: project(&request.caller),
+                label: request.caller.label.as_deref().map(name),
+                parent: request
+                    .caller
+                    .parent
+                    .as_deref()
+                    .filter(|key| is_uuid(key))
+                    .map(str::to_owned),
                 cache_loss: request
                     .cache_loss
                     .as_ref()
@@ -95,6 +102,13 @@ impl Entry {
                 error: probe.error.map(|kind| kind.to_string()),
                 conversation: conversation(&probe.caller, run),
                 project: project(&probe.caller),
+                label: probe.caller.label.as_deref().map(name),
+                parent: probe
+                    .caller
+                    .parent
+                    .as_deref()
+                    .filter(|key| is_uuid(key))
+                    .map(str::to_owned),
             }),
             Record::Retire(retire) => Self::Retire(row::Retire {
                 process: retire.process.0,
@@ -111,12 +125,13 @@ impl Entry {
 }
 
 /// Any other key than a UUID may be words of the conversation, or their digest.
+pub(crate) fn is_uuid(key: &str) -> bool {
+    key.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && key.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
 fn conversation(caller: &Caller, run: &str) -> Option<String> {
-    let is_uuid = |key: &&str| {
-        key.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-            && key.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
-    };
-    let key = caller.key.as_deref().filter(is_uuid);
+    let key = caller.key.as_deref().filter(|key| is_uuid(key));
     key.map(str::to_owned).or_else(|| Some(format!("{run:.6}-{}", caller.conversation?)))
 }
 

@@ -110,6 +110,12 @@ pub struct Request {
     /// The working directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The host's name for the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The key of the conversation that the call has worked for, if that is a UUID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// What the conversation had in the prompt cache, and did not get back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_loss: Option<CacheLoss>,
@@ -206,6 +212,12 @@ pub struct Probe {
     /// The working directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The host's name for the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The key of the conversation that the call has worked for, if that is a UUID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
 }
 
 /// The details of [`Entry::Retire`].

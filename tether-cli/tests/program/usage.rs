@@ -12,6 +12,7 @@ use crate::host::{Machine, finish};
 const OLD: &str = include_str!("../../../tether-ledger/tests/ledger/fixtures/v1.jsonl");
 const ROWS: &str =
     include_str!("../../../tether-ledger/tests/ledger/fixtures/v1-conversations.jsonl");
+const LABELS: &str = include_str!("../../../tether-ledger/tests/ledger/fixtures/v1-labels.jsonl");
 
 async fn with_ledger(rows: &str) -> Machine {
     let machine = Machine::new().await;
@@ -67,6 +68,16 @@ async fn old_rows_count_and_a_name_is_never_a_formula_or_an_escape() {
     let sheet = usage(&machine, &[&flags[..], &["--csv"]].concat()).await;
     let line = r#"since,"'=cmd(""a,b"")\u{1b}[2J",,calls,2,0,0,0,200000,2000,0.0000,1.230000"#;
     assert_eq!(sheet.lines().nth(1), Some(line));
+}
+
+#[tokio::test]
+async fn rows_have_the_names_that_a_person_would_give_them() {
+    let machine = with_ledger(&[ROWS, LABELS].concat()).await;
+    let text = usage(&machine, &["--since", "2026-12-25"]).await;
+    let row = |name: &str| text.lines().position(|line| line.contains(name)).expect(&text);
+    assert_eq!(row("sub-agent, from"), row("Pi in app, from") + 1);
+    assert!(row("items.jsonl in app") > 0 && row("python agent.py in app") > 0);
+    assert!(!text.contains("5f0c9a") && !text.contains("(none)"), "{text}");
 }
 
 #[tokio::test]

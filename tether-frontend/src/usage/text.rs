@@ -1,32 +1,36 @@
 //! The report for people.
 
 use std::fmt::{self, Display};
-use std::path::Path;
 
 use indicatif::HumanCount;
 use tether_core::{Account, Usage};
 use tether_ledger::usage::{By, Group, Loss, Period, Spent, UsageReport, WindowUse};
 
-use super::chart;
+use super::{chart, names};
 use crate::layout::{self, count, dollars, moment, name, share};
 use crate::terminal::{BOLD, DIM, WARNING};
 
 const LISTED_GROUPS: usize = 8;
+const LISTED_MEMBERS: usize = 3;
 const LISTED_LOSSES: usize = 5;
 
 /// The report as a terminal shows it.
-pub(super) struct Page(pub(super) UsageReport);
+pub(super) struct Page<'a> {
+    pub(super) report: UsageReport,
+    /// The key of the conversation from which the user has asked.
+    pub(super) current: Option<&'a str>,
+}
 
-impl Display for Page {
+impl Display for Page<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for period in &self.0.periods {
+        for period in &self.report.periods {
             self.heading(f, period)?;
-            chart::write(f, period, &self.0.now)?;
+            chart::write(f, period, &self.report.now)?;
             self.groups(f, period)?;
             writeln!(f)?;
         }
         self.family_weeks(f)?;
-        self.0.periods.last().map_or(Ok(()), |longest| self.cache(f, longest))?;
+        self.report.periods.last().map_or(Ok(()), |longest| self.cache(f, longest))?;
         writeln!(
             f,
             "{DIM}Costs are list prices, which a plan is not billed. Other programs use the plan too, such as"
@@ -35,17 +39,17 @@ impl Display for Page {
             f,
             "Claude Code itself and claude.ai: the percentages include them, and the tables do not.{DIM:#}"
         )?;
-        if self.0.future_requests > 0 {
-            let count = HumanCount(self.0.future_requests);
+        if self.report.future_requests > 0 {
+            let count = HumanCount(self.report.future_requests);
             writeln!(f, "{WARNING}Not counted, requests dated in the future: {count}{WARNING:#}")?;
         }
-        layout::caveats(f, &self.0.summary)
+        layout::caveats(f, &self.report.summary)
     }
 }
 
-impl Page {
+impl Page<'_> {
     fn heading(&self, f: &mut fmt::Formatter<'_>, period: &Period) -> fmt::Result {
-        let at = |time| moment(time, &self.0.now);
+        let at = |time| moment(time, &self.report.now);
         let window = if period.curve.window == "five_hour" { "five hours" } else { "week" };
         match (period.name, &period.window) {
             ("since", _) => write!(f, "{BOLD}Since {}{BOLD:#}", at(period.since))?,
@@ -61,8 +65,8 @@ impl Page {
             String::new()
         };
         write!(f, " · {:.0}%{of} used", used * 100.0)?;
-        if self.0.account != Account::DEFAULT_NAME {
-            write!(f, " on {}", name(&self.0.account))?;
+        if self.report.account != Account::DEFAULT_NAME {
+            write!(f, " on {}", name(&self.report.account))?;
         }
         write!(f, " · resets at {}", at(resets_at))?;
         match (full_at, hourly_rate.filter(|_| used < 1.0)) {
@@ -75,15 +79,15 @@ impl Page {
     }
 
     fn family_weeks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (family, WindowUse { used, resets_at, .. }) in &self.0.family_weeks {
+        for (family, WindowUse { used, resets_at, .. }) in &self.report.family_weeks {
             let style = if *used >= 1.0 { WARNING } else { BOLD };
-            let (percent, reset) = (used * 100.0, moment(*resets_at, &self.0.now));
+            let (percent, reset) = (used * 100.0, moment(*resets_at, &self.report.now));
             writeln!(
                 f,
                 "{style}The week of {family} models · {percent:.0}% used{style:#} · resets at {reset}"
             )?;
         }
-        if self.0.family_weeks.is_empty() { Ok(()) } else { writeln!(f) }
+        if self.report.family_weeks.is_empty() { Ok(()) } else { writeln!(f) }
     }
 
     fn groups(&self, f: &mut fmt::Formatter<'_>, Period { breakdown, .. }: &Period) -> fmt::Result {
@@ -91,23 +95,24 @@ impl Page {
         if calls.requests + probes.requests == 0 {
             return writeln!(f, "No requests through tether.");
         }
-        let mut groups = breakdown.groups();
-        groups.retain(|group| !group.calls.is_empty());
-        let rest = groups.split_off(if breakdown.is_by_time() {
-            groups.len()
-        } else {
-            groups.len().min(LISTED_GROUPS)
-        });
-        let title = self.0.by.to_string();
+        let families = names::families(breakdown);
+        let listed = if breakdown.is_by_time() { families.len() } else { LISTED_GROUPS };
+        let title = self.report.by.to_string();
         let mut rows =
             vec![[&*title, "requests", "input", "from cache", "output", "cost"].map(str::to_owned)];
-        rows.extend(groups.iter().map(|group| cells(self.label(group), group.calls)));
-        if !rest.is_empty() {
-            let mut spent = Spent::default();
-            rest.iter().for_each(|group| spent += group.calls);
-            rows.push(cells(format!("{} more", HumanCount(rest.len() as u64)), spent));
+        let mut rest = Vec::new();
+        for (rank, (head, members)) in families.into_iter().enumerate() {
+            if rank >= listed && self.current != Some(&head.name) {
+                rest.extend([head].into_iter().chain(members));
+                continue;
+            }
+            rows.push(cells(self.label(head), head.calls));
+            let (shown, hidden) = members.split_at(members.len().min(LISTED_MEMBERS));
+            rows.extend(shown.iter().map(|it| cells(format!("└ {}", self.label(it)), it.calls)));
+            rows.extend(more("└ ", hidden));
         }
-        rows.extend((groups.len() > 1).then(|| cells("all calls".into(), calls)));
+        rows.extend(more("", &rest));
+        rows.extend((rows.len() > 2).then(|| cells("all calls".into(), calls)));
         rows.extend((probes.requests > 0).then(|| cells("probes".into(), probes)));
         layout::table(f, rows, &[0])?;
         match breakdown.unpriced {
@@ -121,10 +126,8 @@ impl Page {
     }
 
     fn label(&self, group: &Group) -> String {
-        match self.0.by {
-            By::Conversation => conversation(&group.name, group.project.as_deref()),
-            _ => name(&group.name),
-        }
+        let mark = if self.current == Some(&group.name) { " (this one)" } else { "" };
+        names::of(group, &self.report.now) + mark
     }
 
     fn cache(
@@ -137,13 +140,21 @@ impl Page {
         }
         let (verb, end) =
             if breakdown.saved < 0.0 { ("cost", " more than it saved") } else { ("saved", "") };
-        let (amount, since) = (dollars(breakdown.saved.abs()), moment(*since, &self.0.now));
+        let (amount, since) = (dollars(breakdown.saved.abs()), moment(*since, &self.report.now));
         writeln!(f, "{BOLD}The cache has {verb} {amount}{end}{BOLD:#} since {since}")?;
-        let row =
-            |Loss { time, conversation: key, project, tokens, cost_usd, cause, .. }: &Loss| {
-                let whose = conversation(key.as_deref().unwrap_or_default(), project.as_deref());
-                [moment(*time, &self.0.now), whose, count(*tokens), dollars(*cost_usd), name(cause)]
-            };
+        let row = |Loss { time, group, project, tokens, cost_usd, cause, .. }: &Loss| {
+            let group = group.as_deref().filter(|_| self.report.by == By::Conversation);
+            let whose = group.and_then(|name| breakdown.group(name)).map(|it| self.label(it));
+            let whose =
+                whose.or_else(|| names::folder(project.as_deref()).map(name)).unwrap_or_default();
+            [
+                moment(*time, &self.report.now),
+                whose,
+                count(*tokens),
+                dollars(*cost_usd),
+                name(cause),
+            ]
+        };
         if !losses.is_empty() {
             let header = ["lost at", "conversation", "tokens", "cost", "cause"].map(str::to_owned);
             layout::table(
@@ -168,11 +179,10 @@ fn cells(label: String, Spent { requests, tokens, cost, .. }: Spent) -> [String;
     ]
 }
 
-/// Its project's folder, and enough of its key to find it by. A UUID's start is a time, so its end is kept.
-fn conversation(key: &str, project: Option<&str>) -> String {
-    const SHOWN: usize = 12;
-    let folder = project.and_then(|path| Path::new(path).file_name()?.to_str());
-    let cut = key.ceil_char_boundary(if key.len() > 2 * SHOWN { key.len() - SHOWN } else { 0 });
-    let key = format!("{}{}", if cut > 0 { "…" } else { "" }, &key[cut..]);
-    name(&folder.map_or(key.clone(), |folder| format!("{folder} {key}")))
+/// One row for the `groups` that get none of their own.
+fn more(indent: &str, groups: &[&Group]) -> Option<[String; 6]> {
+    let mut spent = Spent::default();
+    groups.iter().for_each(|group| spent += group.calls);
+    (!groups.is_empty())
+        .then(|| cells(format!("{indent}{} more", HumanCount(groups.len() as u64)), spent))
 }

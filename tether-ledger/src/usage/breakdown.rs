@@ -11,6 +11,8 @@ use serde::{Serialize, Serializer};
 use tether_core::Usage;
 use tether_core::model::{Model, Price};
 
+use super::as_local_or_null;
+use crate::record::is_uuid;
 use crate::row::{Entry, Row, Tokens};
 
 /// At twice as many groups, the cheaper half goes into [`OTHER`].
@@ -41,9 +43,11 @@ pub enum By {
     Account,
     /// The host's working directory.
     Project,
-    /// The conversation.
+    /// The conversation. Calls that have a label, and no UUID as their key, count as one.
     #[default]
     Conversation,
+    /// The host's label.
+    Label,
     /// The local day.
     Day,
     /// The local hour.
@@ -58,6 +62,8 @@ pub(super) struct Billed<'a> {
     pub(super) model: &'a str,
     pub(super) conversation: Option<&'a str>,
     pub(super) project: Option<&'a str>,
+    label: Option<&'a str>,
+    parent: Option<&'a str>,
     pub(super) tokens: Tokens,
     pub(super) is_probe: bool,
     price: Option<Price>,
@@ -80,21 +86,31 @@ impl Prices {
 
 impl<'a> Billed<'a> {
     pub(super) fn of(row: &'a Row, time: Timestamp, prices: &mut Prices) -> Option<Self> {
-        let (account, model, conversation, project, tokens) = match &row.entry {
-            Entry::Request(it) => {
-                (&it.account, &it.model, &it.conversation, &it.project, it.tokens)
-            }
-            Entry::Probe(it) => (&it.account, &it.model, &it.conversation, &it.project, it.tokens),
+        let (account, model, names, tokens) = match &row.entry {
+            Entry::Request(it) => (
+                &it.account,
+                &it.model,
+                [&it.conversation, &it.project, &it.label, &it.parent],
+                it.tokens,
+            ),
+            Entry::Probe(it) => (
+                &it.account,
+                &it.model,
+                [&it.conversation, &it.project, &it.label, &it.parent],
+                it.tokens,
+            ),
             _ => return None,
         };
-        let (conversation, project, is_probe) =
-            (conversation.as_deref(), project.as_deref(), matches!(row.entry, Entry::Probe(_)));
+        let [conversation, project, label, parent] = names.map(Option::as_deref);
+        let is_probe = matches!(row.entry, Entry::Probe(_));
         Some(Self {
             time,
             account,
             model,
             conversation,
             project,
+            label,
+            parent,
             tokens,
             is_probe,
             price: prices.of(model),
@@ -125,13 +141,20 @@ impl<'a> Billed<'a> {
         self.price.map_or(0.0, |price| price.of_request(usage))
     }
 
+    /// The name of its group, by conversation. A one-off call counts for the conversation that it has served.
+    pub(super) fn whose(&self) -> Option<&'a str> {
+        let own = self.conversation.filter(|key| is_uuid(key) || self.parent.is_some());
+        own.or(self.parent).or(self.label).or(self.conversation)
+    }
+
     fn name(&self, by: By, zone: &TimeZone) -> Cow<'a, str> {
         let local = |format| zone.to_datetime(self.time).strftime(format).to_string().into();
         match by {
             By::Model => self.model.into(),
             By::Account => self.account.into(),
             By::Project => self.project.unwrap_or(UNKNOWN).into(),
-            By::Conversation => self.conversation.unwrap_or(UNKNOWN).into(),
+            By::Conversation => self.whose().unwrap_or(UNKNOWN).into(),
+            By::Label => self.label.unwrap_or(UNKNOWN).into(),
             By::Day => local("%Y-%m-%d"),
             By::Hour => local("%Y-%m-%d %H:00"),
         }
@@ -185,6 +208,15 @@ pub struct Group {
     /// For a conversation, where it has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// For a conversation, the host's label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// For a sub-agent, the name of the group that it has worked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// For a conversation, when it has made its first request of the period.
+    #[serde(serialize_with = "as_local_or_null", skip_serializing_if = "Option::is_none")]
+    pub began: Option<Timestamp>,
     /// What the hosts' calls have used.
     pub calls: Spent,
     /// What the probes have used, which only kept the cache alive.
@@ -196,7 +228,8 @@ impl Group {
         *(if is_probe { &mut self.probes } else { &mut self.calls }) += spent;
     }
 
-    fn cost(&self) -> f64 {
+    /// Of its calls and its probes, in dollars.
+    pub fn cost(&self) -> f64 {
         self.calls.cost + self.probes.cost
     }
 }
@@ -237,10 +270,13 @@ impl Breakdown {
         if self.groups.len() >= 2 * MAX_GROUPS {
             self.fold_the_cheapest();
         }
-        let project =
-            billed.project.filter(|_| by == By::Conversation && billed.conversation.is_some());
-        let mut group =
-            Group { name: name.to_string(), project: project.map(Into::into), ..Group::default() };
+        let mut group = Group { name: name.to_string(), ..Group::default() };
+        if by == By::Conversation && billed.whose().is_some() {
+            let parent = billed.parent.filter(|parent| *parent != name);
+            [group.project, group.label, group.parent] =
+                [billed.project, billed.label, parent].map(|it| it.map(Into::into));
+            group.began = Some(billed.time);
+        }
         group.add(spent, billed.is_probe);
         self.groups.insert(name.into_owned(), group);
     }
@@ -253,6 +289,11 @@ impl Breakdown {
             groups.sort_by(|a, b| b.cost().total_cmp(&a.cost()));
         }
         groups
+    }
+
+    /// The group with this name.
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.get(name)
     }
 
     /// Whether the groups are days or hours.
@@ -297,6 +338,8 @@ fn endless_names_take_bounded_memory_and_lose_neither_a_token_nor_the_costliest(
             model: "",
             conversation: Some(&name),
             project: None,
+            label: None,
+            parent: None,
             tokens,
             is_probe: false,
             price,

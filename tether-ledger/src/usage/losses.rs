@@ -23,6 +23,8 @@ pub struct Loss {
     pub time: Timestamp,
     /// Its conversation.
     pub conversation: Option<String>,
+    /// The name of its group, by conversation.
+    pub group: Option<String>,
     /// Its host's working directory.
     pub project: Option<String>,
     /// How many tokens it did not read.
@@ -81,6 +83,7 @@ impl Losses {
         Some(Loss {
             time: billed.time,
             conversation: billed.conversation.map(Into::into),
+            group: billed.whose().map(Into::into),
             project: billed.project.map(Into::into),
             tokens,
             cost_usd: billed.cost_with(|_| {}) - billed.cost_with(as_read),
