@@ -116,7 +116,7 @@ fn steps(remedy: &Remedy) -> Vec<(&'static str, Act<'_>)> {
         ],
         Remedy::WaitForReset => vec![(
             "To wait for the reset",
-            Act::Set { flag: "wait-for-reset", value: None, slash: None },
+            set_in_pi("wait-for-reset", None, "/tether set wait on"),
         )],
         Remedy::UseAccount { account } => vec![(
             "To use an account that has room",

@@ -28,6 +28,8 @@ export class Session {
   hasEnded = false;
   sidecar = new Client<Frame>({ ...SETUP, cwd: process.cwd() });
   private readonly inheritedAccount = process.env.TETHER_ACCOUNT;
+  /** Whether it has named itself to its sub-agents, which run in this process or in its children. */
+  private isOutermost = false;
 
   constructor(pi: ExtensionAPI) {
     this.pi = pi;
@@ -40,6 +42,8 @@ export class Session {
       const isSwitch = entry.type === "custom" && entry.customType === ACCOUNT_ENTRY;
       if (isSwitch && typeof entry.data === "string") useAccount(entry.data);
     }
+    this.isOutermost ||= !process.env.TETHER_PI_SESSION;
+    if (this.isOutermost) process.env.TETHER_PI_SESSION = context.sessionManager.getSessionId();
     this.sidecar.close();
     const kept = isReload ? shared[KEPT] : undefined;
     if (kept) delete shared[KEPT];
@@ -53,6 +57,8 @@ export class Session {
     this.context = undefined;
     this.hasEnded = true;
     useAccount(this.inheritedAccount);
+    if (this.isOutermost) delete process.env.TETHER_PI_SESSION;
+    this.isOutermost = false;
     const close = (): void => {
       delete shared[KEPT];
       client.close();

@@ -64,6 +64,7 @@ export function carried(
       op: "turn",
       schemas: schemas(transcript),
       session: options?.sessionId,
+      parent: process.env.TETHER_PI_SESSION,
       cache_retention: options?.cacheRetention,
       max_tokens: options?.maxTokens,
       timeout_ms: options?.timeoutMs,

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use tether_core::{Cause, Reply, Route, Usage};
+use tether_core::{Cause, Error, ErrorKind, Remedy, Reply, Route, Usage};
+use tether_frontend::layout::local;
 
 use super::call::Intent;
 use super::status::{percent, words};
@@ -16,6 +17,8 @@ pub(crate) struct Activity {
     last: Option<String>,
     routes: BTreeMap<Route, u64>,
     asides: u64,
+    /// The limit that has stopped a call since the last reply.
+    limit: Option<String>,
     input: Usage,
     /// The latest first.
     causes: VecDeque<Cause>,
@@ -23,6 +26,7 @@ pub(crate) struct Activity {
 
 impl Activity {
     pub(crate) fn note(&mut self, reply: &Reply, purpose: Intent) {
+        self.limit = None;
         if purpose == Intent::Aside {
             self.asides += 1;
             return;
@@ -37,10 +41,21 @@ impl Activity {
             self.causes.push_front(*cause);
         }
     }
+
+    pub(crate) fn note_limit(&mut self, limit: &Error) {
+        let what = match (limit.kind(), limit.remedy()) {
+            (_, Some(Remedy::RaiseThreshold)) => "your threshold",
+            (ErrorKind::Overage, _) => "the end of the plan",
+            _ => "a usage limit",
+        };
+        let until = limit.resets_at().map(|time| format!(", until {}", local(time)));
+        self.limit = Some(format!("{what}{}", until.unwrap_or_default()));
+    }
 }
 
 impl fmt::Display for Activity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.limit.iter().try_for_each(|limit| writeln!(f, "Stopped   at {limit}"))?;
         let Some(last) = &self.last else { return f.write_str("Last turn none yet") };
         let routes = self.routes.iter().map(|(route, count)| format!("{count} {route}"));
         let asides = (self.asides > 0).then(|| format!("{} one-off", self.asides));

@@ -12,6 +12,8 @@ pub(crate) struct PiCall {
     pub(crate) request: Request,
     pub(crate) purpose: Intent,
     pub(crate) session: Option<String>,
+    /// The session that the user sits in, if that is another.
+    pub(crate) parent: Option<String>,
     pub(crate) account: Option<String>,
     /// How long Pi's settings let a provider be silent.
     pub(crate) timeout: Option<Duration>,
@@ -54,7 +56,9 @@ impl TryFrom<&Json> for PiCall {
         };
         let account = frame.str("account").map(str::to_owned);
         let timeout = frame["timeout_ms"].as_u64().filter(|it| *it > 0).map(Duration::from_millis);
-        Ok(Self { request, purpose, session, account, timeout })
+        let parent = frame.str("parent").filter(|it| Some(*it) != session.as_deref());
+        let parent = parent.map(str::to_owned);
+        Ok(Self { request, purpose, session, parent, account, timeout })
     }
 }
 

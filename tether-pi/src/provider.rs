@@ -108,6 +108,11 @@ impl Provider {
         )
     }
 
+    /// A call has met this limit of the plan.
+    pub(crate) fn note_limit(&self, limit: &Error) {
+        self.activity.lock().note_limit(limit);
+    }
+
     /// When a session is probed next, or why not.
     pub(crate) fn warming(&self, session: &str) -> String {
         status::warming(self.lease(session).as_ref())
@@ -145,11 +150,14 @@ impl Provider {
     }
 
     fn request(&self, call: PiCall) -> Request {
-        let PiCall { mut request, purpose, session, account, timeout } = call;
+        let PiCall { mut request, purpose, session, parent, account, timeout } = call;
+        let is_guest = purpose != Intent::Aside && parent.is_some();
+        let label = self.options.spending.label.as_deref().unwrap_or("Pi");
+        request = request.label(if is_guest { "sub-agent" } else { label });
         if purpose == Intent::Aside {
-            request = request.one_off();
-        } else if let Some(session) = session {
-            request = request.conversation(session);
+            request = set(request.one_off(), parent.or(session), Request::parent);
+        } else {
+            request = set(set(request, session, Request::conversation), parent, Request::parent);
         }
         // Pi has no setting for this, and always asks for a summary.
         let display = request.setup().thinking_display.and(self.options.behaviour.thinking_display);
@@ -181,7 +189,8 @@ impl Provider {
             }
             match event? {
                 Event::Notice(notice) => {
-                    let text = Advice::Pi.add_to(&notice, &notice.remedy);
+                    let text =
+                        Advice::Pi.add_to(tether_frontend::layout::notice(&notice), &notice.remedy);
                     match notice.kind {
                         // Each loss is paid for, also one with the same figures as the last.
                         NoticeKind::CacheMiss => outlet.send(Instruction::Warn(text)).await,

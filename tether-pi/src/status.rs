@@ -2,8 +2,9 @@
 
 use std::time::SystemTime;
 
-use tether_core::warming::Lease;
+use tether_core::warming::{Lease, Stopped};
 use tether_core::{Account, Allowance, AllowanceStatus, Window, clock};
+use tether_frontend::layout;
 
 const WARNING_SHARE: f64 = 0.9;
 
@@ -15,10 +16,7 @@ pub(crate) fn line(account: &str, allowance: Option<&Allowance>, now: SystemTime
     }];
     let holds = |reset: Option<SystemTime>| reset.is_none_or(|reset| reset > now);
     if let Some(allowance) = allowance {
-        let used = |Window { name, utilization, .. }| {
-            Some(format!("{} {}", short(&name), percent(utilization?)))
-        };
-        parts.extend(allowance.all_windows().filter(|w| holds(w.resets_at)).filter_map(used));
+        parts.extend(layout::windows(allowance, now));
         if allowance.status == AllowanceStatus::Rejected && holds(allowance.resets_at) {
             parts.push(if allowance.using_overage { "overage" } else { "used up" }.to_owned());
             parts.extend(
@@ -38,15 +36,11 @@ pub(crate) fn warnings(account: &str, allowance: &Allowance, now: SystemTime) ->
             Some(at) => format!(", which resets {}", clock::in_words(at, now)),
             None => String::new(),
         };
-        let (used, window) = (percent(used), short(&name));
+        let (used, window) = (percent(used), layout::window(&name));
         let warning = format!("Account {account:?} has used {used} of its {window} window{reset}.");
         Some([format!("{account} {name} {resets_at:?}"), warning])
     };
     allowance.all_windows().filter_map(warn).collect()
-}
-
-fn short(window: &str) -> String {
-    words(&window.replace("five_hour", "5h").replace("seven_day", "7d"))
 }
 
 pub(crate) fn warming(lease: Option<&Lease>) -> String {
@@ -54,6 +48,7 @@ pub(crate) fn warming(lease: Option<&Lease>) -> String {
     match lease.map(|lease| lease.next_probe) {
         None => "nothing waits".to_owned(),
         Some(Ok(wait)) => format!("next probe {}", clock::in_words(now + wait, now)),
+        Some(Err(Stopped::NoAllowance)) => "stopped at a limit".to_owned(),
         Some(Err(reason)) => words(reason.as_str()),
     }
 }

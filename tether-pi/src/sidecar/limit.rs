@@ -50,7 +50,10 @@ impl Sidecar {
         asker: &Asker,
         outlet: &dyn Recipient,
     ) -> Result<()> {
-        self.budget.apply().await?;
+        let settings = self.budget.apply().await?;
+        if settings.onto(&self.budget.options).spending.wait_for_reset {
+            call.request = call.request.wait_for_reset();
+        }
         loop {
             let started = Instant::now();
             let limit = match self.provider.answer(call.clone(), outlet).await {
@@ -66,13 +69,17 @@ impl Sidecar {
                 Way::Stop => {
                     let others = Vec::from_iter(ways.iter().filter_map(Way::remedy));
                     let text = Advice::Pi.add_to(&limit, limit.remedy().into_iter().chain(&others));
+                    self.provider.note_limit(&limit);
                     return Err(Error::new(limit.kind(), text));
                 }
                 Way::Switch(name) => {
                     call.account = Some(name.to_string());
                     outlet.send(Instruction::Account(name.to_string())).await;
                 }
-                Way::Wait(_) => call.request = call.request.wait_for_reset(),
+                Way::Wait(_) => {
+                    self.provider.note_limit(&limit);
+                    call.request = call.request.wait_for_reset();
+                }
                 Way::Credits => self.budget.consent().await?,
             }
         }

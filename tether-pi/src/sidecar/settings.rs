@@ -18,6 +18,7 @@ use tether_frontend::terminal::blocking;
 
 const OVERAGE: &str = "TETHER_ALLOW_OVERAGE";
 const THRESHOLD: &str = "TETHER_STOP_AT_UTILIZATION";
+const WAIT: &str = "TETHER_WAIT_FOR_RESET";
 const WARM: &str = "TETHER_WARM";
 const INTERVAL: &str = "TETHER_WARM_INTERVAL";
 const CACHE: &str = "TETHER_CACHE_LIFETIME";
@@ -33,6 +34,7 @@ pub(super) struct PiSettings {
     interval_seconds: Option<NonZeroU64>,
     cache: CacheLifetime,
     backend: BackendName,
+    wait: bool,
     /// What a newer tether has stored.
     #[serde(flatten)]
     unknown: Map<String, Value>,
@@ -49,6 +51,8 @@ pub(crate) enum Change {
         #[arg(value_parser = threshold::parse_or_off)]
         share: std::option::Option<f64>,
     },
+    /// At a limit, wait for the reset with no question. Sub-agents do so too
+    Wait { setting: OnOff },
     /// Keep the prompt cache of a waiting session alive with probes, which use allowance
     Warm {
         #[arg(value_parser = warming_modes())]
@@ -94,6 +98,7 @@ impl PiSettings {
             match change {
                 Change::Overage { setting } => settings.overage = setting == OnOff::On,
                 Change::Threshold { share } => settings.threshold = share,
+                Change::Wait { setting } => settings.wait = setting == OnOff::On,
                 Change::Warm { when } => settings.warm = when,
                 Change::Interval { time } => settings.interval_seconds = time,
                 Change::Cache { lifetime } => settings.cache = lifetime,
@@ -112,6 +117,9 @@ impl PiSettings {
         }
         if !is_set(THRESHOLD) {
             options.spending.stop_at_utilization = self.threshold;
+        }
+        if !is_set(WAIT) {
+            options.spending.wait_for_reset = self.wait;
         }
         if !is_set(INTERVAL) {
             options.processes.warm_interval = self.interval();
@@ -134,7 +142,7 @@ impl PiSettings {
     }
 
     /// A line for each setting, as it holds in this window.
-    pub(super) fn describe(&self, options: &Options) -> [String; 6] {
+    pub(super) fn describe(&self, options: &Options) -> [String; 7] {
         let Options { spending, processes, access, .. } = self.onto(options);
         let threshold = spending.stop_at_utilization.map(|share| format!("{:.0}%", share * 100.0));
         let interval = options.processes.warm_interval.or(self.interval());
@@ -148,6 +156,7 @@ impl PiSettings {
             ("interval", INTERVAL, Some(interval)),
             ("cache", CACHE, spending.cache_lifetime.map(|lifetime| lifetime.to_string())),
             ("backend", BACKEND, backend.map(|it| it.get_name().to_owned())),
+            ("wait", WAIT, spending.wait_for_reset.then(|| "on".to_owned())),
         ]
         .map(|(name, variable, value)| {
             let line = format!("{name:10}{}", value.as_deref().unwrap_or("off"));

@@ -87,7 +87,8 @@ impl Sidecar {
                 self.set(change, outlet).await?.join("\n")
             }
             Ok(Slash::Tether { action: Some(TetherAction::Usage(question)) }) => {
-                let text = usage::answer(question, &self.roster_of(&asker)).await?;
+                let text =
+                    usage::answer(question, &self.roster_of(&asker), Some(asker.session)).await?;
                 anstream::adapter::strip_str(text.trim_end()).to_string()
             }
             Ok(Slash::Tether { action: Some(TetherAction::Doctor { report }) }) => {
@@ -149,7 +150,7 @@ impl Sidecar {
     }
 
     /// Makes the change, if there is one, and describes the settings.
-    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 6]> {
+    async fn set(&self, change: Option<Change>, outlet: &dyn Recipient) -> Result<[String; 7]> {
         let options = &self.budget.options;
         if let Some(change) = change {
             PiSettings::change(options, change).await?;

@@ -18,7 +18,7 @@ async fn a_limit_offers_a_ready_account_or_the_wait_and_stops_by_default() {
     pi.command("/claude-accounts add work").await;
     upstream.script([0, 1].map(|_| Response::usage_limit(in_an_hour())));
     let unattended = finish(&mut machine.pi(NEWEST, &["-p", "Hi"]), "").await.stderr;
-    for remedy in ["TETHER_ACCOUNT=work", "TETHER_WAIT_FOR_RESET=1"] {
+    for remedy in ["TETHER_ACCOUNT=work", "/tether set wait on"] {
         assert!(unattended.contains(remedy), "{unattended}");
     }
 
@@ -38,6 +38,24 @@ async fn a_limit_offers_a_ready_account_or_the_wait_and_stops_by_default() {
     assert_eq!(pi.settled().await["content"][0]["text"], "Later");
     assert!(clock::to_unix(SystemTime::now()) >= reset);
     assert_eq!((upstream.count(), pi.retries), (5, 0));
+}
+
+#[tokio::test]
+async fn a_sub_agent_follows_the_stored_wait_and_is_listed_under_its_session() {
+    let machine = Machine::with_pi().await;
+    let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
+    pi.ask("One").await;
+    pi.command("/tether set wait on").await;
+    let session = pi.rpc("get_state", json!({})).await["sessionId"].clone();
+
+    let reset = clock::to_unix(SystemTime::now()) + 8;
+    machine.upstream.script([Response::usage_limit(reset), Response::text("Later")]);
+    let mut child = machine.pi(NEWEST, &["-p", "Two"]);
+    child.env("TETHER_PI_SESSION", session.as_str().unwrap());
+    assert_eq!(finish(&mut child, "").await.stdout, "Later\n");
+    let usage = pi.command("/tether usage").await;
+    let mut rows = usage.lines().skip_while(|line| !line.contains("(this one)"));
+    assert!(rows.nth(1).is_some_and(|row| row.contains("sub-agent")), "{usage}");
 }
 
 #[tokio::test]

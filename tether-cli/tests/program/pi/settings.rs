@@ -138,7 +138,7 @@ async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
     let settings = pi.command("/tether set").await;
     assert!(
         settings.ends_with(
-            "tools, since TETHER_WARM outranks what is stored\ninterval  default\ncache     default\nbackend   tui"
+            "tools, since TETHER_WARM outranks what is stored\ninterval  default\ncache     default\nbackend   tui\nwait      off"
         ),
         "{settings}"
     );
