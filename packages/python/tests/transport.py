@@ -236,6 +236,9 @@ def installed():
     child = Path(__file__).with_name("unchanged.py")
     subprocess.run([sys.executable, child, "child"], check=True)
     assert not Path(os.environ["TETHER_HOME"], "ledger.jsonl").exists()
+    tether_claude.install(account="nobody")
+    with raises(anthropic.APIStatusError, match="nobody"):
+        ask(anthropic.Anthropic(), "Hi")
 
 
 def forks():
@@ -260,7 +263,8 @@ def forks():
 
 def typed_responses():
     """The SDK checks each response against its own types."""
-    client = tether_claude.Anthropic(_strict_response_validation=True)
+    client = tether_claude.Anthropic()
+    client._strict_response_validation = True
     for api in client, client.beta:
         api.messages.create(**request("Hi"))
         with api.messages.stream(**request("Hi")) as events:

@@ -47,7 +47,7 @@ def Anthropic(**keywords: Unpack[_Keywords]) -> anthropic.Anthropic:
 
 
 def AsyncAnthropic(**keywords: Unpack[_Keywords]) -> anthropic.AsyncAnthropic:
-    """The official client for asyncio."""
+    """The official client for asyncio or trio."""
     options, arguments = _split(keywords)
     http_client = library.AsyncClient(transport=AsyncTransport(**options))
     return anthropic.AsyncAnthropic(http_client=http_client, **arguments)
@@ -56,7 +56,7 @@ def AsyncAnthropic(**keywords: Unpack[_Keywords]) -> anthropic.AsyncAnthropic:
 def install(**options: Unpack[Options]) -> None:
     """Does for this program and its later children what `tether run` does.
 
-    Call it before the first call, and before any client is made that does not use httpx.
+    Call it before any client is made. A later call changes the options that it names.
     """
     asked = subprocess.run(
         [locate(), "run", "--print-variables"],

@@ -1,74 +1,61 @@
-"""Carries a request of httpx or httpx2 to the child, which decides everything.
+"""Carries a request of any HTTP library to the child, which decides everything.
 
-The two libraries have one API but no class in common, so a response is made by the library of its
-request. `tether run` loads this into any Python 3, so it imports neither.
+`tether run` loads this into any Python 3, so it needs only the standard library.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import json
+import math
 import queue
 import sys
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from ._child import Child, Frame, Listener, Refused, log
 
-if TYPE_CHECKING:
-    from httpx2 import Request, Response
-
-Body = TypeVar("Body", bound="_Exchange")
-
-LIBRARIES = ("httpx", "httpx2")
 # How many seconds a child outlives its last client. A program may make a client for each call.
 AFTER_CLOSE, AFTER_DROP = 2, 3600
 
 
+class Call(NamedTuple):
+    method: str
+    # With its query.
+    path: str
+    headers: Iterable[tuple[str, str]]
+    body: bytes | str
+    timeout: float | None
+    # Make the library's own errors, from a message.
+    timed_out: Callable[[str], Exception]
+    broken: Callable[[str], Exception]
+
+
 class Carrier:
-    """A transport of both kinds. It opens no connection, whatever the URL."""
+    """One client's hold on a child. With no `variables`, it follows the environment's."""
 
-    # The hook goes by this, since `tether run` has a copy of the class.
-    is_tethered = True
-
-    def __init__(self, variables: dict[str, str]) -> None:
+    def __init__(self, variables: dict[str, str] | None) -> None:
         self._variables = variables
         self._child: Child | None = None
         self._holder = object()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, dict[str, str] | None]:
         return {"variables": self._variables}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, dict[str, str] | None]) -> None:
         Carrier.__init__(self, state["variables"])
 
     def start(self, op: Frame, listener: Listener) -> Callable[[], None]:
-        if not self._child:
-            self._child = Child.shared(self._variables)
-            weakref.finalize(self, self._child.release, self._holder, AFTER_DROP)
-        return self._child.start(op, listener, self._holder)
-
-    def handle_request(self, request: Request) -> Response:
-        request.read()
-        library = library_of(type(request))
-        try:
-            body = _joined(_Body, library.SyncByteStream)(self, request)
-            return body.response(body.next())
-        except Refused as refused:
-            return _refusal(library, refused)
-
-    async def handle_async_request(self, request: Request) -> Response:
-        await request.aread()
-        library = library_of(type(request))
-        try:
-            body = _joined(_AsyncBody, library.AsyncByteStream)(self, request)
-            return body.response(await body.next())
-        except Refused as refused:
-            return _refusal(library, refused)
+        earlier = self._child
+        child = earlier if earlier and self._variables is not None else None
+        self._child = child = child or Child.shared(self._variables or {})
+        if child is not earlier:
+            weakref.finalize(self, child.release, self._holder, AFTER_DROP)
+            if earlier:
+                earlier.release(self._holder, AFTER_DROP)
+        return child.start(op, listener, self._holder)
 
     def close(self) -> None:
         if self._child:
@@ -82,27 +69,33 @@ class Carrier:
 class _Exchange:
     """One `http` op. Its queue holds one response at most."""
 
-    def __init__(self, carrier: Carrier, request: Request, listener: Listener) -> None:
-        self._carrier, self._request, self._library = carrier, request, library_of(type(request))
-        self._timeout: float | None = request.extensions.get("timeout", {}).get("read")
-        self._patience = self._timeout
+    def __init__(self, carrier: Carrier, call: Call, listener: Listener) -> None:
+        self._carrier, self._call, self._listener = carrier, call._replace(body=b""), listener
+        self._patience = call.timeout
+        self._has_head = False
+        self._cancel: Callable[[], None] = lambda: None
+        headers = {name.lower(): value for name, value in call.headers}
         op = {
             "op": "http",
-            "method": request.method,
-            "path": request.url.raw_path.decode(),
-            "betas": request.headers.get("anthropic-beta"),
-            "headers": {k: v for k, v in request.headers.items() if k.startswith("tether-")},
-            "body": _json_of(request),
+            "method": call.method,
+            "path": call.path,
+            "betas": headers.get("anthropic-beta"),
+            "headers": {name: it for name, it in headers.items() if name.startswith("tether-")},
+            "body": _json_of(call.body),
             "report_waits": True,
         }
-        self._cancel = carrier.start(op, listener)
+        try:
+            self._cancel = carrier.start(op, listener)
+        except Refused as refused:
+            listener({"refused": str(refused)})
         # A stream that is dropped unclosed must not go on using the plan.
         weakref.finalize(self, self._cancel)
 
-    def response(self, frame: Frame) -> Response:
-        head, self._patience = frame["head"], self._timeout
-        response = self._library.Response(head["status"], headers=head["headers"], stream=self)
-        return cast("Response", response)
+    def close(self) -> None:
+        self._cancel()
+
+    async def aclose(self) -> None:
+        self._cancel()
 
     def _is_content(self, frame: Frame) -> bool:
         """Logs a notice, and raises a failure."""
@@ -112,35 +105,48 @@ class _Exchange:
         if "waiting" in frame:
             # The timeout is meant for the service. Were it to cut a reply short because the call
             # had to wait for its turn, the retry would be paid for again.
-            self._patience = None if frame["waiting"] else self._timeout
+            self._patience = None if frame["waiting"] else self._call.timeout
             return False
-        if "refused" in frame:
-            raise Refused(frame["refused"])
-        if "error" in frame and frame["error"]["kind"] != "cancelled":
-            raise Refused(frame["error"]["message"])
-        if "error" in frame or "lost" in frame:
-            message = frame.get("lost", "the client was closed, or tether is ending")
-            raise self._library.ReadError(message, request=self._request)
+        if "head" in frame:
+            self._has_head, self._patience = True, self._call.timeout
+        error = frame.get("error", {})
+        refusal = frame.get("refused") or (
+            error.get("kind") != "cancelled" and error.get("message")
+        )
+        if refusal and not self._has_head:
+            self._refuse(refusal)
+            return False
+        if refusal or error or "lost" in frame:
+            closed = "the client was closed, or tether is ending"
+            raise self._call.broken(refusal or frame.get("lost", closed))
         return True
+
+    def _refuse(self, message: str) -> None:
+        """As a response, the SDK shows its reason and does not retry."""
+        body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+        self._listener({"head": {"status": 400, "headers": {"content-type": "application/json"}}})
+        self._listener({"chunk": json.dumps(body)})
+        self._listener({"done": {}})
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
         """Whatever ends a wait early ends the turn too."""
         try:
             yield
-        except (queue.Empty, asyncio.TimeoutError):
+        except queue.Empty:
             self._cancel()
-            message = "tether has not answered"
-            raise self._library.ReadTimeout(message, request=self._request) from None
+            raise self._call.timed_out("tether has not answered") from None
         except BaseException:
             self._cancel()
             raise
 
 
-class _Body(_Exchange):
-    def __init__(self, carrier: Carrier, request: Request) -> None:
+class Exchange(_Exchange):
+    """For a client that blocks. Its first frame has the `head`, and it iterates over the body."""
+
+    def __init__(self, carrier: Carrier, call: Call) -> None:
         self._frames: queue.SimpleQueue[Frame] = queue.SimpleQueue()
-        super().__init__(carrier, request, self._frames.put)
+        super().__init__(carrier, call, self._frames.put)
 
     def next(self) -> Frame:
         with self._waiting():
@@ -153,26 +159,21 @@ class _Body(_Exchange):
         while "chunk" in (frame := self.next()):
             yield frame["chunk"].encode()
 
-    def close(self) -> None:
-        self._cancel()
 
+class AsyncExchange(_Exchange):
+    """The same on asyncio or on trio."""
 
-class _AsyncBody(_Exchange):
-    def __init__(self, carrier: Carrier, request: Request) -> None:
-        loop = asyncio.get_running_loop()
-        self._frames = frames = asyncio.Queue[Frame]()
-
-        def listener(frame: Frame) -> None:
-            # The loop may have closed since.
-            with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(frames.put_nowait, frame)
-
-        super().__init__(carrier, request, listener)
+    def __init__(self, carrier: Carrier, call: Call) -> None:
+        try:
+            listener, self._get = _asyncio_queue(asyncio.get_running_loop())
+        except RuntimeError:
+            listener, self._get = _trio_queue()
+        super().__init__(carrier, call, listener)
 
     async def next(self) -> Frame:
         with self._waiting():
             while True:
-                frame = await asyncio.wait_for(self._frames.get(), self._patience)
+                frame = await self._get(self._patience)
                 if self._is_content(frame):
                     return frame
 
@@ -180,34 +181,46 @@ class _AsyncBody(_Exchange):
         while "chunk" in (frame := await self.next()):
             yield frame["chunk"].encode()
 
-    async def aclose(self) -> None:
-        self._cancel()
+
+def _asyncio_queue(
+    loop: asyncio.AbstractEventLoop,
+) -> tuple[Listener, Callable[[float | None], Awaitable[Frame]]]:
+    frames: asyncio.Queue[Frame] = asyncio.Queue()
+
+    def put(frame: Frame) -> None:
+        # The loop may have closed since.
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(frames.put_nowait, frame)
+
+    async def get(timeout: float | None) -> Frame:
+        try:
+            return await asyncio.wait_for(frames.get(), timeout)
+        except asyncio.TimeoutError:
+            raise queue.Empty from None
+
+    return put, get
 
 
-def library_of(kind: type) -> ModuleType:
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return sys.modules[next(name for name in packages if name in LIBRARIES)]
+def _trio_queue() -> tuple[Listener, Callable[[float | None], Awaitable[Frame]]]:
+    trio = sys.modules["trio"]
+    token, (sender, frames) = trio.lowlevel.current_trio_token(), trio.open_memory_channel(math.inf)
+
+    def put(frame: Frame) -> None:
+        with contextlib.suppress(trio.RunFinishedError):
+            token.run_sync_soon(sender.send_nowait, frame)
+
+    async def get(timeout: float | None) -> Frame:
+        with trio.move_on_after(math.inf if timeout is None else timeout):
+            frame: Frame = await frames.receive()
+            return frame
+        raise queue.Empty
+
+    return put, get
 
 
-def _joined(body: type[Body], stream: type) -> type[Body]:
-    """A library takes only a body of its own stream class."""
-    return cast("type[Body]", _subclass(cast(type, body), stream))
-
-
-@functools.cache
-def _subclass(*bases: type) -> type:
-    return type(bases[0].__name__, bases, {})
-
-
-def _json_of(request: Request) -> object:
+def _json_of(body: bytes | str) -> object:
     """`None` for an upload, or for what the program is to refuse."""
     try:
-        return json.loads(request.content)
+        return json.loads(body)
     except ValueError:
         return None
-
-
-def _refusal(library: ModuleType, refused: Refused) -> Response:
-    """As a response, the SDK shows its reason and does not retry."""
-    error = {"type": "invalid_request_error", "message": str(refused)}
-    return cast("Response", library.Response(400, json={"type": "error", "error": error}))

@@ -1,4 +1,4 @@
-"""Sends what any client of httpx or httpx2 addresses to Anthropic's API through tether.
+"""Sends what a program addresses to Anthropic's API through tether.
 
 `tether run` loads this as each Python starts, so it imports a module only once the program has.
 """
@@ -9,24 +9,24 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from importlib.abc import Loader
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
-    from httpx2 import URL
-
-    Choice = Callable[[object, URL], object]
-
 API_HOST = "api.anthropic.com"
 # No name under .invalid resolves.
 NOWHERE_HOST = "tether.invalid"
+HOSTS = (API_HOST, NOWHERE_HOST)
+
+# The modules that are patched. `_libraries` has a function for each but the first.
+_PATCHED = {"socket", "httpx", "httpx2", "httpcore", "httpcore2", "requests", "aiohttp"}
 
 
 def hook() -> None:
-    for name in _PATCHES.keys() & sys.modules.keys():
-        _PATCHES[name](sys.modules[name])
+    for name in _PATCHED & sys.modules.keys():
+        _patch(sys.modules[name])
     # A second copy of this module has a finder of the same name.
     if all(type(finder).__name__ != TetherFinder.__name__ for finder in sys.meta_path):
         sys.meta_path.insert(0, TetherFinder())
@@ -41,7 +41,7 @@ class TetherFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _PATCHES or name in self._finding:
+        if name not in _PATCHED or name in self._finding:
             return None
         import importlib.util
 
@@ -68,26 +68,20 @@ class _Loader:
         if module.__spec__:
             module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _PATCHES[name](sys.modules[name])
+        _patch(sys.modules[name])
 
 
-def _reroute(library: ModuleType) -> None:
-    """A client asks this method for the transport of each request, be it a proxy's or its own."""
-    from ._exchange import Carrier
+def _patch(module: ModuleType) -> None:
+    # A second patch would lie above any mock that has come since.
+    if vars(module).get("_is_tethered"):
+        return
+    vars(module).update(_is_tethered=True)
+    if module.__name__ == "socket":
+        _block(module)
+    else:
+        from . import _libraries
 
-    carrier = Carrier({})
-
-    def rerouted(choose: Choice) -> Choice:
-        def _transport_for_url(client: object, url: URL) -> object:
-            own = choose(client, url)
-            # A mock must not become a request.
-            stays = hasattr(own, "is_tethered") or isinstance(own, library.MockTransport)
-            return carrier if url.host in (API_HOST, NOWHERE_HOST) and not stays else own
-
-        return _transport_for_url
-
-    for client in (library.Client, library.AsyncClient):
-        client._transport_for_url = rerouted(client._transport_for_url)
+        getattr(_libraries, f"hook_{module.__name__.rstrip('2')}")(module)
 
 
 def _block(socket: ModuleType) -> None:
@@ -95,16 +89,9 @@ def _block(socket: ModuleType) -> None:
     resolve = socket.getaddrinfo
 
     def getaddrinfo(host: object, *arguments: object, **keywords: object) -> object:
-        if (host.decode() if isinstance(host, bytes) else host) in (API_HOST, NOWHERE_HOST):
-            message = "tether has stopped a client that uses neither httpx nor httpx2"
+        if (host.decode() if isinstance(host, bytes) else host) in HOSTS:
+            message = "tether has stopped a client that uses none of httpx, requests and aiohttp"
             raise socket.gaierror(socket.EAI_FAIL, message)
         return resolve(host, *arguments, **keywords)
 
     vars(socket).update(getaddrinfo=getaddrinfo)
-
-
-_PATCHES: dict[str, Callable[[ModuleType], None]] = {
-    "httpx": _reroute,
-    "httpx2": _reroute,
-    "socket": _block,
-}

@@ -1,0 +1,1 @@
+../../packages/python/_tether_launch.py

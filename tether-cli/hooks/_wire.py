@@ -1,0 +1,1 @@
+../../packages/python/tether_claude/_wire.py
