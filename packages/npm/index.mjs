@@ -2,6 +2,9 @@
 
 import { spawnSync } from "node:child_process";
 import dns from "node:dns";
+import http from "node:http";
+import stream from "node:stream";
+import tls from "node:tls";
 import { Child } from "./child.mjs";
 import { Exchange } from "./exchange.mjs";
 import { hook } from "./hook.cjs";
@@ -25,6 +28,7 @@ const OPTIONS = [
   "waitForReset",
   "cacheLifetime",
   "cachePolicy",
+  "label",
   "noLedger",
   "workingDir",
   "trustWorkingDir",
@@ -128,7 +132,7 @@ export function install({ onNotice, ...options } = {}) {
     else process.env[name] = value;
   }
   const carrier = createFetch({ onNotice });
-  hook(() => carrier, dns);
+  hook(() => carrier, { dns, http, stream, tls });
 }
 
 /**
@@ -143,7 +147,9 @@ async function asOp(request) {
     path: pathname + search,
     betas: request.headers.get("anthropic-beta"),
     user_agent: request.headers.get("user-agent"),
-    headers: Object.fromEntries([...request.headers].filter(([name]) => name.startsWith("tether-"))),
+    headers: Object.fromEntries(
+      [...request.headers].filter(([name]) => name.startsWith("tether-")),
+    ),
     // An upload has none, and the program refuses a call that has none.
     body: await request.json().catch(() => null),
     report_waits: true,

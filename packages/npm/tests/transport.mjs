@@ -163,6 +163,8 @@ const scenarios = {
     const child = [`${import.meta.dirname}/unchanged.mjs`, "child"];
     execFileSync(process.execPath, child, { env: process.env });
     assert(!existsSync(`${process.env.TETHER_HOME}/ledger.jsonl`));
+    install({ account: "nobody" });
+    await assert.rejects(ask(new Anthropic(), "Hi"), /nobody/);
   },
 
   async lifetime() {

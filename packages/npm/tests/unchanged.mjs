@@ -3,9 +3,10 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import dns from "node:dns";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { get } from "node:https";
+import { promisify } from "node:util";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import Anthropic from "@anthropic-ai/sdk";
 import { generateText } from "ai";
@@ -30,6 +31,8 @@ if (process.argv[2] !== "child") {
     "elsewhere",
   );
   server.close();
-  const [error] = await once(get(process.env.ANTHROPIC_BASE_URL), "error");
-  assert.match(error.message, /tether has stopped a client/);
+  await assert.rejects(
+    promisify((done) => dns.lookup("tether.invalid", done))(),
+    /tether has stopped a client/,
+  );
 }
