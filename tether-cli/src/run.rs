@@ -1,38 +1,34 @@
-//! `tether run`: any program, with its calls to Anthropic's API sent through tether.
+//! `tether run`: a Python, Node or Bun program, with its calls to Anthropic's API sent through tether.
 //!
 //! [`hooks`] are the files that Python, Node and Bun load as they start, and [`variables`] is the
 //! environment that has them do so. Each hooked process starts a `tether stdio` of its own.
 
-mod hooks;
+pub(crate) mod hooks;
+mod program;
 mod supervise;
-pub(crate) mod variables;
+mod variables;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use clap::ArgMatches;
-use serde_json::{Map, Value};
-use tether_core::{Error, ErrorKind, Result};
+use tether_core::Result;
 use tether_frontend::options::Options;
 use tether_frontend::terminal::{self, Inert, WARNING};
 
-use self::variables::Changes;
+use self::hooks::Hooks;
+use self::program::Program;
 
 const EXAMPLES: &str = "\
 Examples:
   tether run -- python agent.py
   tether run --account work -- npx promptfoo eval
+  tether run --openai -- python chat.py
   tether run -- llm -m claude-sonnet-5.5 \"Name a knot\"
 
 The program gets a placeholder key and an address that leads nowhere, so a client that escapes
 tether fails, and bills no key.";
-
-const NO_CALL: &str = "\
-no call has come through tether. If the program was to make one, it may have
-  - chosen another provider, or an address of its own for Anthropic's API;
-  - used a client that is built neither on httpx or httpx2 in Python, nor on the global `fetch` in Node or Bun;
-  - started Python with -E, -I or -S, or a child with a cleared environment.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -44,6 +40,10 @@ pub(crate) struct Args {
         required_unless_present = "print_variables"
     )]
     command: Vec<OsString>,
+
+    /// Also point OpenAI's clients at Anthropic's address, for Chat Completions on Claude's models
+    #[arg(long)]
+    openai: bool,
 
     /// Print the changes to the environment as JSON, for the packages' `install`
     #[arg(long, hide = true, conflicts_with = "command")]
@@ -57,49 +57,36 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { command, options, .. }: Args, matches: &ArgMatches) -> Result<ExitCode> {
     options.processes.warming()?;
     let home = options.config()?.home_dir()?;
-    let changes = variables::changes(matches, &hooks::write(&home)?)?;
-    let Some((program, arguments)) = command.split_first() else {
-        return print(changes).map(|()| ExitCode::SUCCESS);
+    let program = command.split_first().map(|(name, arguments)| Program::new(name, arguments));
+    let hooks =
+        Hooks::write(&home, variables::settings(matches, program.as_ref().map(Program::label))?)?;
+    let mut changes = hooks.changes.clone();
+    changes.extend(variables::passed_address(matches));
+    changes.extend(variables::keeping(changes.keys()));
+    let Some(program) = program else {
+        terminal::written(writeln!(io::stdout(), "{}", variables::as_json(&changes)?))?;
+        return Ok(ExitCode::SUCCESS);
     };
 
-    let witness = tempfile::NamedTempFile::with_prefix("tether-run-")
-        .map_err(|error| Error::io("make a temporary file", error))?;
-    // On Windows this also finds a `.cmd`, as a shell would.
-    let mut command = Command::new(if cfg!(windows) {
-        which::which(program).map_or(program.clone(), Into::into)
-    } else {
-        program.clone()
-    });
-    command.args(arguments).env(variables::WITNESS, witness.path());
+    let (mut hooked, last_call) = (program.command(&hooks.folder), hooks.last_call());
     for (name, value) in changes {
         match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
+            Some(value) => hooked.env(name, value),
+            None => hooked.env_remove(name),
         };
     }
-    let status = match supervise::run(command) {
+    let status = match supervise::run(hooked) {
         Ok(status) => status,
         Err(error) => {
-            terminal::report(&format!("cannot run {}: {error}", program.display()));
+            terminal::report(&format!("cannot run {}: {error}", command[0].display()));
             // As a shell says it.
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
     };
-    if status.code().is_some() && witness.as_file().metadata().is_ok_and(|file| file.len() == 0) {
-        writeln!(anstream::stderr(), "{WARNING}tether:{WARNING:#} {}", Inert(NO_CALL)).ok();
+    if status.code().is_some() && hooks.last_call() == last_call {
+        let advice =
+            format!("no call has come through tether. {}", program.why_no_call(&hooks.folder));
+        writeln!(anstream::stderr(), "{WARNING}tether:{WARNING:#} {}", Inert(&advice)).ok();
     }
-    drop(witness);
     supervise::exit_as(status)
-}
-
-fn print(changes: Changes) -> Result<()> {
-    let text = |text: OsString| {
-        text.into_string().map_err(|text| {
-            Error::new(ErrorKind::Config, format!("{} is not UTF-8", text.display()))
-        })
-    };
-    let entry =
-        |(name, value): (String, Option<OsString>)| Ok((name, value.map(text).transpose()?.into()));
-    let changes: Map<_, _> = changes.into_iter().map(entry).collect::<Result<_>>()?;
-    terminal::written(writeln!(io::stdout(), "{}", Value::Object(changes)))
 }

@@ -23,7 +23,7 @@ pub fn unhooked() -> Option<BTreeMap<OsString, OsString>> {
         .or_else(|| env::var_os(KEY).filter(|it| it == PLACEHOLDER))?;
     let mut variables: BTreeMap<_, _> =
         env::vars_os().filter(|(_, it)| it != PLACEHOLDER && it != NOWHERE).collect();
-    for name in [BASE_URL, "NODE_OPTIONS", "BUN_OPTIONS", "PYTHONPATH"] {
+    for name in [BASE_URL, "NODE_OPTIONS", "BUN_OPTIONS", "PYTHONPATH", "NO_PROXY", "no_proxy"] {
         match variables.remove(OsStr::new(&format!("{OUTER}{name}"))) {
             Some(value) if value.is_empty() => variables.remove(OsStr::new(name)),
             Some(value) => variables.insert(name.into(), value),

@@ -3,10 +3,11 @@
 use std::io;
 use std::process::{Command, ExitStatus};
 
-/// Passes on each signal that another process sends. Those of a terminal reach the program by themselves.
+/// Passes on each signal that another process sends. Those of a terminal, and others to the whole
+/// group, reach the program by themselves.
 #[cfg(unix)]
 pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
-    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithOrigin;
 
@@ -26,6 +27,7 @@ pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
     let mut signals = SignalsInfo::<WithOrigin>::new(
         PASSED.iter().chain([&Signal::CHILD]).map(|it| it.as_raw()),
     )?;
+    let mut bystander = Bystander::start();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
@@ -33,12 +35,40 @@ pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
         for origin in signals.wait() {
             // A terminal that hangs up tells only the leader of its session, which may be this process.
             let is_only_ours = origin.process.is_some() || origin.signal == Signal::HUP.as_raw();
-            if let Some(signal) =
-                PASSED.into_iter().find(|it| it.as_raw() == origin.signal && is_only_ours)
-            {
-                kill_process(Pid::from_child(&child), signal).ok();
+            let Some(signal) = PASSED.into_iter().find(|it| it.as_raw() == origin.signal) else {
+                continue;
+            };
+            let pid = Pid::from_child(&child);
+            let has_reached_it = bystander.was_hit() && getpgid(Some(pid)) == Ok(getpgrp());
+            if is_only_ours && !has_reached_it {
+                kill_process(pid, signal).ok();
             }
         }
+    }
+}
+
+/// An idle process in this one's group. A signal does not say whom it was sent to, but one that was sent to
+/// the group ends this too. It ends with its input.
+#[cfg(unix)]
+struct Bystander(Option<std::process::Child>);
+
+#[cfg(unix)]
+impl Bystander {
+    fn start() -> Self {
+        use std::process::Stdio;
+
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "ulimit -c 0; read -r line"]).env_clear();
+        Self(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok())
+    }
+
+    /// Whether the signal that has just come has ended it. Another takes its place.
+    fn was_hit(&mut self) -> bool {
+        use std::os::unix::process::ExitStatusExt;
+
+        // A signal to the group has been queued for it by now, and is taken before the end of its input.
+        let ended = std::mem::replace(self, Self::start()).0.and_then(|mut it| it.wait().ok());
+        ended.is_some_and(|status| status.signal().is_some())
     }
 }
 

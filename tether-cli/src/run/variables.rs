@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
+use serde_json::Value;
 use tether_core::{Error, ErrorKind, Result};
 use tether_frontend::hooked::{BASE_URL, KEY, NOWHERE, OUTER, PLACEHOLDER};
 use tether_frontend::options::Options;
@@ -17,15 +17,23 @@ use super::hooks;
 /// The new value of each variable. One with none is removed.
 pub(super) type Changes = BTreeMap<String, Option<OsString>>;
 
-/// Names a file that grows when a call comes through.
-pub(super) const WITNESS: &str = "TETHER_RUN_WITNESS";
+/// Lists the folder of each `tether run` that a program runs under, from the innermost.
+pub(super) const RUNS: &str = "TETHER_RUNS";
+const LABEL: &str = "TETHER_LABEL";
+const API_HOSTS: &str = "api.anthropic.com,tether.invalid";
+/// Where Anthropic serves Chat Completions.
+const OPENAI_ADDRESS: &str = "https://api.anthropic.com/v1/";
 const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 /// LiteLLM and LangChain have names of their own for the address.
 const ADDRESSES: [&str; 3] = [BASE_URL, "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"];
 
-/// What a program needs to load the `hooks`, and to pass the options in `matches` on to its tether.
-pub(super) fn changes(matches: &ArgMatches, hooks: &Path) -> Result<Changes> {
+/// What passes the options in `matches` on to a program's tether, and keeps its clients from any key.
+/// `label` names its calls unless the user has.
+pub(super) fn settings(matches: &ArgMatches, label: Option<String>) -> Result<Changes> {
     let mut changes = options(matches)?;
+    if let Some(label) = label {
+        changes.entry(LABEL.into()).or_insert(Some(label.into()));
+    }
     let mut set = |name: &str, value: Option<OsString>| _ = changes.insert(name.into(), value);
     let program = env::current_exe().map_err(|error| Error::io("find tether", error))?;
     set("TETHER_PROGRAM", Some(program.into()));
@@ -41,18 +49,46 @@ pub(super) fn changes(matches: &ArgMatches, hooks: &Path) -> Result<Changes> {
     set(KEY, Some(PLACEHOLDER.into()));
     set(TOKEN, None);
     ADDRESSES.into_iter().for_each(|name| set(name, Some(NOWHERE.into())));
-    if is_passed(BASE_URL) {
-        set(&format!("{OUTER}{BASE_URL}"), Some(outer(BASE_URL)));
+    if matches.get_flag("openai") {
+        set("OPENAI_API_KEY", Some(PLACEHOLDER.into()));
+        ["OPENAI_BASE_URL", "OPENAI_API_BASE"]
+            .into_iter()
+            .for_each(|it| set(it, Some(OPENAI_ADDRESS.into())));
     }
+    // Past a proxy, a client that escapes the hook would also escape the refusal of its lookup.
+    let proxies = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+    if proxies.iter().any(|name| env::var_os(name).is_some()) {
+        let lists = ["NO_PROXY", "no_proxy"].map(|name| (name, outer(name)));
+        for (name, own) in &lists {
+            let any =
+                [own].into_iter().chain(lists.iter().map(|(_, it)| it)).find(|it| !it.is_empty());
+            let all = any.into_iter().map(|it| &**it).chain([OsStr::new(API_HOSTS)]);
+            if any.is_none_or(|it| it != "*") {
+                set(name, Some(Vec::from_iter(all).join(OsStr::new(","))));
+                set(&format!("{OUTER}{name}"), Some(own.clone()));
+            }
+        }
+    }
+    Ok(changes)
+}
 
+/// The address that Claude Code is to get in place of the program's. It can hold a password, so it is not stored.
+pub(super) fn passed_address(matches: &ArgMatches) -> Changes {
+    let is_passed =
+        matches.get_many::<String>("pass_env").into_iter().flatten().any(|it| it == BASE_URL);
+    is_passed.then(|| (format!("{OUTER}{BASE_URL}"), Some(outer(BASE_URL)))).into_iter().collect()
+}
+
+/// What has a program load the hooks in the folder `hooks`.
+pub(super) fn loading(hooks: &Path) -> Result<Changes> {
+    let mut changes = Changes::new();
+    let mut set = |name: &str, value: Option<OsString>| _ = changes.insert(name.into(), value);
     let preload = hooks.join(hooks::PRELOAD).display().to_string();
-    // Bun takes no quotes there.
-    let escaped =
-        preload.replace('\\', "\\\\").replace(' ', "\\ ").replace('"', "\\\"").replace('\'', "\\'");
-    let quoted = format!("\"{}\"", preload.replace('\\', "\\\\").replace('"', "\\\""));
+    let escaped = preload.replace('\\', "\\\\").replace('"', "\\\"");
     for (name, flag) in [
-        ("NODE_OPTIONS", format!("--require {quoted}")),
-        ("BUN_OPTIONS", format!("--preload {escaped}")),
+        ("NODE_OPTIONS", format!("--require \"{escaped}\"")),
+        // With a value of its own behind it, the flag would hide a subcommand from Bun.
+        ("BUN_OPTIONS", format!("\"--preload={escaped}\"")),
     ] {
         let own = outer(name);
         // Ours is first, so that the program's own preloads find the hook in place.
@@ -75,7 +111,27 @@ pub(super) fn changes(matches: &ArgMatches, hooks: &Path) -> Result<Changes> {
     })?;
     set("PYTHONPATH", Some(joined));
     set(&format!("{OUTER}PYTHONPATH"), Some(own));
+    let runs =
+        env::join_paths([hooks.to_owned()].into_iter().chain(runs().filter(|it| it != hooks)));
+    set(RUNS, runs.ok());
     Ok(changes)
+}
+
+/// Tells the launchers that filter the environment of their tasks to keep the variables with these `names`.
+pub(super) fn keeping<'a>(names: impl Iterator<Item = &'a String>) -> Changes {
+    let kept = format!("testenv.pass_env+={}", Vec::from_iter(names.map(String::as_str)).join(","));
+    let own = env::var_os("TOX_OVERRIDE").filter(|it| !it.is_empty());
+    let tox = Vec::from_iter(own.into_iter().chain([kept.into()])).join(OsStr::new(";"));
+    // turbo has no variable for a list of names.
+    Changes::from([
+        ("TOX_OVERRIDE".into(), Some(tox)),
+        ("TURBO_ENV_MODE".into(), Some("loose".into())),
+    ])
+}
+
+/// The folders of the runs that this process is under.
+pub(super) fn runs() -> impl Iterator<Item = PathBuf> {
+    env::var_os(RUNS).into_iter().flat_map(|list| Vec::from_iter(env::split_paths(&list)))
 }
 
 /// Each option that is given, as its variable.
@@ -107,9 +163,14 @@ fn outer(name: &str) -> OsString {
     env::var_os(format!("{OUTER}{name}")).or_else(|| env::var_os(name)).unwrap_or_default()
 }
 
-/// Tells `tether run` that a call has come through, if this process runs under it. This blocks.
-pub(crate) fn bear_witness() {
-    let file =
-        env::var_os(WITNESS).and_then(|path| std::fs::File::options().append(true).open(path).ok());
-    file.and_then(|mut file| file.write_all(b".").ok());
+/// `null` stands for a variable that is removed.
+pub(super) fn as_json(changes: &Changes) -> Result<String> {
+    let text = |text: &OsString| {
+        let not_text = || Error::new(ErrorKind::Config, format!("{} is not UTF-8", text.display()));
+        text.to_str().map(Value::from).ok_or_else(not_text)
+    };
+    let entry = |(name, value): (&String, &Option<OsString>)| {
+        Ok((name.clone(), value.as_ref().map(text).transpose()?.into()))
+    };
+    Ok(Value::Object(changes.iter().map(entry).collect::<Result<_>>()?).to_string())
 }

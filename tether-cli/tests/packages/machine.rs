@@ -40,9 +40,18 @@ impl Machine {
 
     /// `tether run`, from the archive. The home's name has a space, as on macOS.
     pub(crate) fn hooked(&self, program: PathBuf, arguments: &[&str]) -> Command {
+        self.hooked_with(&[], program, arguments)
+    }
+
+    pub(crate) fn hooked_with(
+        &self,
+        flags: &[&str],
+        program: PathBuf,
+        arguments: &[&str],
+    ) -> Command {
         let mut command =
-            self.command(tools::find("archive-test/tether"), &["run", "--home", "the home", "--"]);
-        command.arg(program).args(arguments);
+            self.command(tools::find("archive-test/tether"), &["run", "--home", "the home"]);
+        command.args(flags).arg("--").arg(program).args(arguments);
         command
     }
 
@@ -72,7 +81,10 @@ fn answer(request: &Recorded, folder: &Path) -> Response {
     let is_hosts = |block: &&Value| !block["text"].as_str().is_some_and(|it| it.starts_with('<'));
     let last = blocks.iter().rfind(is_hosts).unwrap();
     match last["text"].as_str().map(str::trim) {
-        None => Response::text(format!("It is {}", request.result_text("toolu_a").unwrap().trim())),
+        None => {
+            let result = request.result_text(last["tool_use_id"].as_str().unwrap());
+            Response::text(format!("It is {}", result.unwrap().trim()))
+        }
         Some("Add") => Response::blocks([call("toolu_a", "add", json!({"a": 2, "b": 3}))]),
         Some("Run") => Response::blocks([call("toolu_a", "bash", json!({"command": "echo 5"}))]),
         Some("Name a knot") if request.body["output_config"]["format"].is_object() => {

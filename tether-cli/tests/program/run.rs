@@ -2,9 +2,14 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::host::{Host, Machine, finish};
+
+/// Starts Node only once tether listens for signals, which shows in its mask. A shell could not catch a
+/// signal that was ignored when the tests began.
+const WHEN_HEARD: &str = r#"until grep -q '^SigCgt:.*[2367abef]$' /proc/$PPID/status || [ ! -d /proc ]
+    do sleep 0.01; done; exec "$0" -e "$1""#;
 
 #[tokio::test]
 async fn arguments_streams_and_the_exit_code_pass() {
@@ -27,10 +32,6 @@ async fn arguments_streams_and_the_exit_code_pass() {
 #[tokio::test]
 async fn signals_pass_both_ways() {
     let machine = Machine::new().await;
-    // The program speaks only once tether listens for signals, which shows in its mask.
-    // A shell could not catch a signal that was ignored when the tests began.
-    let script = r#"until grep -q '^SigCgt:.*[2367abef]$' /proc/$PPID/status || [ ! -d /proc ]
-        do sleep 0.01; done; exec "$0" -e "$1""#;
     let program = r#"process.on("SIGINT", () => console.log('{"got":1}'));
         console.log('{"ready":1}'); setInterval(() => {}, 1000);"#;
     let node = tether_testkit::tools::node();
@@ -38,7 +39,7 @@ async fn signals_pass_both_ways() {
         "run",
         "sh",
         "-c",
-        script,
+        WHEN_HEARD,
         node.to_str().unwrap(),
         program,
     ]));
@@ -47,6 +48,39 @@ async fn signals_pass_both_ways() {
     host.until(&["got"]).await;
     host.signal(Signal::TERM);
     assert_eq!(host.exit().await.signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[tokio::test]
+async fn a_signal_to_the_group_arrives_once() {
+    let machine = Machine::new().await;
+    let program = r#"let got = 0;
+        process.on("SIGINT", () => console.log(`{"got":${++got}}`));
+        process.on("SIGTERM", () => console.log(`{"all":${got}}`));
+        console.log('{"ready":1}'); setInterval(() => {}, 1000);"#;
+    let node = tether_testkit::tools::node();
+    let mut command =
+        machine.tether(&["run", "sh", "-c", WHEN_HEARD, node.to_str().unwrap(), program]);
+    let mut host = Host::start(command.process_group(0));
+    host.until(&["ready"]).await;
+    kill_process_group(Pid::from_raw(host.id().cast_signed()).unwrap(), Signal::INT).unwrap();
+    host.until(&["got"]).await;
+    // tether passes signals on in their order, so a second SIGINT would come before this.
+    host.signal(Signal::TERM);
+    assert_eq!(host.until(&["all"]).await["all"], 1);
+}
+
+#[tokio::test]
+async fn the_closing_advice_names_what_has_lost_the_hook() {
+    let machine = Machine::new().await;
+    std::fs::write(machine.sandbox.work().join("sitecustomize.py"), "").unwrap();
+    for (command, cause) in [
+        (&["true"][..], "true is a native program"),
+        (&["sh", "-c", "NODE_OPTIONS=--no-warnings true"], "replaces NODE_OPTIONS"),
+        (&["sh", "-c", "PYTHONPATH=.:$PYTHONPATH true"], "The `sitecustomize` in ."),
+    ] {
+        let told = finish(machine.tether(&["run", "--"]).args(command), "").await.stderr;
+        assert!(told.contains(cause), "{told}");
+    }
 }
 
 #[tokio::test]
