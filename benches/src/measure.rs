@@ -6,6 +6,7 @@ pub(crate) mod batch;
 pub(crate) mod cost;
 pub(crate) mod cpu;
 pub(crate) mod crowd;
+pub(crate) mod interfaces;
 pub(crate) mod launch;
 pub(crate) mod micro;
 pub(crate) mod reuse;

@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::contender::{Contender, Name, Programs};
 use crate::measure::{
-    Scale, agent, batch, cost, cpu, crowd, launch, micro, reuse, stored_batch, warm,
+    Scale, agent, batch, cost, cpu, crowd, interfaces, launch, micro, reuse, stored_batch, warm,
 };
 use crate::report::Report;
 use crate::{Result, system};
@@ -58,6 +58,8 @@ enum Part {
     Reuse,
     /// The processor time of `tether stdio`
     Cpu,
+    /// A warm turn through the HTTP service, the packages and `tether run`
+    Interfaces,
     /// Follow-ups in Pi
     Pi,
     /// 200 one-off calls, and a parent with eight sub-agents
@@ -100,6 +102,7 @@ pub(crate) async fn main() -> Result {
             Part::Start => launch::starts(&alone, scale).await?,
             Part::Reuse => reuse::run(&alone, scale).await?,
             Part::Cpu => cpu::run(&arguments.programs, scale).await?,
+            Part::Interfaces => interfaces::run(&arguments.programs, scale).await?,
             Part::Batch => batch::run(&alone, &arguments.programs, scale).await?,
             Part::Pi => warm::in_pi(&in_pi, scale).await?,
             Part::StoredBatch => stored_batch::run(scale)?,

@@ -3,20 +3,22 @@
 mod workloads;
 
 use tether_core::{Request, Tether};
+use tether_testkit::suite::simulator::{Cost, Program, simulate};
 use tether_testkit::tools;
-use tether_testkit::upstream::{Plan, Response, Usage};
+use tether_testkit::upstream::{Plan, Response};
 use tokio::process::Command;
 
-use self::workloads::Call;
-pub(crate) use self::workloads::Workload;
+use self::workloads::{Call, SEED};
+pub(crate) use self::workloads::{Workload, label};
 use super::Scale;
 use crate::Result;
 use crate::chat::Stdio;
 use crate::contender::{self, Contender, Name, Programs, node};
 use crate::report::{Measure, Table};
 use crate::site::{Site, patiently};
+use crate::workload::MODEL;
 
-const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
+pub(super) const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
 
 /// Who carries the bodies to the stand-in.
 enum Carrier {
@@ -29,46 +31,61 @@ pub(crate) async fn run(
     programs: &Programs,
     scale: Scale,
 ) -> Result<Vec<Table>> {
-    let mut tables = [Table::UNREAD, Table::COST].map(|title| Table::new(title, ""));
-    let names =
-        contenders.iter().map(|it| it.name).filter(|it| it.rewinds() || it.takes_only_bodies());
+    let [mut list, mut plan] = [Table::LIST, Table::PLAN].map(|title| Table::new(title, ""));
+    let names = contenders.iter().map(|it| it.name);
+    let names = names.filter(|it| it.rewinds() || *it == Name::Tui || it.takes_only_bodies());
     let released = programs.released.as_ref().map(|_| None);
     for name in names.map(Some).chain(released) {
         let label = name.map_or(Programs::RELEASED, Name::label);
         eprintln!("         {label}");
-        for workload in Workload::ALL {
-            for is_marked in
-                [true, false].into_iter().filter(|it| !it || workload != Workload::OneOffs)
-            {
+        let workloads = Workload::ALL.into_iter();
+        for workload in
+            workloads.filter(|it| !it.has_tools() || !name.is_some_and(Name::takes_only_bodies))
+        {
+            for &is_marked in workload.markings() {
                 let calls = workload.calls(scale.calls_of_a_workload, is_marked);
-                let bills = bills(name, programs, calls).await;
-                let [through, direct] = bills.map_err(|error| format!("{label}: {error}"))?;
-                let ratio = |of: fn(&Usage) -> f64| {
-                    through.iter().map(of).sum::<f64>() / direct.iter().map(of).sum::<f64>()
-                };
-                tables[0].add(
-                    Measure::Unread(workload, is_marked),
-                    label,
-                    ratio(|it| it.unread() as f64),
-                );
-                tables[1].add(Measure::Cost(workload, is_marked), label, ratio(Usage::cost));
+                let ratio = over_the_api(name, programs, calls).await;
+                let ratio = ratio.map_err(|error| format!("{label}, {workload:?}: {error}"))?;
+                list.add(Measure::List(workload, is_marked), label, ratio.list);
+                plan.add(Measure::OnPlan(workload, is_marked), label, ratio.plan);
             }
         }
     }
-    Ok(tables.into())
+    let calls = 4 * scale.calls_of_a_workload;
+    Ok(vec![list, plan, tokio::task::spawn_blocking(move || simulated(calls)).await?])
 }
 
-/// The bills through `name`, or else through the released program, and those on the API.
-async fn bills(
-    name: Option<Name>,
-    programs: &Programs,
-    calls: Vec<Call>,
-) -> Result<[Vec<Usage>; 2]> {
+/// Every program with its pauses, on five seeds.
+fn simulated(calls: usize) -> Table {
+    let mut table = Table::new(Table::SIMULATED, "");
+    for program in Program::ALL {
+        for seed in SEED..SEED + 5 {
+            let prices = simulate(&program.calls(MODEL, seed, calls));
+            let [ours, best] = [prices.tether, prices.hindsight].map(|it| it / prices.api);
+            for (column, ratio) in [
+                ("List prices", ours.list),
+                ("in hindsight", best.list),
+                ("On a plan", ours.plan),
+                ("on a plan, in hindsight", best.plan),
+            ] {
+                table.add(Measure::Simulated(program), column, ratio);
+            }
+        }
+    }
+    table
+}
+
+/// The bill through `name`, or else through the released program, over that on the API.
+async fn over_the_api(name: Option<Name>, programs: &Programs, calls: Vec<Call>) -> Result<Cost> {
     let mut site = Site::new().await?;
     site.subscriber = Some(site.upstream.subscribe(&site.sandbox, Plan::Max).await?);
     let mut carrier = Carrier::start(name, programs, &site)?;
-    let (mut through, mut direct) = (Vec::new(), Vec::new());
-    for Call { body, is_one_off, reply, is_counted } in calls {
+    let (mut through, mut direct) = (Cost::default(), Cost::default());
+    for Call { body, is_one_off, is_new_host, reply, is_counted } in calls {
+        if is_new_host {
+            carrier.close().await?;
+            carrier = Carrier::start(name, programs, &site)?;
+        }
         site.upstream.forget_requests();
         site.upstream.respond_with(move |_| Response::blocks(reply.clone()));
         let on_the_api = site.upstream.bill_directly("", &body);
@@ -78,15 +95,12 @@ async fn bills(
             return Err("a call made no request".into());
         }
         if is_counted {
-            through.extend(requests.iter().map(|request| request.usage));
-            direct.push(on_the_api);
+            requests.iter().for_each(|request| through += Cost::of(MODEL, request.usage));
+            direct += Cost::of(MODEL, on_the_api);
         }
     }
-    match carrier {
-        Carrier::Embedded(tether) => tether.shutdown().await,
-        Carrier::Program(program) => program.close().await?,
-    }
-    Ok([through, direct])
+    carrier.close().await?;
+    Ok(through / direct)
 }
 
 impl Carrier {
@@ -108,6 +122,14 @@ impl Carrier {
             }
             (None, released) => Stdio::start(released.as_ref().ok_or("no --released")?, site)?,
         })))
+    }
+
+    async fn close(self) -> Result {
+        match self {
+            Self::Embedded(tether) => tether.shutdown().await,
+            Self::Program(program) => program.close().await?,
+        }
+        Ok(())
     }
 
     async fn send(&mut self, body: serde_json::Value, is_one_off: bool) -> Result {

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
+use tether_testkit::suite::simulator::Program;
 
-use crate::measure::cost::Workload;
+use crate::measure::cost::{self, Workload};
 
 /// A row of a table. Rows are shown in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,8 +37,11 @@ pub(crate) enum Measure {
     Items(usize),
     FollowUp,
     /// Each of these two with the host's markers, or with none.
-    Unread(Workload, bool),
-    Cost(Workload, bool),
+    List(Workload, bool),
+    OnPlan(Workload, bool),
+    Simulated(Program),
+    /// A warm turn through an interface, after so many messages.
+    Through(usize),
     Recached,
     Written,
     Requests,
@@ -89,9 +93,11 @@ impl fmt::Display for Measure {
             Self::FanOut => write!(f, "Launches for the sub-agents"),
             Self::Items(items) => write!(f, "{} items", grouped(items as u64)),
             Self::FollowUp => write!(f, "Follow-up"),
-            Self::Unread(workload, is_marked) | Self::Cost(workload, is_marked) => {
-                write!(f, "{}, {}", workload.label(), if is_marked { "marked" } else { "unmarked" })
+            Self::List(workload, is_marked) | Self::OnPlan(workload, is_marked) => {
+                write!(f, "{}{}", workload.label(), if is_marked { ", marked" } else { "" })
             }
+            Self::Simulated(program) => write!(f, "{}", cost::label(program)),
+            Self::Through(messages) => write!(f, "After {} messages", grouped(messages as u64)),
             Self::Recached => write!(f, "Tokens re-cached"),
             Self::Written => write!(f, "Tokens cached in all"),
             Self::Requests => write!(f, "Requests"),

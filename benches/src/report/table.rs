@@ -36,8 +36,10 @@ impl Table {
     pub(crate) const BATCH: &str = "Many calls at once";
     pub(crate) const PI: &str = "Turns in Pi";
     pub(crate) const AGENT: &str = "The disturbed agent run, by the stand-in's model of the cache";
-    pub(crate) const UNREAD: &str = "Input that is not read from the cache, over the API's";
-    pub(crate) const COST: &str = "The cost of input at list prices, over the API's";
+    pub(crate) const LIST: &str = "Price";
+    pub(crate) const PLAN: &str = "Price on a plan";
+    pub(crate) const SIMULATED: &str = "Price in the simulator";
+    pub(crate) const INTERFACES: &str = "A warm turn through each interface";
     pub(crate) const CROWD: &str = "The crowd";
     pub(crate) const STORED_BATCH: &str = "Peak memory of a host that runs a stored batch";
     /// The contender where no backend of the CLI's takes part.

@@ -1,11 +1,13 @@
 //! What the print and SDK backends are held to.
 
 use serde::Serialize;
+use tether_testkit::suite::simulator::Program;
 
 use super::{Measure, Table};
 use crate::contender::{Name, Programs};
 use crate::measure::Scale;
 use crate::measure::cost::Workload;
+use crate::measure::interfaces::{Interface, SHORT_HISTORY};
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
@@ -31,16 +33,23 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
         }));
     };
 
-    for workload in Workload::ALL {
-        let unmarked = workload.shares_a_prefix().then_some((Unread(workload, false), 0.3));
-        for (row, at_most) in [(Unread(workload, true), 1.1)].into_iter().chain(unmarked) {
-            hold(&format!("{row}: unread input over the API's"), at_most, &|name| {
-                of(row, name.label())
-            });
+    for (program, list, plan) in [
+        (Program::Pages, 1.2, 1.06),
+        (Program::SlidingWindow, 1.2, 1.06),
+        (Program::RetrievalInThePrompt, 1.2, 1.06),
+        (Program::Template, 0.36, 0.18),
+        (Program::DocumentInAShellLoop, 0.36, 0.18),
+        (Program::Scratchpad, 0.4, 0.25),
+    ] {
+        let workload = Workload::Program(program);
+        let rows = [
+            (List(workload, false), list, "list price"),
+            (OnPlan(workload, false), plan, "on a plan"),
+        ];
+        for (row, at_most, what) in rows {
+            hold(&format!("{row}: {what}, over the API's"), at_most, &|name| of(row, name.label()));
         }
     }
-    let one_offs = Cost(Workload::OneOffs, false);
-    hold(&format!("{one_offs}: cost over the API's"), 1.1, &|name| of(one_offs, name.label()));
     for row in [Turn, LongTurn, Handoff] {
         let ratio = |name: Name| over(of(row, name.label()), of(row, Name::Braked.label()));
         hold(&format!("{row}, over the floor with the brake"), 1.05, &ratio);
@@ -83,6 +92,12 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
     for (what, row) in beside_the_release {
         let ratio = over(of(row, Programs::STDIO), of(row, Programs::RELEASED));
         hold_print(&format!("{what}, over the release's"), 1.1, ratio);
+    }
+    for row in [SHORT_HISTORY, scale.long_history].map(Through) {
+        for format in [Interface::Messages, Interface::ChatCompletions].map(Interface::label) {
+            let ratio = over(of(row, format), of(row, Interface::Rust.label()));
+            hold_print(&format!("{row}: {format}, over `Tether::stream`"), 1.1, ratio);
+        }
     }
     let follow_up = |name: Name| of(FollowUp, name.label());
     let in_pi = over(follow_up(Name::TetherPi), follow_up(Name::PiClaudeBridge));
