@@ -13,7 +13,7 @@ use super::evidence::{Evidence, MEMORY_TIME, warn};
 use super::facts::{Fact, Moment, Name, Table};
 use crate::backend::{Digest, History};
 use crate::history::long_text::LongText;
-use crate::{Block, Message, Notice, NoticeKind, Setup};
+use crate::{Block, CachePolicy, Message, Notice, NoticeKind, Setup};
 
 /// No entry outlives this without being read.
 const HOUR: Duration = Duration::from_hours(1);
@@ -56,11 +56,12 @@ impl Sent {
 
 impl Cuts {
     /// Brings the evidence up to date for a call with `history`, and finds its cuts. With the `setup` of
-    /// the call, the last message may get new ones.
+    /// the call, the last message may get new ones. If the `policy` forbids that, it gets no old ones either.
     pub(crate) async fn find(
         evidence: &Evidence,
         history: &History,
         setup: Option<&Setup>,
+        policy: CachePolicy,
     ) -> Self {
         let served = |digest: Digest| evidence.name(&[b"served", digest.as_bytes()]);
         let is_known = |digest| evidence.tables().prefixes.get(served(digest)).is_some();
@@ -81,7 +82,8 @@ impl Cuts {
             let known = list(&evidence.tables().prefixes, name, earliest);
             let searched = setup.filter(|_| is_new && index >= first_searched);
             let found = || Some(lines::cut(evidence, (searched?, history), &sent.text, now));
-            sent.offsets = known.or_else(found).unwrap_or_default();
+            let may_be_cut = !is_new || policy == CachePolicy::Auto;
+            sent.offsets = may_be_cut.then(|| known.or_else(found)).flatten().unwrap_or_default();
             // A damaged file must not make the call fail.
             if !sent.text.can_be_cut_at(&sent.offsets) {
                 sent.offsets.clear();
@@ -149,9 +151,12 @@ impl Cuts {
             if sent.witness.is_none() {
                 set_list(&mut evidence.tables().prefixes, name, now, &sent.offsets);
             }
-            // Also under later thinking, for a host that drops the earlier.
+            // Under this thinking for a host that drops the earlier, and under the first to renew that.
             if !sent.offsets.is_empty() {
                 set_list(&mut stored, name, now, &sent.offsets);
+                if let Some(first) = &sent.witness {
+                    set_list(&mut stored, sent.name_under(first), now, &sent.offsets);
+                }
             }
         }
         if !stored.unsaved.is_empty() {

@@ -18,8 +18,8 @@ impl<'a> ActiveCall<'a> {
     /// Cuts the history's texts as they were cut before. With `is_sent`, the last message may get new cuts.
     pub(crate) async fn cut(&mut self, is_sent: bool) {
         let evidence = &self.engine.evidence;
-        let setup = (is_sent && self.cache_policy == CachePolicy::Auto).then_some(&*self.setup);
-        self.cuts = Cuts::find(evidence, &self.history, setup).await;
+        let setup = is_sent.then_some(&*self.setup);
+        self.cuts = Cuts::find(evidence, &self.history, setup, self.cache_policy).await;
         if let Some(history) = self.cuts.apply(&self.history) {
             self.history = Arc::new(history);
             self.notices.extend(self.cuts.notice(evidence));
