@@ -17,7 +17,7 @@ use tether_core::model::is_alias;
 use tether_core::{Error, Json, Notice, NoticeKind, OfferedModel, Request};
 
 use self::completion::Chunker;
-use self::history::Translated;
+use self::history::{Restored, Translated};
 pub(crate) use self::replies::Replies;
 use crate::Body;
 use crate::exchange::{Content, Exchange};
@@ -29,12 +29,13 @@ impl Exchange {
         let body = std::mem::take(&mut self.body);
         self.check_model(&body).await?;
         let (setup, mut notices) = options::translate(&body)?;
-        let (key, replies) = (self.header("tether-conversation"), self.api.replies.clone());
-        let Translated { system, messages, end, own_key, unseen, has_names } =
-            history::translate(&body["messages"], key, &replies)?;
+        let Translated { system, messages, ignored: fields } =
+            history::translate(&body["messages"])?;
         let request = Request::try_from(setup.with("system", system))?.history(messages);
-        let request = self.completed(own_key.into_iter().fold(request, Request::conversation))?;
-        notices.extend(has_names.then(|| ignored("messages[].name")));
+        let replies = self.api.replies.clone();
+        let Restored { request, end, unseen } =
+            history::restore(self.completed(request)?, &replies);
+        notices.extend(fields.into_iter().map(ignored));
         notices.extend((unseen > 0 && options::may_think(request.setup())).then(|| lost(unseen)));
         for notice in notices {
             self.api.notify(notice).await;
@@ -98,7 +99,7 @@ fn ignored(field: &str) -> Notice {
 
 fn lost(replies: usize) -> Notice {
     let message = format!(
-        "The history has replies that this run of tether does not know ({replies}). Chat Completions has no \
+        "The history has replies that this run of tether does not know, or cannot tell apart ({replies}). Chat Completions has no \
          place for thinking, so the model does not get any that came with them, and the prompt cache is \
          written again from there."
     );

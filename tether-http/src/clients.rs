@@ -65,9 +65,10 @@ mod middleware {
     use super::is_final;
     use crate::Api;
 
-    /// A final failure. A client keeps its extensions across the retries of one call.
+    /// A final failure, and a digest of its request. A client keeps its extensions across the retries of
+    /// one call, also those that change it.
     #[derive(Clone)]
-    struct Refused(http::Response<Bytes>);
+    struct Refused(http::Response<Bytes>, blake3::Hash);
 
     /// Answers what is addressed to Anthropic's API, and passes all else on. Add it last.
     ///
@@ -84,7 +85,14 @@ mod middleware {
             if !matches!(request.url().host_str(), Some("api.anthropic.com" | "tether.invalid")) {
                 return next.run(request, extensions).await;
             }
-            if let Some(Refused(response)) = extensions.get() {
+            let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+            let digest = blake3::Hasher::new()
+                .update(request.url().as_str().as_bytes())
+                .update(body)
+                .finalize();
+            if let Some(Refused(response, _)) =
+                extensions.get().filter(|it: &&Refused| it.1 == digest)
+            {
                 return Ok(response.clone().into());
             }
             let mut response = self.execute(request).await?;
@@ -96,7 +104,7 @@ mod middleware {
             let headers = std::mem::take(response.headers_mut());
             let mut refused = head.body(response.bytes().await?).map_err(Error::middleware)?;
             *refused.headers_mut() = headers;
-            extensions.insert(Refused(refused.clone()));
+            extensions.insert(Refused(refused.clone(), digest));
             Ok(refused.into())
         }
     }

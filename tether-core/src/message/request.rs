@@ -349,6 +349,11 @@ impl Request {
         self
     }
 
+    /// What [`conversation`](Self::conversation) has set.
+    pub fn conversation_key(&self) -> Option<&str> {
+        self.conversation.as_deref()
+    }
+
     /// Names the call in the ledger and in `tether usage`, in place of
     /// [`Builder::label`](crate::Builder::label). The label is stored, so put no text of a conversation in it.
     pub fn label(mut self, label: impl IntoText) -> Self {

@@ -82,6 +82,15 @@ pub fn unenforceable(schema: &Json) -> Option<String> {
     }
 }
 
+/// Whether `schema` has an object whose keys are free, so that [`tighten`] could not keep its meaning.
+pub fn has_map(schema: &Json) -> bool {
+    let is_free = match schema.get("additionalProperties") {
+        Some(others) => others.as_bool() != Some(false),
+        None => schema.get("properties").is_none() && alternatives(schema).is_none(),
+    };
+    (is_object(schema) && is_free) || children(schema).any(has_map)
+}
+
 /// Applies `change` to every schema within `schema`, and then to that itself.
 pub(crate) fn rewrite(schema: &Json, change: &impl Fn(Json) -> Json) -> Json {
     if let Some(list) = schema.as_array() {

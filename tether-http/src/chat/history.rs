@@ -2,7 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use tether_core::{Block, Error, Json, Message, Result, Role, ToolCall, ToolResult, parse};
+use tether_core::{
+    Block, Error, Json, Message, Request, Result, Role, ToolCall, ToolResult, parse,
+};
 
 use super::replies::{Recalled, Replies, Trail};
 
@@ -10,57 +12,63 @@ pub(super) struct Translated {
     /// The `system` of a Messages API body.
     pub(super) system: Json,
     pub(super) messages: Vec<Message>,
-    /// What the reply will be kept under.
-    pub(super) end: Trail,
-    /// A conversation's key that keeps it from a process with thinking that may be another's.
-    pub(super) own_key: Option<String>,
-    /// How many of its replies were not known.
-    pub(super) unseen: usize,
-    pub(super) has_names: bool,
+    /// The fields that have no counterpart.
+    pub(super) ignored: Vec<&'static str>,
 }
 
-/// Translates the `messages` of the conversation with this `key`. Each reply that `replies` knows comes as
-/// the model gave it.
-pub(super) fn translate(
-    messages: &Json,
-    key: Option<&str>,
-    replies: &Replies,
-) -> Result<Translated> {
+pub(super) fn translate(messages: &Json) -> Result<Translated> {
     let all = messages.as_array().ok_or_else(|| Error::invalid("`messages` must be a list"))?;
     let is_system = |message: &&Json| matches!(message.str("role"), Some("system" | "developer"));
     let opening = all.iter().take_while(is_system).count();
     let prompt = all[..opening].iter().flat_map(|message| parts(&message["content"]));
-    let mut translated = Translated {
-        system: Json::array(prompt),
-        messages: Vec::with_capacity(all.len()),
-        end: Trail::new(key),
-        own_key: None,
-        unseen: 0,
-        has_names: all.iter().any(|it| it.get("name").is_some() && it.str("role") != Some("tool")),
+    let numbered = |(index, given)| {
+        message(given).map_err(|error| Error::invalid(format!("`messages[{index}]`: {error}")))
     };
-    for (index, given) in all.iter().enumerate().skip(opening) {
-        let mut message = message(given)
-            .map_err(|error| Error::invalid(format!("`messages[{index}]`: {error}")))?;
-        translated.end = translated.end.after(&message);
-        if message.role == Role::Assistant {
-            match replies.recall(translated.end) {
-                Recalled::Whole(whole)
-                    if whole
-                        .calls()
-                        .map(|it| &it.input)
-                        .eq(message.calls().map(|it| &it.input)) =>
-                {
-                    message = with_markers_of(&message, whole);
-                }
-                // A client that has edited the arguments means its own.
-                Recalled::Whole(_) | Recalled::Plain => {}
-                Recalled::Ambiguous => translated.own_key = Some(translated.end.to_string()),
-                Recalled::Unseen => translated.unseen += 1,
-            }
+    let has_names = all.iter().any(|it| it.get("name").is_some() && it.str("role") != Some("tool"));
+    let has_detail = (all.iter().flat_map(|it| it["content"].as_array().unwrap_or_default()))
+        .any(|part| part["image_url"].str("detail").is_some_and(|it| it != "auto"));
+    let fields = [(has_names, "messages[].name"), (has_detail, "image_url.detail")];
+    Ok(Translated {
+        system: Json::array(prompt),
+        messages: all.iter().enumerate().skip(opening).map(numbered).collect::<Result<_>>()?,
+        ignored: fields.into_iter().filter_map(|(is_set, name)| is_set.then_some(name)).collect(),
+    })
+}
+
+pub(super) struct Restored {
+    pub(super) request: Request,
+    /// What its reply will be kept under.
+    pub(super) end: Trail,
+    /// How many of its replies are newly found to have lost any thinking.
+    pub(super) unseen: usize,
+}
+
+/// `request`, with each reply that `replies` knows as the model gave it.
+pub(super) fn restore(mut request: Request, replies: &Replies) -> Restored {
+    let (mut messages, mut end, mut unseen) =
+        (request.messages().to_vec(), Trail::new(&request), 0);
+    for message in &mut messages {
+        end = end.after(message);
+        if message.role != Role::Assistant {
+            continue;
         }
-        translated.messages.push(message);
+        match replies.recall(end.name(message)) {
+            Recalled::Whole(whole)
+                if whole.calls().map(|it| &it.input).eq(message.calls().map(|it| &it.input)) =>
+            {
+                *message = with_markers_of(message, whole);
+            }
+            // A client that has edited the arguments means its own.
+            Recalled::Whole(_) | Recalled::Plain => {}
+            Recalled::Ambiguous { is_told } => {
+                // A key of its own keeps it from a process with thinking that may be another's.
+                request = request.conversation(end.to_string());
+                unseen += usize::from(!is_told);
+            }
+            Recalled::Unseen => unseen += 1,
+        }
     }
-    Ok(translated)
+    Restored { request: request.history(messages), end, unseen }
 }
 
 /// A marker on any part of a reply is put at its end.
@@ -83,6 +91,9 @@ fn message(given: &Json) -> Result<Message> {
                 .str("tool_call_id")
                 .ok_or_else(|| Error::invalid("it has no `tool_call_id`"))?;
             Message::results([ToolResult::new(id, content()?)])
+        }
+        Some("assistant") if given.get("function_call").or(given.get("audio")).is_some() => {
+            return Err(Error::invalid("`function_call` and `audio` are not served"));
         }
         Some("assistant") => {
             let said = content()?.into_iter().chain(given.str("refusal").map(Block::text));

@@ -216,6 +216,15 @@ fn format(format: &Json, tell: &mut impl FnMut(&str)) -> Result<Option<Json>> {
             Ok(None)
         }
         (Some("json_schema"), Some(given)) => {
+            if schema::has_map(given) {
+                return Err(Error::invalid(
+                    "the schema of `response_format` has an object with free keys, which Claude cannot \
+                     be held to; name its `properties`, or use a list of pairs",
+                ));
+            }
+            let words = [format["json_schema"].str("description"), given.str("description")];
+            let words = Vec::from_iter(words.into_iter().flatten()).join("\n");
+            let given = &given.with("description", Some(&*words).filter(|it| !it.is_empty()));
             let fault = schema::unenforceable(given);
             if let Some(fault) = &fault {
                 tell(&format!(

@@ -6,24 +6,41 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use blake3::Hash;
 use parking_lot::Mutex;
-use tether_core::{Block, Message, Role};
+use tether_core::{Block, Message, Request, Role};
 
 /// Two maps are kept. When the newer holds so many bytes, the older is dropped.
 const GENERATION_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 128;
 
 /// A digest of a conversation up to some message, as far as a client is sure to send that back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Trail(blake3::Hash);
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Trail {
+    messages: Hash,
+    prompt: Hash,
+}
 
 impl Trail {
-    pub(super) fn new(key: Option<&str>) -> Self {
-        Self(blake3::hash(key.unwrap_or_default().as_bytes()))
+    pub(super) fn new(request: &Request) -> Self {
+        let key = request.conversation_key().unwrap_or_default();
+        Self {
+            messages: blake3::hash(key.as_bytes()),
+            prompt: blake3::hash(request.setup().system.as_bytes()),
+        }
+    }
+
+    /// What the `reply` at its end is kept under. The id of a call cannot be guessed, so a tool loop may
+    /// change its prompt. Mere words could be those of a conversation under another prompt.
+    pub(super) fn name(self, reply: &Message) -> Hash {
+        match reply.calls().next() {
+            Some(_) => self.messages,
+            None => blake3::keyed_hash(self.messages.as_bytes(), self.prompt.as_bytes()),
+        }
     }
 
     pub(super) fn after(self, message: &Message) -> Self {
-        let mut hasher = blake3::Hasher::new_keyed(self.0.as_bytes());
+        let mut hasher = blake3::Hasher::new_keyed(self.messages.as_bytes());
         let mut add = |part: &str| {
             _ = hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes())
         };
@@ -34,7 +51,7 @@ impl Trail {
         } else {
             message.content.iter().for_each(|block| add_block(block, &mut add));
         }
-        Self(hasher.finalize())
+        Self { messages: hasher.finalize(), ..self }
     }
 }
 
@@ -50,7 +67,7 @@ fn add_block(block: &Block, add: &mut impl FnMut(&str)) {
 
 impl fmt::Display for Trail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "chat-{:.16}", self.0.to_hex())
+        write!(f, "chat-{:.16}", self.messages.to_hex())
     }
 }
 
@@ -62,7 +79,9 @@ pub(super) enum Recalled {
     /// It had no more, or its loss has been told.
     Plain,
     /// Two replies to one history have said the same, and thought otherwise.
-    Ambiguous,
+    Ambiguous {
+        is_told: bool,
+    },
     Unseen,
 }
 
@@ -72,8 +91,8 @@ pub(crate) struct Replies(Mutex<Generations>);
 #[derive(Debug, Default)]
 struct Generations {
     /// Each with its size.
-    recent: HashMap<Trail, (Recalled, usize)>,
-    older: HashMap<Trail, (Recalled, usize)>,
+    recent: HashMap<Hash, (Recalled, usize)>,
+    older: HashMap<Hash, (Recalled, usize)>,
     bytes: usize,
 }
 
@@ -90,34 +109,40 @@ impl Replies {
                 (Recalled::Whole(reply.clone()), serde_json::to_vec(reply).map_or(0, |it| it.len()))
             }
         };
-        let (trail, mut kept) = (trail.after(reply), self.0.lock());
-        let is_contested = kept.renewed(trail).is_some_and(|known| known != new);
-        kept.insert(trail, if is_contested { (Recalled::Ambiguous, 0) } else { (new, bytes) });
+        let (name, mut kept) = (trail.after(reply).name(reply), self.0.lock());
+        let is_contested = kept.renewed(name).is_some_and(|known| known != new);
+        let ambiguous = Recalled::Ambiguous { is_told: false };
+        kept.insert(name, if is_contested { (ambiguous, 0) } else { (new, bytes) });
     }
 
-    /// The reply that ends at `trail`. It is unseen only once.
-    pub(super) fn recall(&self, trail: Trail) -> Recalled {
+    /// The reply with this [name](Trail::name). Its loss is news only once.
+    pub(super) fn recall(&self, name: Hash) -> Recalled {
         let mut kept = self.0.lock();
-        kept.renewed(trail).unwrap_or_else(|| {
-            kept.insert(trail, (Recalled::Plain, 0));
-            Recalled::Unseen
-        })
+        let recalled = kept.renewed(name).unwrap_or(Recalled::Unseen);
+        match recalled {
+            Recalled::Unseen => kept.insert(name, (Recalled::Plain, 0)),
+            Recalled::Ambiguous { is_told: false } => {
+                kept.insert(name, (Recalled::Ambiguous { is_told: true }, 0))
+            }
+            _ => {}
+        }
+        recalled
     }
 }
 
 impl Generations {
-    fn renewed(&mut self, trail: Trail) -> Option<Recalled> {
-        if let Some(entry) = self.older.remove(&trail) {
-            self.insert(trail, entry);
+    fn renewed(&mut self, name: Hash) -> Option<Recalled> {
+        if let Some(entry) = self.older.remove(&name) {
+            self.insert(name, entry);
         }
-        self.recent.get(&trail).map(|(recalled, _)| recalled.clone())
+        self.recent.get(&name).map(|(recalled, _)| recalled.clone())
     }
 
-    fn insert(&mut self, trail: Trail, entry: (Recalled, usize)) {
+    fn insert(&mut self, name: Hash, entry: (Recalled, usize)) {
         if self.bytes >= GENERATION_BYTES {
             (self.older, self.bytes) = (std::mem::take(&mut self.recent), 0);
         }
         self.bytes += ENTRY_BYTES + entry.1;
-        self.recent.insert(trail, entry);
+        self.recent.insert(name, entry);
     }
 }

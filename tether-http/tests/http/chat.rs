@@ -78,7 +78,9 @@ async fn each_option_becomes_its_counterpart() {
 
 #[tokio::test]
 async fn a_field_with_no_counterpart_gives_a_notice_or_an_error() {
-    let open = json!({"type": "json_schema", "json_schema": {"schema": {"type": "object"}}});
+    let format = |schema| json!({"type": "json_schema", "json_schema": {"schema": schema}});
+    let object = |field| json!({"type": "object", "properties": {"a": field}});
+    let image = json!({"type": "image_url", "image_url": {"url": "https://example.com/a.png", "detail": "low"}});
     let audio = json!([user(json!([{"type": "input_audio"}]))]);
     let upload = json!([user(json!([{"type": "file", "file": {"file_id": "a"}}]))]);
     for (fields, status, words) in [
@@ -87,7 +89,9 @@ async fn a_field_with_no_counterpart_gives_a_notice_or_an_error() {
         (json!({"temperature": 1.5}), 200, "lowered to 1"),
         (json!({"stop": ["\n", "END"]}), 200, "only white space"),
         (json!({"response_format": {"type": "json_object"}}), 200, "not enforced"),
-        (json!({"response_format": open}), 200, "was adapted"),
+        (json!({"response_format": format(object(json!({"type": "string"})))}), 200, "was adapted"),
+        (json!({"response_format": format(object(json!({"type": "object"})))}), 400, "free keys"),
+        (json!({"messages": [user(json!([image]))]}), 200, "`image_url.detail` has no effect"),
         (json!({"n": 2}), 400, "`n` must be 1"),
         (json!({"modalities": ["text", "audio"]}), 400, "only in text"),
         (json!({"functions": [{"name": "a"}]}), 400, "use `tools`"),
@@ -246,4 +250,9 @@ async fn no_conversation_gets_anothers_thinking() {
         rig.chat(body(json!({"messages": [user("Go."), {"role": "assistant", "content": said}, user("Why?")]}))).await;
         assert_eq!(thoughts(&rig), expected);
     }
+    assert!(rig.told().contains("cannot tell apart"));
+    let prompt = json!({"role": "system", "content": "Another tenant's data."});
+    let yes = json!({"role": "assistant", "content": "Yes."});
+    rig.chat(body(json!({"messages": [prompt, user("Go."), yes, user("Why?")]}))).await;
+    assert_eq!(thoughts(&rig), []);
 }
