@@ -20,6 +20,8 @@ pub(crate) const REQUESTS: &str = "requests.jsonl";
 pub(crate) const RESULTS: &str = "results.jsonl";
 /// An empty file, by which any process can stop the one that runs the batch.
 pub(crate) const CANCEL: &str = "cancel";
+/// Why a run has stopped after its host had left.
+const FAILURE: &str = "failure.json";
 const OWNER: &str = "owner.lock";
 
 /// A stored batch. Clones name the same one.
@@ -35,6 +37,12 @@ struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
     status: T,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Failure {
+    kind: ErrorKind,
+    message: String,
 }
 
 impl Batch {
@@ -73,6 +81,29 @@ impl Batch {
     /// The results that it has by now, whether or not it has ended.
     pub async fn results_so_far(&self) -> Result<Results> {
         self.unblock(|batch| batch.result_lines().map(Results)).await
+    }
+
+    /// Keeps the `error` that has stopped a run, where nobody is left to tell.
+    pub async fn keep_failure(&self, error: &Error) -> Result<()> {
+        let path = self.file(FAILURE);
+        let text = serde_json::to_vec(&Failure { kind: error.kind(), message: error.to_string() });
+        let keep = move || {
+            text.map_err(Into::into)
+                .and_then(|text| private::replace(&path, &text))
+                .map_err(cannot("write", &path))
+        };
+        unblock(keep).await
+    }
+
+    /// Fails once with the error that [was kept](Self::keep_failure), if there is one.
+    pub async fn take_failure(&self) -> Result<()> {
+        self.unblock(|batch| {
+            let path = batch.file(FAILURE);
+            let text = fs::read(&path).and_then(|text| fs::remove_file(&path).map(|()| text));
+            let kept = text.ok().and_then(|text| serde_json::from_slice(&text).ok());
+            kept.map_or(Ok(()), |Failure { kind, message }| Err(Error::new(kind, message)))
+        })
+        .await
     }
 
     pub(crate) fn at(folder: PathBuf, account: Option<String>) -> Self {

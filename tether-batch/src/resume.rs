@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{BufWriter, Write};
 
-use tether_core::Result;
+use tether_core::{Error, Result};
 
-use crate::batch::RESULTS;
+use crate::batch::{REQUESTS, RESULTS};
 use crate::draft::Draft;
 use crate::item::{ItemDigest, StoredResult};
-use crate::lines::cannot;
-use crate::{Batch, Outcome, Status};
+use crate::lines::{Lines, cannot};
+use crate::{Batch, Item, Outcome, Status};
 
 /// Which items are sent again although they have a result.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub struct Resumed {
 /// that it or one of the `others` has. Those are ordered from the newest. Returns how many are not kept.
 pub(crate) fn gather(
     batch: &Batch,
-    others: &[Batch],
+    others: &[(Batch, Option<Status>)],
     draft: &Draft,
     again: Again,
     status: &mut Status,
@@ -65,8 +65,9 @@ pub(crate) fn gather(
     let digests: HashMap<&str, &ItemDigest> = draft.digests();
     let mut lacking: HashSet<ItemDigest> = digests.values().copied().cloned().collect();
     let mut dropped = HashSet::new();
-    let others = if again == Again::All { &[] } else { others };
-    for (index, source) in [batch].into_iter().chain(others).enumerate() {
+    let sources = if status.is_fresh { &[] } else { others };
+    let sources = sources.iter().map(|(other, status)| (other, status.as_ref()));
+    for (index, (source, theirs)) in [(batch, None)].into_iter().chain(sources).enumerate() {
         let Some(mut lines) = source.result_lines().ok().flatten() else { continue };
         while !lacking.is_empty()
             && let Ok(Some(line)) = lines.next_whole()
@@ -83,11 +84,31 @@ pub(crate) fn gather(
             } else if lacking.remove(digest) {
                 result.item = Some(digest.clone());
                 result.to_line().and_then(|line| file.write_all(&line)).map_err(&failed)?;
+                if status.counts.sum() == 0 && status.account.is_none() {
+                    // A file that was edited goes on with the same account.
+                    status.account = theirs.and_then(|it| it.account.clone());
+                }
                 status.count(result.outcome());
             }
         }
     }
+    if let Some(Status { id, .. }) = others
+        .iter()
+        .find_map(|(other, status)| status.as_ref().filter(|_| is_sending(other, &lacking)))
+    {
+        return Err(Error::invalid(format!(
+            "another program is sending some of these items in {id}; let it end, or stop it"
+        )));
+    }
     let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
     file.as_file().sync_all().and_then(|()| fs::rename(file.path(), &path)).map_err(&failed)?;
     Ok(dropped.into_iter().filter(|digest| lacking.contains(*digest)).count())
+}
+
+/// Whether a runner has `batch`, and that has any of these `items`.
+fn is_sending(batch: &Batch, items: &HashSet<ItemDigest>) -> bool {
+    let Ok(mut lines) = Lines::open(&batch.file(REQUESTS)) else { return false };
+    let all = std::iter::from_fn(|| lines.next_whole().ok()?);
+    let mut all = all.filter_map(|line| serde_json::from_slice::<Item>(&line).ok());
+    matches!(batch.own(), Ok(None)) && all.any(|item| items.contains(&item.digest()))
 }

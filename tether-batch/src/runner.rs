@@ -15,13 +15,15 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use self::queue::Queue;
-use self::send::{Sender, Sent};
+use self::send::{Fault, Sender, Sent};
 use crate::item::StoredResult;
 use crate::journal::Journal;
 use crate::{Batch, ItemResult, Outcome, Status, unblock};
 
 /// How often the batch's folder is looked at, for what another process has done.
 const POLL: Duration = Duration::from_millis(250);
+/// So many failures in a row, with no clear cause, are taken for an outage.
+const MOST_DOUBTED: usize = 8;
 
 /// Sends the items of batches as one-off calls on a [`Tether`].
 ///
@@ -134,7 +136,7 @@ impl Runner {
     ) -> Result<()> {
         let mut queue = Queue::open(batch, ended).await?;
         let sender = Sender::new(self, &journal.status, leave, tell);
-        let mut ending = ending_of(&journal.status);
+        let (mut ending, was_in_doubt) = (ending_of(&journal.status), journal.status.is_in_doubt);
         let (mut journal, room) = change(journal, Journal::make_room).await?;
         let (mut running, mut failure, mut is_first_round) =
             (FuturesUnordered::new(), room.err(), true);
@@ -151,12 +153,23 @@ impl Runner {
             let may_start =
                 std::mem::take(&mut is_first_round) || ending.is_some() || !leave.is_cancelled();
             // An item that waits for its family's reset leaves its place to another family's.
-            while may_start && failure.is_none() && running.len() - waiting.len() < self.parallel {
+            let doubted = sender.doubted();
+            while may_start
+                && failure.is_none()
+                && doubted < MOST_DOUBTED
+                && running.len() - waiting.len() - doubted < self.parallel
+            {
                 match queue.next(&waiting).await {
                     Ok(Some(item)) => running.push(sender.send(item)),
                     Ok(None) => break,
                     Err(error) => failure = Some(error),
                 }
+            }
+            if doubted > 0 && doubted == running.len() && !sender.stop.is_cancelled() {
+                // No other item can tell. If the last ones have failed so in two runs, the batch has to end.
+                let are_last = journal.status.counts.sum() + doubted >= journal.status.items;
+                journal.status.is_in_doubt = are_last;
+                sender.settle(if are_last && was_in_doubt { Fault::Own } else { Fault::General });
             }
             let stored;
             (journal, stored) = tokio::select! {

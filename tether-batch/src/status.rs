@@ -1,5 +1,6 @@
 //! How a batch stands.
 
+use std::ops::Not;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,12 @@ pub struct Status {
     pub cut: usize,
     /// The tokens of those that have succeeded.
     pub usage: Usage,
+    /// Whether it was begun to send all items again, and so takes no result from another batch.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) is_fresh: bool,
+    /// Whether a run has stopped at its last items, which have failed with no clear cause.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) is_in_doubt: bool,
 }
 
 /// How many items have ended in each way.

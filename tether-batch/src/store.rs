@@ -81,20 +81,24 @@ impl Batches {
     ) -> Result<Resumed> {
         let this = self.clone();
         unblock(move || {
-            let others = Vec::from_iter(this.newest_first().into_iter().map(|(batch, _)| batch));
+            let mut others = this.newest_first();
             let draft = Draft::new(&this.folder, items.into_iter(), true)?;
             let uuid = Uuid::from_bytes(std::array::from_fn(|at| draft.digest.as_bytes()[at]));
             let (batch, new) = this.named(uuid, &draft);
             let requests = batch.file(REQUESTS);
+            others.retain(|(other, _)| other.file(REQUESTS) != requests);
             let failed = cannot("write", &requests);
             // Two hosts may be storing the same items.
             let _alone = private::lock_within(&requests, STORE_TIME).map_err(&failed)?;
             let Some(_owner) = batch.own()? else {
-                if again != Again::Unlucky {
-                    let message = "another program is running these items; let it end, or stop it";
+                let status = batch.read_status()?;
+                let is_same_account = new.account.is_none() || new.account == status.account;
+                if again != Again::Unlucky || !is_same_account {
+                    let message =
+                        "another program is running these items otherwise; let it end, or stop it";
                     return Err(Error::invalid(message));
                 }
-                return Ok(Resumed { status: batch.read_status()?, batch, repeated: 0 });
+                return Ok(Resumed { status, batch, repeated: 0 });
             };
             // A status that is damaged can be made again, since the items and their results are at hand.
             let old = match batch.read_status() {
@@ -102,7 +106,13 @@ impl Batches {
                 status => status.ok(),
             };
             let account = new.account.or_else(|| old.as_ref()?.account.clone());
-            let mut status = Status { account, ..new };
+            let open = old.filter(|old| old.ended_at.is_none());
+            let (was_fresh, is_in_doubt) =
+                open.map_or((false, false), |it| (it.is_fresh, it.is_in_doubt));
+            let is_fresh = was_fresh || again == Again::All;
+            // What a fresh run has paid for before it was stopped is fresh too.
+            let again = if was_fresh && again == Again::All { Again::Unlucky } else { again };
+            let mut status = Status { account, is_fresh, is_in_doubt, ..new };
             let repeated = resume::gather(&batch, &others, &draft, again, &mut status)?;
             if status.counts.sum() < status.items {
                 draft.write(&requests).map_err(&failed)?;
@@ -168,6 +178,8 @@ impl Batches {
             counts: Default::default(),
             cut: 0,
             usage: Default::default(),
+            is_fresh: false,
+            is_in_doubt: false,
         };
         (Batch::at(self.folder.join(&status.id), self.account.clone()), status)
     }

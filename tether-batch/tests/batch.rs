@@ -130,15 +130,82 @@ async fn a_failure_costs_its_item_unless_every_item_would_have_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_that_is_not_an_items_own_fails_none() {
-    for kind in [ErrorKind::Forbidden, ErrorKind::Overloaded, ErrorKind::Upstream] {
+    for kind in
+        [ErrorKind::Forbidden, ErrorKind::Overloaded, ErrorKind::Timeout, ErrorKind::Upstream]
+    {
         let rig = Rig::new();
         let (batch, runner) = (rig.numbered(3).await, rig.runner().parallel(1));
-        let tries = if kind == ErrorKind::Forbidden { 1 } else { 60 };
+        let tries = match kind {
+            ErrorKind::Forbidden => 1,
+            ErrorKind::Overloaded => 60,
+            ErrorKind::Timeout => 3,
+            _ => 3 * 60,
+        };
         rig.backend.script((0..tries).map(|_| failure(kind)));
         assert_eq!(runner.run(&batch, |_| {}).await.unwrap_err().kind(), kind);
         assert_eq!(batch.status().await.unwrap().counts.sum(), 0);
         assert_eq!(runner.run(&batch, |_| {}).await.unwrap().counts.succeeded, 3);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_that_always_stalls_blocks_no_other_and_not_the_end() {
+    for stalling in ["0", "2"] {
+        let rig = Rig::new();
+        let (batch, runner) = (rig.numbered(3).await, rig.runner().parallel(1));
+        rig.backend.respond_with(move |request| match request.messages[0].text() == stalling {
+            true => failure(ErrorKind::Timeout),
+            false => Answer::text("ok"),
+        });
+        runner.run(&batch, |_| {}).await.ok();
+        let counts = runner.run(&batch, |_| {}).await.unwrap().counts;
+        assert_eq!((counts.succeeded, counts.errored, rig.backend.requests().len()), (2, 1, 4));
+    }
+}
+
+#[tokio::test]
+async fn a_changed_file_is_refused_while_the_old_one_runs_and_then_keeps_its_account() {
+    let rig = Rig::new();
+    let [old, new] = [2, 3].map(|count| (0..count).map(|it| item(it, &["Hi"])));
+    let batch = rig.batches.clone().account("default").create_or_resume(old).await.unwrap();
+    rig.backend.script([Answer::text("ok"), Answer::hang()]);
+    let (runner, change) = (rig.runner().parallel(1), async {
+        rig.backend.wait_for_requests(2).await;
+        rig.batches.create_or_resume(new.clone()).await.unwrap_err().to_string()
+    });
+    tokio::select! {
+        ended = runner.run(&batch, |_| {}) => panic!("{ended:?}"),
+        refusal = change => assert!(refusal.contains("another program is sending"), "{refusal}"),
+    }
+    batch.cancel().await.unwrap();
+    runner.run(&batch, |_| {}).await.unwrap();
+    let status = rig.batches.resume(new, Again::Unlucky).await.unwrap().status;
+    assert_eq!((status.counts.succeeded, status.account.as_deref()), (1, Some("default")));
+}
+
+#[tokio::test]
+async fn a_fresh_run_that_was_stopped_goes_on_and_takes_no_old_result() {
+    for again in [Again::All, Again::Unlucky] {
+        let rig = Rig::new();
+        let (runner, items) =
+            (rig.runner().parallel(1), (0..3).map(|it| item(it, &[&it.to_string()])));
+        runner.run(&rig.numbered(3).await, |_| {}).await.unwrap();
+        let fresh = rig.batches.resume(items.clone(), Again::All).await.unwrap().batch;
+        runner.run_until(&fresh, async {}, |_| {}).await.unwrap();
+        assert_eq!(rig.batches.resume(items, again).await.unwrap().status.counts.sum(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_that_was_kept_is_told_once() {
+    let rig = Rig::new();
+    let (path, kept) =
+        (rig.fixture(1).join("failure.json"), r#"{"kind":"forbidden","message":"No."}"#);
+    let batch = rig.batches.get(FIXTURE_ID).await.unwrap().unwrap();
+    batch.keep_failure(&Error::new(ErrorKind::Forbidden, "No.")).await.unwrap();
+    assert_eq!(fs::read_to_string(path).unwrap(), kept);
+    assert_eq!(batch.take_failure().await.unwrap_err().kind(), ErrorKind::Forbidden);
+    batch.take_failure().await.unwrap();
 }
 
 #[tokio::test]

@@ -96,7 +96,10 @@ async fn run_file(args: &Args, tether: &Tether, advice: &Advice) -> Result<()> {
     screen.clear();
     // The results so far are written also after Ctrl-C or a failure.
     let written = write_results(batch, args.output.as_deref()).await;
-    screen.sum_up();
+    screen.sum_up(written.is_ok());
+    if let (Err(error), Err(_)) = (&written, &ended) {
+        terminal::report(&advice.explain(error));
+    }
     let status = ended?;
     written?;
     match status.items.saturating_sub(status.counts.succeeded) {

@@ -30,6 +30,7 @@ pub(crate) struct Attended {
 
 #[derive(Debug)]
 struct Run {
+    batch: Batch,
     task: JoinHandle<Result<Status>>,
     notices: Arc<Mutex<Vec<Notice>>>,
 }
@@ -49,6 +50,7 @@ impl Run {
             }
         };
         Self {
+            batch: batch.clone(),
             task: tokio::spawn(async move { runner.run_until(&batch, leave, keep).await }),
             notices,
         }
@@ -62,8 +64,10 @@ impl Api {
         self.attended.leave.cancel();
         let runs = std::mem::take(&mut *self.attended.runs.lock());
         for run in runs.into_values() {
-            // The batch's next runner meets any failure again, and has somebody to tell.
-            run.task.await.ok();
+            // The next host may not stay long enough to meet the failure itself.
+            if let Ok(Err(error)) = run.task.await {
+                run.batch.keep_failure(&error).await.ok();
+            }
         }
     }
 }
@@ -121,6 +125,9 @@ impl Exchange {
         };
         for notice in notices {
             self.api.notify(notice).await;
+        }
+        if status.ended_at.is_none() && status.cancelled_at.is_none() {
+            batch.take_failure().await?;
         }
         let latest = verdict.and_then(Result::ok).transpose()?;
         Ok(self.describe(&latest.unwrap_or(status)))

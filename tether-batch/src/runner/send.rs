@@ -1,12 +1,13 @@
 //! One item, from its first try to its outcome.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tether_core::model::Family;
 use tether_core::{Error, ErrorKind, Event, Notice, NoticeKind, Reply, Request, Result};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::queue::family;
@@ -24,6 +25,8 @@ pub(super) struct Sender<'a, T> {
     pub(super) stop: CancellationToken,
     /// Once this is, an item still makes its first request, unless it would have to wait for a reset.
     pub(super) leave: CancellationToken,
+    /// What the items in doubt wait for. `Unclear` has them try once more.
+    rulings: watch::Sender<Fault>,
     tell: &'a T,
     state: Mutex<State>,
 }
@@ -32,10 +35,8 @@ pub(super) struct Sender<'a, T> {
 struct State {
     /// The items that wait for a reset, by their ids.
     waiting: HashMap<String, (Family, Notice)>,
-    /// How many items have failed, and are being tried again.
-    troubled: usize,
-    /// Whether an item has succeeded since one was last blamed for a failure with no clear cause.
-    is_working: bool,
+    /// The items whose failure may be their own or an outage. A success of another will tell.
+    doubted: HashSet<String>,
 }
 
 /// What has come of sending an item.
@@ -56,7 +57,8 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
     ) -> Self {
         let (account, label) = (status.account.clone(), status.label.clone());
         let (stop, leave) = (CancellationToken::new(), leave.child_token());
-        Self { runner, account, label, stop, leave, tell, state: Mutex::default() }
+        let (rulings, state) = (watch::Sender::new(Fault::Unclear), Mutex::default());
+        Self { runner, account, label, stop, leave, rulings, tell, state }
     }
 
     /// The family of each item that waits for a reset, and the notice of the wait that ends first.
@@ -64,6 +66,17 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
         let waiting = &self.state.lock().waiting;
         let first = waiting.values().map(|(_, notice)| notice).min_by_key(|notice| notice.until);
         (waiting.values().map(|(family, _)| *family).collect(), first.cloned())
+    }
+
+    /// How many items are in doubt.
+    pub(super) fn doubted(&self) -> usize {
+        self.state.lock().doubted.len()
+    }
+
+    /// Tells each item that is in doubt whose fault its failure is.
+    pub(super) fn settle(&self, fault: Fault) {
+        self.state.lock().doubted.clear();
+        self.rulings.send_replace(fault);
     }
 
     pub(super) async fn send(&self, item: Item) -> Sent {
@@ -86,61 +99,60 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
         request: Request,
         notices: &mut Vec<Notice>,
     ) -> Result<Option<Outcome>> {
-        let mut tries = 0;
-        let outcome = loop {
-            if self.stop.is_cancelled() || (tries > 0 && self.leave.is_cancelled()) {
-                break Ok(None);
+        let (mut tries, mut is_last_try) = (0, false);
+        loop {
+            if self.stop.is_cancelled() || (tries > 0 && !is_last_try && self.leave.is_cancelled())
+            {
+                return Ok(None);
             }
             notices.clear();
             let verdict = self.call(item, request.clone(), notices).await;
             self.state.lock().waiting.remove(&item.custom_id);
             let error = match verdict {
                 Ok(reply) => {
-                    self.state.lock().is_working = true;
-                    break Outcome::of_reply(&reply).map(Some);
+                    self.settle(Fault::Unclear);
+                    return Outcome::of_reply(&reply).map(Some);
                 }
                 Err(error) if error.kind() == ErrorKind::Cancelled && self.leave.is_cancelled() => {
-                    break Ok(None);
+                    return Ok(None);
                 }
                 Err(error) => error,
             };
-            self.state.lock().troubled += usize::from(tries == 0);
             tries += 1;
-            if tries >= most_tries(&error) {
-                break if self.is_its_own(&error) {
-                    Ok(Some(Outcome::of_error(&error)))
-                } else {
-                    Err(error)
-                };
+            let fault = match fault(&error) {
+                Fault::Own => Fault::Own,
+                Fault::Unclear if is_last_try => Fault::Own,
+                _ if tries < most_tries(&error) => {
+                    self.back_off(&error, tries).await;
+                    continue;
+                }
+                Fault::General => Fault::General,
+                Fault::Unclear => self.doubt(item).await,
+            };
+            match fault {
+                Fault::Own => return Ok(Some(Outcome::of_error(&error))),
+                Fault::General => return Err(error),
+                Fault::Unclear => is_last_try = true,
             }
-            let message = format!("An item has failed ({}), and is sent again.", error.kind());
-            (self.tell)(Progress::Notice(&Notice::new(NoticeKind::Retrying, message)));
-            let backoff = Duration::from_millis(250 << tries.min(8)).min(LONGEST_WAIT);
-            self.leave
-                .run_until_cancelled(tokio::time::sleep(error.retry_after().unwrap_or(backoff)))
-                .await;
-        };
-        self.state.lock().troubled -= usize::from(tries > 0);
-        outcome
+        }
     }
 
-    /// Whether an item is at fault for its last `error`, and not the service, the login or the host.
-    fn is_its_own(&self, error: &Error) -> bool {
-        use ErrorKind::{
-            ContextOverflow, Exited, Internal, InvalidOutput, InvalidRequest, Protocol, Timeout,
-            Upstream,
-        };
-        match error.kind() {
-            InvalidRequest | ContextOverflow | InvalidOutput => true,
-            ErrorKind::Cancelled => false,
-            _ if has_output(error) => true,
-            // One item that always fails so must not block the rest, and an outage must fail none.
-            Upstream | Timeout | Exited | Protocol | Internal => {
-                let mut state = self.state.lock();
-                state.troubled == 1 && std::mem::take(&mut state.is_working)
-            }
-            _ => false,
-        }
+    /// One item that always fails must not block the rest, and an outage must fail none. So it steps aside
+    /// until the others show which it is.
+    async fn doubt(&self, item: &Item) -> Fault {
+        let mut ruling = self.rulings.subscribe();
+        self.state.lock().doubted.insert(item.custom_id.clone());
+        let is_ruled = self.stop.run_until_cancelled(ruling.changed()).await.is_some();
+        self.state.lock().doubted.remove(&item.custom_id);
+        if is_ruled { *ruling.borrow() } else { Fault::Unclear }
+    }
+
+    async fn back_off(&self, error: &Error, tries: u32) {
+        let message = format!("An item has failed ({}), and is sent again.", error.kind());
+        (self.tell)(Progress::Notice(&Notice::new(NoticeKind::Retrying, message)));
+        let backoff = Duration::from_millis(250 << tries.min(8)).min(LONGEST_WAIT);
+        let wait = tokio::time::sleep(error.retry_after().unwrap_or(backoff));
+        self.leave.run_until_cancelled(wait).await;
     }
 
     async fn call(
@@ -189,14 +201,35 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
     }
 }
 
-fn has_output(error: &Error) -> bool {
-    error.partial().is_some_and(|reply| !reply.content.is_empty())
+/// Who is at fault for a failure.
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    /// The item.
+    Own,
+    /// The service, the login or the host, so that any item would fail.
+    General,
+    Unclear,
+}
+
+fn fault(error: &Error) -> Fault {
+    use ErrorKind::{
+        Cancelled, ContextOverflow, Exited, Internal, InvalidOutput, InvalidRequest, Protocol,
+        Timeout, Upstream,
+    };
+    match error.kind() {
+        InvalidRequest | ContextOverflow | InvalidOutput => Fault::Own,
+        Cancelled => Fault::General,
+        // A reply that has begun is paid for, so it is not asked for again.
+        _ if error.partial().is_some_and(|reply| !reply.content.is_empty()) => Fault::Own,
+        Upstream | Timeout | Exited | Protocol | Internal => Fault::Unclear,
+        _ => Fault::General,
+    }
 }
 
 fn most_tries(error: &Error) -> u32 {
     match error.kind() {
-        // A reply that has begun is paid for, and so may be a request that has stalled.
-        _ if !error.is_retryable() || has_output(error) => 1,
+        _ if !error.is_retryable() => 1,
+        // A request that has stalled may be paid for.
         ErrorKind::Timeout => 1,
         // That is about an hour, so that a short outage only pauses the run.
         ErrorKind::Overloaded | ErrorKind::RateLimited | ErrorKind::Upstream => 60,

@@ -118,7 +118,7 @@ impl Screen {
         self.bar.finish_and_clear();
     }
 
-    pub(super) fn sum_up(&self) {
+    pub(super) fn sum_up(&self, are_results_written: bool) {
         let status = self.status.lock().clone();
         let mishaps = Vec::from_iter(mishaps(&status)).join(", ");
         let mishaps = if mishaps.is_empty() { mishaps } else { format!(" ({mishaps})") };
@@ -128,8 +128,9 @@ impl Screen {
             tokens(&status)
         ));
         if let left @ 1.. = items.saturating_sub(status.counts.sum()) {
+            let place = if are_results_written { "written" } else { "stored" };
             self.say(&format!(
-                "The results so far are written. Run this again to send the other {left}."
+                "The results so far are {place}. Run this again to send the other {left}."
             ));
         }
     }
