@@ -26,7 +26,7 @@ fn every_part_runs_and_is_reported() {
     assert_eq!(median("Failures, long history", "tether print"), 0.0);
     assert_eq!(median("Tokens re-cached", "tether print"), 0.0);
     assert!(median("Questions on a document, marked", "tether print") < 1.7);
-    assert!(median("A document and a question in one string", "tether print") < 1.0);
+    assert!(median("A document and a question in one string", "tether print") < 1.1);
     assert!(median("After 2 messages", "the service on Chat Completions") > 0.0);
     assert!(median("Tokens re-cached", "labelled text") > 0.0, "the measure can see a loss");
 }

@@ -81,6 +81,7 @@ function isForAnthropic(input) {
  * @returns {boolean}
  */
 function isMocked(init) {
-  const dispatcher = init?.dispatcher ?? Reflect.get(globalThis, DISPATCHER);
-  return dispatcher?.constructor.name === "MockAgent";
+  let type = (init?.dispatcher ?? Reflect.get(globalThis, DISPATCHER))?.constructor;
+  while (type && !/^Mock(Agent|Pool|Client)$/.test(type.name)) type = Object.getPrototypeOf(type);
+  return Boolean(type);
 }

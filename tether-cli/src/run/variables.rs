@@ -119,9 +119,12 @@ pub(super) fn loading(hooks: &Path) -> Result<Changes> {
 
 /// Tells the launchers that filter the environment of their tasks to keep the variables with these `names`.
 pub(super) fn keeping<'a>(names: impl Iterator<Item = &'a String>) -> Changes {
-    let kept = format!("testenv.pass_env+={}", Vec::from_iter(names.map(String::as_str)).join(","));
+    let names = Vec::from_iter(names.map(String::as_str)).join(",");
+    // The section has another name in tox.ini, tox.toml and pyproject.toml.
+    let kept = ["testenv", "env_run_base", "tool.tox.env_run_base"]
+        .map(|section| format!("{section}.pass_env+={names}").into());
     let own = env::var_os("TOX_OVERRIDE").filter(|it| !it.is_empty());
-    let tox = Vec::from_iter(own.into_iter().chain([kept.into()])).join(OsStr::new(";"));
+    let tox = Vec::from_iter(own.into_iter().chain(kept)).join(OsStr::new(";"));
     // turbo has no variable for a list of names.
     Changes::from([
         ("TOX_OVERRIDE".into(), Some(tox)),

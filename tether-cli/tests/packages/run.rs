@@ -136,9 +136,19 @@ async fn tox_keeps_the_hook_and_the_options() {
     let task = format!("{} {} threshold", tools::find(MOCKS_PYTHON).display(), python_clients());
     // The last line keeps the stand-in's own variables.
     let ini = format!(
-        "[testenv]\nskip_install = true\nallowlist_externals = *\ncommands = {task}\npass_env = HOME,CLAUDE_*,DISABLE_*"
+        "[testenv]\nskip_install = true\nallowlist_externals = *\ncommands = {task}\npass_env = HOME,CLAUDE_*"
     );
-    launched("python-mocks/bin/tox", &[], &[("tox.ini", ini)]).await;
+    let toml = format!(
+        "env_run_base]\nskip_install = true\nallowlist_externals = ['*']\ncommands = [{}]\npass_env = ['HOME', 'CLAUDE_*']",
+        json!(Vec::from_iter(task.split(' ')))
+    );
+    for file in [
+        ("tox.ini", ini),
+        ("tox.toml", format!("[{toml}")),
+        ("pyproject.toml", format!("[tool.tox.{toml}")),
+    ] {
+        launched("python-mocks/bin/tox", &[], &[file]).await;
+    }
 }
 
 #[tokio::test]

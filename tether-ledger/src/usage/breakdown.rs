@@ -265,6 +265,8 @@ impl Breakdown {
 
         let name = billed.name(by, zone);
         if let Some(group) = self.groups.get_mut(&*name) {
+            // One label can have served in several folders.
+            group.project.take_if(|project| billed.project != Some(project));
             return group.add(spent, billed.is_probe);
         }
         if self.groups.len() >= 2 * MAX_GROUPS {
