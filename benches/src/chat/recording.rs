@@ -1,4 +1,4 @@
-//! The very command and transcript that the print backend launches, so that the floor cannot
+//! The very command and files that the print backend launches, so that the floor cannot
 //! drift from them.
 
 use std::fs;
@@ -17,8 +17,10 @@ const RECORDER: &str = r#"#!/bin/sh
 [ "$1" = --version ] && exec "$0.real" --version
 printf '%s\0' "$@" >"$0.arguments"
 cp /proc/$$/environ "$0.environment"
-while [ "$1" != --resume ]; do shift; done
-cp "$2" "$0.transcript"
+for word; do
+  case $flag in --resume | --settings) cp "$word" "$0$flag" ;; esac
+  flag=$word
+done
 "#;
 
 /// The floor has no brake.
@@ -53,12 +55,12 @@ impl Recording {
         };
 
         let mut arguments = list(".arguments")?;
-        let resume = arguments.iter().position(|flag| flag == "--resume").ok_or("no --resume")?;
-        let transcript =
-            dir.join(PathBuf::from(&arguments[resume + 1]).file_name().ok_or("no file")?);
-        fs::rename(file(".transcript"), &transcript)?;
-        arguments[resume + 1] = transcript.display().to_string();
-
+        for flag in ["--resume", "--settings"] {
+            let at = arguments.iter().position(|it| it == flag).ok_or(flag)? + 1;
+            let copy = dir.join(PathBuf::from(&arguments[at]).file_name().ok_or("no file")?);
+            fs::rename(file(flag), &copy)?;
+            arguments[at] = copy.display().to_string();
+        }
         let variables = list(".environment")?;
         let variables = variables.iter().filter_map(|variable| variable.split_once('='));
         let kept = variables.filter(|(name, _)| *name != BRAKE);
