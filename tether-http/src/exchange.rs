@@ -169,7 +169,7 @@ impl Exchange {
                 Refusal::of(&error, &(self.api.explain)(&error), user_agent)
             }
         };
-        if self.endpoint() == CHAT { refusal.as_openai() } else { refusal }
+        if self.endpoint() == CHAT { refusal.in_openai_shape() } else { refusal }
     }
 }
 

@@ -57,7 +57,7 @@ impl Refusal {
     }
 
     /// The same in OpenAI's shape. Its clients know a limit that no retry lifts by the type.
-    pub(crate) fn as_openai(mut self) -> Self {
+    pub(crate) fn in_openai_shape(mut self) -> Self {
         let header =
             |name| self.headers.iter().find(|(own, _)| *own == name).map(|(_, it)| it.clone());
         let error = self.body["error"].take();

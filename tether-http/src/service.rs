@@ -62,7 +62,7 @@ where
     };
     let parsed = match bytes.len() {
         0 => Ok(Json::NULL),
-        ..LARGE_BODY => parse::document(&bytes),
+        1..LARGE_BODY => parse::document(&bytes),
         _ => {
             let parsing = tokio::task::spawn_blocking(move || parse::document(&bytes));
             parsing.await.unwrap_or_else(|error| Err(error.to_string()))

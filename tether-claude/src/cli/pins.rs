@@ -28,7 +28,9 @@ const LABEL: &str = "CLAUDE_CODE_ENTRYPOINT";
 
 /// The names that each `.claude.json` had when it was last read, under its path.
 #[derive(Debug, Default)]
-pub(super) struct Profiles(Mutex<HashMap<PathBuf, (Stamp, Arc<[String]>)>>);
+pub(super) struct Profiles(Mutex<HashMap<PathBuf, Names>>);
+
+type Names = (Stamp, Arc<[String]>);
 
 /// When a file was changed, and its size.
 type Stamp = (Option<SystemTime>, u64);

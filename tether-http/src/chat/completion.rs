@@ -22,7 +22,7 @@ pub(super) fn whole(reply: &Reply) -> Value {
 
 /// The event that ends a stream whose call has failed.
 pub(super) fn failure(error: &Error, message: &str) -> String {
-    format!("data: {}\n\n", Refusal::of(error, message, "").as_openai().body)
+    format!("data: {}\n\n", Refusal::of(error, message, "").in_openai_shape().body)
 }
 
 /// Turns the events of one reply into chunks, as the text of server-sent events.
