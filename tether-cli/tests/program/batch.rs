@@ -152,8 +152,8 @@ async fn the_account_that_is_named_now_pays_and_a_wrong_name_does_not_stick() {
     assert!(resumed.code == Some(0) && resumed.stderr.contains("1 of 2"), "{}", resumed.stderr);
     let ledger = fs::read_to_string(machine.home().join("ledger.jsonl")).unwrap();
     let rows = ledger.lines().map(|line| line.parse::<Value>().unwrap());
-    let payers = rows.filter(|row| row["type"] == "request").map(|row| row["account"].clone());
-    assert_eq!(Vec::from_iter(payers), ["work", "work", "personal"]);
+    let payers = rows.filter(|row| row["stop"] == "end_turn").map(|row| row["account"].clone());
+    assert_eq!(Vec::from_iter(payers), ["work", "personal"]);
 }
 
 #[tokio::test]
