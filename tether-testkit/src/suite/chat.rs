@@ -31,6 +31,8 @@ pub(super) struct Chat {
     pub(super) direct: Usage,
     /// Whether any of its requests has written for five minutes since the last one for an hour.
     pub(super) has_brief_entries: bool,
+    /// Whether another call has just gone on from the same reply. Whether the next is read again is then a bet.
+    pub(super) has_sibling: bool,
 }
 
 impl Chat {
@@ -45,6 +47,7 @@ impl Chat {
             void: Vec::new(),
             direct: Usage::default(),
             has_brief_entries: false,
+            has_sibling: false,
         }
     }
 
@@ -100,7 +103,7 @@ impl Chat {
             let on_the_api = on_the_api.min(kept);
             let has_read_all = read >= before.total() && before.cache_read > 0;
             assert!(
-                is_marked || !has_read_all || sent.usage.input < EFFORT_NOTE,
+                is_marked || self.has_sibling || !has_read_all || sent.usage.input < EFFORT_NOTE,
                 "{:?}",
                 sent.usage
             );

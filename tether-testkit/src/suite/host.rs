@@ -197,7 +197,7 @@ impl Host {
         let is_kept =
             before.check_cost(&self.sent(), (&self.upstream, &reply.account), self.rewinds());
         let expects_cache = is_kept && before.expects_a_cache_hit();
-        self.chat.direct = before.direct;
+        (self.chat.direct, self.chat.has_sibling) = (before.direct, false);
         let missed = reply.notices.iter().find(|notice| notice.kind == NoticeKind::CacheMiss);
         assert!(missed.is_none() || !expects_cache, "{missed:?}");
         self.chat.history.push(reply.message.clone());

@@ -107,6 +107,7 @@ async fn cut_message(host: &mut Host, rng: &mut Rng) -> Message {
     host.upstream.script([Response::text("ok")]);
     host.requests += 1;
     host.tether.complete(host.chat.request_for(history).one_off()).await.expect("a reply");
+    host.chat.has_sibling = true;
     message("Why?")
 }
 
