@@ -47,7 +47,7 @@ pub enum Progress<'a> {
     Elsewhere(&'a Status),
     /// A notice of one of the calls, such as that it waits for a reset.
     Notice(&'a Notice),
-    /// The notice of the wait for a reset, with each status for as long as some items wait.
+    /// The notice of the wait for a reset, before each status for as long as some items wait.
     Waiting(&'a Notice),
 }
 
@@ -144,8 +144,8 @@ impl Runner {
         poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (waiting, wait) = sender.waits();
-            tell(Progress::Status(&journal.status));
             wait.iter().for_each(|notice| tell(Progress::Waiting(notice)));
+            tell(Progress::Status(&journal.status));
             if ending.is_some() || failure.is_some() {
                 sender.leave.cancel();
                 sender.stop.cancel();

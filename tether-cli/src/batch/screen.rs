@@ -20,6 +20,8 @@ pub(super) struct Screen {
     status: Mutex<Status>,
     /// How much of each window of the plan is used.
     plan: Mutex<Vec<String>>,
+    /// The wait that goes with the next status.
+    wait: Mutex<Option<String>>,
     /// How many items had ended before this run. They say nothing of its speed.
     ended_before: usize,
 }
@@ -41,6 +43,7 @@ impl Screen {
             elsewhere: Once::new(),
             status: status.clone().into(),
             plan,
+            wait: Mutex::default(),
             ended_before,
         }
     }
@@ -87,7 +90,7 @@ impl Screen {
             Progress::Status(status) => self.show_status(status),
             Progress::Waiting(notice) => {
                 self.bar.reset_eta();
-                self.draw(Some(wait(notice)));
+                *self.wait.lock() = Some(wait(notice));
             }
             _ => {}
         }
@@ -98,7 +101,8 @@ impl Screen {
         self.bar.set_position(status.counts.sum() as u64);
         let (now, has_pace) = (SystemTime::now(), status.counts.sum() > self.ended_before);
         let end = now.checked_add(self.bar.eta()).filter(|end| has_pace && *end > now);
-        self.draw(end.map(|end| format!("done {}", clock::in_words(end, now))));
+        let wait = self.wait.lock().take();
+        self.draw(wait.or(end.map(|end| format!("done {}", clock::in_words(end, now)))));
     }
 
     pub(super) fn show_plan(&self, allowance: Option<&Allowance>) {
