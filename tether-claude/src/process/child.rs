@@ -115,6 +115,7 @@ pub struct Child {
     process: tokio::process::Child,
     renewal: renewal::Lock,
     /// Whether signals go only to the child, and not to the programs that it has started.
+    #[cfg(unix)]
     spares_group: bool,
     stderr: Arc<Mutex<Stderr>>,
     /// Notified when there is a new rejection in `stderr`.
@@ -166,6 +167,7 @@ impl Child {
             stderr,
             rejected,
             renewal,
+            #[cfg(unix)]
             spares_group,
             process,
         }
