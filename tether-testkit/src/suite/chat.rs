@@ -112,7 +112,12 @@ impl Chat {
                 "{read} tokens were read, and {on_the_api} on the API"
             );
         }
-        !is_lengthened && on_the_api >= earlier.cache_read + earlier.cache_write()
+        // A first image loses the history, also where the API then reads what a discarded call has written.
+        let has_image = |it: &Recorded| it.body.to_string().contains(r#""type":"image""#);
+        let is_first_image = has_image(sent) && !self.cached.as_deref().is_some_and(has_image);
+        !is_lengthened
+            && !is_first_image
+            && on_the_api >= earlier.cache_read + earlier.cache_write()
     }
 
     /// Says that the last request's user message will grow, since it got no answer. Notes that
