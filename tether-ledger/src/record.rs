@@ -61,12 +61,7 @@ impl Entry {
                 conversation: conversation(&request.caller, run),
                 project: project(&request.caller),
                 label: request.caller.label.as_deref().map(name),
-                parent: request
-                    .caller
-                    .parent
-                    .as_deref()
-                    .filter(|key| is_uuid(key))
-                    .map(str::to_owned),
+                parent: parent(&request.caller),
                 cache_loss: request
                     .cache_loss
                     .as_ref()
@@ -103,12 +98,7 @@ impl Entry {
                 conversation: conversation(&probe.caller, run),
                 project: project(&probe.caller),
                 label: probe.caller.label.as_deref().map(name),
-                parent: probe
-                    .caller
-                    .parent
-                    .as_deref()
-                    .filter(|key| is_uuid(key))
-                    .map(str::to_owned),
+                parent: parent(&probe.caller),
             }),
             Record::Retire(retire) => Self::Retire(row::Retire {
                 process: retire.process.0,
@@ -128,6 +118,11 @@ impl Entry {
 pub(crate) fn is_uuid(key: &str) -> bool {
     key.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && key.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
+/// Any key but a UUID may be text of a conversation.
+fn parent(caller: &Caller) -> Option<String> {
+    caller.parent.as_deref().filter(|key| is_uuid(key)).map(str::to_owned)
 }
 
 fn conversation(caller: &Caller, run: &str) -> Option<String> {
