@@ -45,11 +45,8 @@ impl Exchange {
         drop(body);
 
         let call = self.begin(request).await?;
-        let id =
-            self.headers.iter().find(|(name, _)| *name == "request-id").map(|(_, id)| id.clone());
-        self.headers.extend(id.map(|id| ("x-request-id", id)));
         if !is_streamed {
-            let reply = call.reply().await?;
+            let reply = self.finish(call).await?;
             replies.keep(end, &reply.message);
             return Ok(Content::json(&completion::whole(&reply))?);
         }

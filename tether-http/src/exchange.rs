@@ -1,5 +1,6 @@
 //! One request on its way to a response: which endpoint answers it, and the head of that answer.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(crate) struct Exchange {
     /// The account whose limits the response carries, unless that is the selected one.
     pub(crate) account: Option<Arc<str>>,
     /// The response's headers so far.
-    pub(crate) headers: Vec<(&'static str, String)>,
+    pub(crate) headers: HashMap<&'static str, String>,
 }
 
 /// What an endpoint answers with.
@@ -40,7 +41,7 @@ impl Content {
 
 impl Exchange {
     pub(crate) fn new(api: Api, head: Parts) -> Self {
-        Self { api, head, body: Json::NULL, account: None, headers: Vec::new() }
+        Self { api, head, body: Json::NULL, account: None, headers: HashMap::new() }
     }
 
     /// Answers the request, whose `body` may have been unreadable.
@@ -54,6 +55,9 @@ impl Exchange {
                 (status, Content { media_type: "application/json", body })
             }
         };
+        // OpenAI's clients read the id under this name.
+        let id = self.headers.get("request-id").filter(|_| self.endpoint() == CHAT).cloned();
+        self.headers.extend(id.map(|id| ("x-request-id", id)));
         let allowance = self.api.tether.allowance(self.account.as_deref()).await.ok().flatten();
         let own = self.headers.into_iter().chain([("content-type", content.media_type.into())]);
         let own = own.map(|(name, value)| (name.to_owned(), value));

@@ -20,7 +20,7 @@ impl Exchange {
     pub(crate) async fn message(&mut self) -> Result<Content> {
         let call = self.begin(self.request()?).await?;
         if self.body["stream"].as_bool() != Some(true) {
-            return Content::json(&encode(&call.reply().await?)?.with("tether", Json::NULL));
+            return Content::json(&encode(&self.finish(call).await?)?.with("tether", Json::NULL));
         }
         let explain = self.api.explain.clone();
         let chunks = call.events().map(move |event| match event {
@@ -51,12 +51,26 @@ impl Exchange {
                 event => break event.transpose(),
             }
         };
+        self.follow(&call);
+        call.first = first?;
+        Ok(call)
+    }
+
+    /// Waits for the whole reply.
+    pub(crate) async fn finish(&mut self, mut call: Begun) -> Result<Reply> {
+        while call.next().await.transpose()?.is_some() {}
+        // The CLI names the request only with the reply's first finished block.
+        self.follow(&call);
+        let reply = call.verdict().cloned();
+        reply.ok_or_else(|| Error::new(ErrorKind::Internal, "the call has ended with no verdict"))
+    }
+
+    /// Puts what is known of the call so far into the response's head.
+    fn follow(&mut self, call: &Begun) {
         let turn = call.turn.turn();
         self.account = turn.account();
         self.headers.extend(turn.route().map(|route| ("tether-route", route.to_string())));
         self.headers.extend(turn.request_id().map(|id| ("request-id", id.to_string())));
-        call.first = first?;
-        Ok(call)
     }
 }
 
@@ -64,12 +78,6 @@ impl Begun {
     /// The reply's events. An error is the last of them.
     pub(crate) fn events(self) -> impl Stream<Item = Result<Event>> + Send {
         stream::unfold(self, async |mut call| Some((call.next().await?, call)))
-    }
-
-    pub(crate) async fn reply(mut self) -> Result<Reply> {
-        while self.next().await.transpose()?.is_some() {}
-        let reply = self.turn.reply().cloned();
-        reply.ok_or_else(|| Error::new(ErrorKind::Internal, "the call has ended with no verdict"))
     }
 
     /// The reply, once its last events have begun.

@@ -58,10 +58,9 @@ impl Refusal {
 
     /// The same in OpenAI's shape. Its clients know a limit that no retry lifts by the type.
     pub(crate) fn in_openai_shape(mut self) -> Self {
-        let header =
-            |name| self.headers.iter().find(|(own, _)| *own == name).map(|(_, it)| it.clone());
+        let own_kind = self.headers.iter().find(|(name, _)| *name == "tether-error");
         let error = self.body["error"].take();
-        let (kind, code) = match (header("tether-error").as_deref(), error["type"].as_str()) {
+        let (kind, code) = match (own_kind.map(|(_, it)| it.as_str()), error["type"].as_str()) {
             (Some("usage_limit" | "overage"), _) => {
                 ("insufficient_quota", Some("insufficient_quota"))
             }
@@ -73,7 +72,6 @@ impl Refusal {
             (_, kind) => (kind.unwrap_or_default(), None),
         };
         self.body = json!({"error": {"message": error["message"], "type": kind, "param": null, "code": code}});
-        self.headers.extend(header("request-id").map(|id| ("x-request-id", id)));
         self
     }
 

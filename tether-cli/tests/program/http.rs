@@ -1,5 +1,7 @@
 //! The `http` op. The packages' tests run it under the SDKs.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tether_testkit::upstream::Response;
 
@@ -74,8 +76,12 @@ async fn headers_say_what_a_body_cannot() {
 async fn the_services_status_and_request_id_are_passed_on() {
     let machine = Machine::new().await;
     let mut host = machine.host();
+    // The id comes with the first finished block, which the pauses put well after the reply's start.
+    machine.upstream.respond_with(|_| Response::text("ok").pace(Duration::from_millis(20)));
     let (head, _) = post(&mut host, "/v1/messages", false).await;
     assert_eq!(head["headers"]["request-id"], "req_1");
+    let (head, _) = post(&mut host, "/v1/chat/completions", false).await;
+    assert_eq!(head["headers"]["x-request-id"], "req_2");
     for (status, kind) in
         [(404, "not_found_error"), (413, "request_too_large"), (504, "timeout_error")]
     {
