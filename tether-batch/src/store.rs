@@ -2,14 +2,15 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use tether_core::{Error, ErrorKind, Result, private};
+use tether_core::{Result, private};
 use uuid::Uuid;
 
-use crate::batch::{CANCEL, REQUESTS};
+use crate::batch::REQUESTS;
 use crate::draft::Draft;
 use crate::lines::cannot;
+use crate::resume::Stored;
 use crate::status::TIME_TO_KEEP;
 use crate::{Again, Batch, Item, Resumed, Status, resume, unblock};
 
@@ -17,8 +18,6 @@ use crate::{Again, Batch, Item, Resumed, Status, resume, unblock};
 pub const FOLDER_NAME: &str = "batches";
 
 const ID_PREFIX: &str = "msgbatch_";
-/// How long another host may take to store the largest batch.
-const STORE_TIME: Duration = Duration::from_secs(60);
 
 /// The batches in one private folder, which several processes may share. Each is removed 29 days after it
 /// was made.
@@ -81,48 +80,11 @@ impl Batches {
     ) -> Result<Resumed> {
         let this = self.clone();
         unblock(move || {
-            let mut others = this.newest_first();
+            let others = this.newest_first();
             let draft = Draft::new(&this.folder, items.into_iter(), true)?;
             let uuid = Uuid::from_bytes(std::array::from_fn(|at| draft.digest.as_bytes()[at]));
-            let (batch, new) = this.named(uuid, &draft);
-            let requests = batch.file(REQUESTS);
-            others.retain(|(other, _)| other.file(REQUESTS) != requests);
-            let failed = cannot("write", &requests);
-            // Two hosts may be storing the same items.
-            let _alone = private::lock_within(&requests, STORE_TIME).map_err(&failed)?;
-            let Some(_owner) = batch.own()? else {
-                let status = batch.read_status()?;
-                let is_same_account = new.account.is_none() || new.account == status.account;
-                if again != Again::Unlucky || !is_same_account {
-                    let message =
-                        "another program is running these items otherwise; let it end, or stop it";
-                    return Err(Error::invalid(message));
-                }
-                return Ok(Resumed { status, batch, repeated: 0 });
-            };
-            // A status that is damaged can be made again, since the items and their results are at hand.
-            let old = match batch.read_status() {
-                Err(error) if error.kind() == ErrorKind::UnsupportedVersion => return Err(error),
-                status => status.ok(),
-            };
-            let account = new.account.or_else(|| old.as_ref()?.account.clone());
-            let open = old.filter(|old| old.ended_at.is_none());
-            let (was_fresh, is_in_doubt) =
-                open.map_or((false, false), |it| (it.is_fresh, it.is_in_doubt));
-            let is_fresh = was_fresh || again == Again::All;
-            // What a fresh run has paid for before it was stopped is fresh too.
-            let again = if was_fresh && again == Again::All { Again::Unlucky } else { again };
-            let mut status = Status { account, is_fresh, is_in_doubt, ..new };
-            let repeated = resume::gather(&batch, &others, &draft, again, &mut status)?;
-            if status.counts.sum() < status.items {
-                draft.write(&requests).map_err(&failed)?;
-            } else {
-                status.ended_at = Some(status.created_at);
-                fs::remove_file(&requests).ok();
-            }
-            fs::remove_file(batch.file(CANCEL)).ok();
-            batch.write_status(&status)?;
-            Ok(Resumed { batch, status, repeated })
+            let (batch, status) = this.named(uuid, &draft);
+            resume::resume(batch, status, draft, others, again)
         })
         .await
     }
@@ -184,7 +146,7 @@ impl Batches {
         (Batch::at(self.folder.join(&status.id), self.account.clone()), status)
     }
 
-    fn newest_first(&self) -> Vec<(Batch, Option<Status>)> {
+    fn newest_first(&self) -> Vec<Stored> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let batches = entries.filter_map(|entry| self.kept(entry.file_name().to_str()?));
         let mut all =
