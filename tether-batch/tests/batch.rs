@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tether_batch::{
-    Again, Batch, Batches, Item, MAX_BYTES, MAX_ITEMS, Outcome, Runner, read_items,
+    Again, Batch, Batches, Counts, Item, MAX_BYTES, MAX_ITEMS, Outcome, Runner, read_items,
 };
 use tether_core::{Error, ErrorKind, Message, Request, Tether};
 use tether_testkit::{Answer, MemoryBackend};
@@ -163,6 +163,33 @@ async fn an_item_that_always_stalls_blocks_no_other_and_not_the_end() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_long_row_of_items_that_stall_is_no_outage() {
+    for parallel in [1, 4, 16] {
+        let rig = Rig::new();
+        let items = (0..60).map(|it| item(it, &[if it < 20 { "Stall" } else { "Hi" }]));
+        let batch = rig.batches.create(items).await.unwrap();
+        rig.backend.respond_with(|request| match request.messages[0].text() == "Stall" {
+            true => failure(ErrorKind::Timeout),
+            false => Answer::text("ok"),
+        });
+        let counts = rig.runner().parallel(parallel).run(&batch, |_| {}).await.unwrap().counts;
+        assert_eq!((counts.succeeded, counts.errored), (40, 20));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stall_of_every_item_stops_a_large_batch_soon() {
+    let rig = Rig::new();
+    let (batch, runner) = (rig.numbered(60).await, rig.runner().parallel(1));
+    rig.backend.respond_with(|_| failure(ErrorKind::Timeout));
+    for requests in [9, 18] {
+        assert_eq!(runner.run(&batch, |_| {}).await.unwrap_err().kind(), ErrorKind::Timeout);
+        let ended = batch.status().await.unwrap().counts.sum();
+        assert_eq!((ended, rig.backend.requests().len()), (0, requests));
+    }
+}
+
 #[tokio::test]
 async fn a_changed_file_is_refused_while_the_old_one_runs_and_then_keeps_its_account() {
     let rig = Rig::new();
@@ -282,6 +309,34 @@ async fn a_cancel_ends_the_wait_for_a_reset() {
     tokio::try_join!(runner.run(&batch, |_| {}), cancel).unwrap();
     assert_eq!(outcomes(&batch).await, ["0 succeeded", "1 canceled", "2 canceled"]);
     assert_eq!(rig.backend.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_familys_full_week_holds_only_its_own_items() {
+    for full in ["opus", "sonnet"] {
+        let rig = Rig::new();
+        let items = (0..6).map(|it| {
+            let model = ["opus", "sonnet"][it % 2];
+            Item::new(it.to_string(), &Request::new(model, [Message::user("Hi")]))
+        });
+        let (batch, runner) = (rig.batches.create(items).await.unwrap(), rig.runner().parallel(1));
+        rig.backend.respond_with(move |request| {
+            let reset = SystemTime::now() + Duration::from_hours(72);
+            let limit = Error::new(ErrorKind::UsageLimit, "Full.").with_reset(reset);
+            if request.setup.model.contains(full) {
+                Answer::error(limit)
+            } else {
+                Answer::text("ok")
+            }
+        });
+        let cancel = async {
+            rig.backend.wait_for_requests(4).await;
+            batch.cancel().await
+        };
+        let (status, ()) = tokio::try_join!(runner.run(&batch, |_| {}), cancel).unwrap();
+        let Counts { succeeded, canceled, .. } = status.counts;
+        assert_eq!((succeeded, canceled, rig.backend.requests().len()), (3, 3, 4));
+    }
 }
 
 #[tokio::test]

@@ -46,6 +46,16 @@ impl<'a> Queue<'a> {
             }
         }
     }
+
+    /// The item that would be sent last.
+    pub(super) async fn last(&mut self) -> Result<Option<Item>> {
+        let (mut lines, mut last) = (Some(open(self.batch).await?), None);
+        while let Some(item) = take_next::<Item>(&mut lines).await? {
+            last = Some(item).filter(|it| !self.taken.contains(&it.custom_id)).or(last);
+        }
+        self.taken.extend(last.iter().map(|item| item.custom_id.clone()));
+        Ok(last)
+    }
 }
 
 pub(super) fn family(item: &Item) -> Family {
