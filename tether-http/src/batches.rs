@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use futures::{FutureExt, stream};
+use futures::stream;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tether_batch::{Batch, Batches, Item, Progress, Runner, Status};
@@ -31,29 +31,43 @@ pub(crate) struct Attended {
 #[derive(Debug)]
 struct Run {
     batch: Batch,
-    task: JoinHandle<Result<Status>>,
-    notices: Arc<Mutex<Vec<Notice>>>,
+    task: JoinHandle<()>,
+    news: Arc<Mutex<News>>,
+    /// Cancelled once it has begun, or could not.
+    start: CancellationToken,
+}
+
+/// What a run has to tell the host.
+#[derive(Debug, Default)]
+struct News {
+    notices: Vec<Notice>,
+    verdict: Option<Result<Status>>,
 }
 
 impl Run {
     fn start(api: &Api, batch: Batch) -> Self {
         let (prepare, leave) = (api.prepare.clone(), api.attended.leave.clone().cancelled_owned());
         let runner = Runner::new(api.tether.clone()).prepare(move |request| prepare(request));
-        let (notices, told) = (Arc::<Mutex<Vec<Notice>>>::default(), Told::default());
-        let kept = notices.clone();
-        let keep = move |progress: Progress<'_>| {
-            if let Progress::Notice(notice) = progress
-                && kept.lock().len() < KEPT_NOTICES
-                && told.is_news(&notice.message)
-            {
-                kept.lock().push(notice.clone());
+        let (news, start) = (Arc::<Mutex<News>>::default(), CancellationToken::new());
+        let task = tokio::spawn({
+            let (batch, news, start) = (batch.clone(), news.clone(), start.clone());
+            async move {
+                let (_at_the_latest, told) = (start.drop_guard_ref(), Told::default());
+                let hear = |progress: Progress<'_>| {
+                    start.cancel();
+                    let notices = &mut news.lock().notices;
+                    if let Progress::Notice(notice) = progress
+                        && notices.len() < KEPT_NOTICES
+                        && told.is_news(&notice.message)
+                    {
+                        notices.push(notice.clone());
+                    }
+                };
+                let verdict = runner.run_until(&batch, leave, hear).await;
+                news.lock().verdict = Some(verdict);
             }
-        };
-        Self {
-            batch: batch.clone(),
-            task: tokio::spawn(async move { runner.run_until(&batch, leave, keep).await }),
-            notices,
-        }
+        });
+        Self { batch, task, news, start }
     }
 }
 
@@ -63,10 +77,12 @@ impl Api {
     pub async fn leave_batches(&self) {
         self.attended.leave.cancel();
         let runs = std::mem::take(&mut *self.attended.runs.lock());
-        for run in runs.into_values() {
+        for Run { batch, task, news, .. } in runs.into_values() {
+            task.await.ok();
+            let verdict = news.lock().verdict.take();
             // The next host may not stay long enough to meet the failure itself.
-            if let Ok(Err(error)) = run.task.await {
-                run.batch.keep_failure(&error).await.ok();
+            if let Some(Err(error)) = verdict {
+                batch.keep_failure(&error).await.ok();
             }
         }
     }
@@ -112,24 +128,26 @@ impl Exchange {
     /// Runs `batch` from now on, and describes it. A run that has failed gives its error once.
     pub(crate) async fn attend(&self, batch: &Batch) -> Result<Value> {
         let status = batch.status().await?;
-        let (notices, verdict) = {
-            let mut runs = self.api.attended.runs.lock();
+        let runs = &self.api.attended.runs;
+        let (news, start) = {
+            let mut runs = runs.lock();
             let run = runs.entry(status.id.clone());
             let run = run.or_insert_with(|| Run::start(&self.api, batch.clone()));
-            let (notices, verdict) =
-                (std::mem::take(&mut *run.notices.lock()), (&mut run.task).now_or_never());
-            if verdict.is_some() || status.ended_at.is_some() {
-                runs.remove(&status.id);
-            }
-            (notices, verdict)
+            (run.news.clone(), run.start.clone())
         };
+        // On a full disk a run cannot begin, and cannot keep that failure for a later host either.
+        start.cancelled().await;
+        let News { notices, verdict } = std::mem::take(&mut *news.lock());
+        if verdict.is_some() || status.ended_at.is_some() {
+            runs.lock().remove(&status.id);
+        }
         for notice in notices {
             self.api.notify(notice).await;
         }
         if status.ended_at.is_none() && status.cancelled_at.is_none() {
             batch.take_failure().await?;
         }
-        let latest = verdict.and_then(Result::ok).transpose()?;
+        let latest = verdict.transpose()?;
         Ok(self.describe(&latest.unwrap_or(status)))
     }
 

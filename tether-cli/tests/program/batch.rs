@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use tether_core::clock;
 use tether_testkit::sandbox::eventually;
 use tether_testkit::upstream::{Gate, Response};
 
-use crate::host::{Machine, finish, soon, user};
+use crate::host::{Host, Machine, TETHER, finish, soon, user};
 
 /// Questions on two documents, in turn.
 fn write_items(machine: &Machine, count: usize) {
@@ -166,4 +166,66 @@ async fn a_file_that_is_there_keeps_its_mode() {
     assert_eq!(finish(&mut command, &question("a", "sonnet")).await.code, Some(0));
     let mode = path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((fs::read_to_string(&path).unwrap().lines().count(), mode), (1, 0o664));
+}
+
+/// The status and the body of the response to a request about batches.
+async fn ask(host: &mut Host, method: &str, path: &str, body: Value) -> (Value, Value) {
+    let path = format!("/v1/messages/batches{path}");
+    host.lines.clear();
+    host.done(json!({"id": 1, "op": "http", "method": method, "path": path, "body": body})).await;
+    let frames = Vec::from_iter(host.lines.iter().map(|line| line.parse::<Value>().unwrap()));
+    let status = frames.iter().find_map(|frame| frame["head"].get("status")).unwrap().clone();
+    let body = String::from_iter(frames.iter().filter_map(|frame| frame["chunk"].as_str()));
+    (status, body.parse().unwrap())
+}
+
+/// A host that has made a batch of `count` items, and the path of that batch.
+async fn submit(machine: &Machine, count: usize) -> (Host, String) {
+    let items = (0..count).map(|it| question(&it.to_string(), "sonnet").parse::<Value>().unwrap());
+    let mut host = machine.host();
+    let (_, batch) = ask(&mut host, "POST", "", json!({"requests": Vec::from_iter(items)})).await;
+    (host, format!("/{}", batch["id"].as_str().unwrap()))
+}
+
+#[tokio::test]
+async fn a_host_that_has_left_stays_for_the_reply_that_has_begun() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    machine.upstream.push(Response::text("Paid for").hold(&gate, 3));
+    let (mut host, path) = submit(&machine, 1).await;
+    gate.reached().await;
+    host.input = None;
+    let left = tokio::time::timeout(Duration::from_secs(2), gate.left()).await;
+    assert!(left.is_err(), "the reply was thrown away");
+    gate.open();
+    assert!(host.exit().await.success());
+
+    let (_, batch) = ask(&mut machine.host(), "GET", &path, Value::Null).await;
+    assert_eq!((&batch["request_counts"]["succeeded"], machine.upstream.count()), (&json!(1), 1));
+}
+
+#[tokio::test]
+async fn on_a_full_disk_nothing_is_sent_and_each_poll_is_told_why() {
+    let (machine, gate) = (Machine::new().await, Gate::new());
+    machine.upstream.push(Response::text("Cut").hold(&gate, 3));
+    let (mut killed, path) = submit(&machine, 1).await;
+    gate.reached().await;
+    killed.signal(Signal::KILL);
+    killed.exit().await;
+
+    // A limit on the size of files fails a write as a full disk does.
+    let cramped = |arguments: &str| {
+        let script = format!(r#"trap '' XFSZ; ulimit -f 128 && exec "$0" {arguments}"#);
+        machine.command("sh", &["-c", &script, TETHER])
+    };
+    for _ in 0..2 {
+        let mut poller = Host::start(&mut cramped("stdio"));
+        let (status, refusal) = ask(&mut poller, "GET", &path, Value::Null).await;
+        assert!(status != 200 && refusal.to_string().contains("cannot write"), "{refusal}");
+        poller.stop().await;
+    }
+    let stopped = finish(&mut cramped("batch -"), &question("a", "sonnet")).await;
+    assert!(stopped.stderr.contains("cannot write"), "{}", stopped.stderr);
+    assert_eq!((stopped.code, machine.upstream.count()), (Some(1), 1));
+    let resumed = finish(&mut machine.tether(&["batch", "-"]), &question("a", "sonnet")).await;
+    assert_eq!((resumed.code, machine.upstream.count()), (Some(0), 2));
 }
