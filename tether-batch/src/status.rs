@@ -4,7 +4,7 @@ use std::ops::Not;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use tether_core::Usage;
+use tether_core::{CachePolicy, Usage};
 
 use crate::Outcome;
 
@@ -24,6 +24,9 @@ pub struct Status {
     /// What its requests are called in the ledger, such as the name of its file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// The policy of its calls, unless that is left to the host that runs them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_policy: Option<CachePolicy>,
     /// When it was stored.
     pub created_at: SystemTime,
     /// When it was first asked to stop.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use tether_core::{Result, private};
+use tether_core::{CachePolicy, Result, private};
 use uuid::Uuid;
 
 use crate::batch::REQUESTS;
@@ -26,12 +26,13 @@ pub struct Batches {
     folder: PathBuf,
     account: Option<String>,
     label: Option<String>,
+    cache_policy: Option<CachePolicy>,
 }
 
 impl Batches {
     /// This does no I/O.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), account: None, label: None }
+        Self { folder: folder.into(), account: None, label: None, cache_policy: None }
     }
 
     /// Has the batches that it gives run on this account. A host that resumes one and names no account
@@ -45,6 +46,12 @@ impl Batches {
     #[must_use]
     pub fn label(self, label: impl Into<String>) -> Self {
         Self { label: Some(label.into()), ..self }
+    }
+
+    /// Has the batches that it stores run with this policy, whichever host runs them.
+    #[must_use]
+    pub fn cache_policy(self, policy: CachePolicy) -> Self {
+        Self { cache_policy: Some(policy), ..self }
     }
 
     /// Checks all `items`, and stores them as a new batch. It sends nothing.
@@ -133,6 +140,7 @@ impl Batches {
             id: format!("{ID_PREFIX}{}", uuid.simple()),
             account: self.account.clone(),
             label: self.label.clone(),
+            cache_policy: self.cache_policy,
             created_at: SystemTime::now(),
             cancelled_at: None,
             ended_at: None,

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::exchange::{Content, Exchange, encode};
+use crate::hints::Hints;
 use crate::page::Query;
 use crate::refusal::{Failure, Refusal};
 use crate::{Api, Body};
@@ -116,8 +117,7 @@ impl Exchange {
         let items = Vec::from(requests).into_iter().enumerate().map(read);
         // An account that does not exist must not be stored with the batch.
         self.api.tether.standing(None).await?;
-        let store =
-            self.header("tether-label").into_iter().fold(self.store()?.clone(), Batches::label);
+        let store = Hints::read(&self.head.headers)?.onto_batches(self.store()?.clone());
         let batch = store.submit(items).await?;
         let message = "A batch runs only while the program that has made it, or one that has retrieved \
                        it, keeps running. Each item is an ordinary call, with no discount.";

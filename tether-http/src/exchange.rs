@@ -1,7 +1,6 @@
 //! One request on its way to a response: which endpoint answers it, and the head of that answer.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -11,6 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 use tether_core::{Allowance, Error, ErrorKind, Json, Request, Result};
 
+use crate::hints::Hints;
 use crate::page::Query;
 use crate::refusal::{Failure, Refusal};
 use crate::{Api, Body, models};
@@ -130,26 +130,7 @@ impl Exchange {
 
     /// Adds to `request` what the headers and the host say.
     pub(crate) fn completed(&self, request: Request) -> Result<Request> {
-        let mut request = request.betas(self.model_betas());
-        for (name, value) in &self.head.headers {
-            let Some(own) = name.as_str().strip_prefix("tether-") else { continue };
-            let value = String::from_utf8_lossy(value.as_bytes());
-            let wrong = |why: &dyn Display| Error::invalid(format!("the header `{name}`: {why}"));
-            request = match (own, &*value.to_lowercase()) {
-                ("conversation", _) => request.conversation(&*value),
-                ("label", _) => request.label(&*value),
-                ("one-off", "true" | "1") => request.one_off(),
-                ("one-off", "false" | "0") => request,
-                ("one-off", _) => return Err(wrong(&"it must be `true` or `false`")),
-                ("cache-policy", name) => {
-                    request.cache_policy(name.parse().map_err(|it| wrong(&it))?)
-                }
-                _ => {
-                    let known = "`tether-conversation`, `tether-label`, `tether-one-off` and `tether-cache-policy`";
-                    return Err(wrong(&format!("tether has only {known}")));
-                }
-            };
-        }
+        let request = Hints::read(&self.head.headers)?.onto_call(request.betas(self.model_betas()));
         Ok((self.api.prepare)(request))
     }
 

@@ -40,6 +40,7 @@ mod chat;
 #[cfg(feature = "reqwest")]
 mod clients;
 mod exchange;
+mod hints;
 mod listener;
 mod messages;
 mod models;

@@ -19,8 +19,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Sender<'a, T> {
     runner: &'a Runner,
-    account: Option<String>,
-    label: Option<String>,
+    /// The batch as the run has found it.
+    status: Status,
     /// Once this is cancelled, no further request is made.
     pub(super) stop: CancellationToken,
     /// Once this is, an item still makes its first request, unless it would have to wait for a reset.
@@ -55,10 +55,9 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
         leave: &CancellationToken,
         tell: &'a T,
     ) -> Self {
-        let (account, label) = (status.account.clone(), status.label.clone());
         let (stop, leave) = (CancellationToken::new(), leave.child_token());
         let (rulings, state) = (watch::Sender::new(Fault::Unclear), Mutex::default());
-        Self { runner, account, label, stop, leave, rulings, tell, state }
+        Self { runner, status: status.clone(), stop, leave, rulings, tell, state }
     }
 
     /// The family of each item that waits for a reset, and the notice of the wait that ends first.
@@ -82,15 +81,19 @@ impl<'a, T: Fn(Progress<'_>)> Sender<'a, T> {
     pub(super) async fn send(&self, item: Item) -> Sent {
         let mut notices = Vec::new();
         let outcome = match item.request() {
-            Ok(request) => {
-                let request = (self.runner.prepare)(request).one_off().wait_for_reset();
-                let request = self.account.iter().fold(request, Request::account);
-                self.insist(&item, self.label.iter().fold(request, Request::label), &mut notices)
-                    .await
-            }
+            Ok(request) => self.insist(&item, self.completed(request), &mut notices).await,
             Err(error) => Ok(Some(Outcome::of_error(&error))),
         };
         Sent { digest: item.digest(), custom_id: item.custom_id, outcome, notices }
+    }
+
+    /// Adds to an item's `request` what the host and the batch say.
+    fn completed(&self, request: Request) -> Request {
+        let Status { account, label, cache_policy, .. } = &self.status;
+        let request = (self.runner.prepare)(request).one_off().wait_for_reset();
+        let request = account.iter().fold(request, Request::account);
+        let request = label.iter().fold(request, Request::label);
+        cache_policy.iter().copied().fold(request, Request::cache_policy)
     }
 
     async fn insist(

@@ -50,7 +50,8 @@ impl TryFrom<HttpRequest> for http::Request<Json> {
         }
         let is_ours = |(name, _): &(String, String)| name.to_lowercase().starts_with("tether-");
         for (name, value) in headers.into_iter().flatten().filter(is_ours) {
-            request = request.header(name, value);
+            // As text, a value could hold only ASCII.
+            request = request.header(name, value.into_bytes());
         }
         request
             .body(body)

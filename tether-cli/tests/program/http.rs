@@ -61,14 +61,14 @@ async fn headers_say_what_a_body_cannot() {
     for (name, value, is_written) in [
         ("Tether-One-Off", "true", false),
         ("tether-cache-policy", "off", false),
-        ("tether-conversation", "main", true),
+        ("tether-conversation", "Bücher", true),
     ] {
         post(name, value).await;
         assert_eq!(machine.upstream.last().unwrap().usage.cache_write() > 0, is_written, "{name}");
     }
     assert!(post("tether-cache-policy", "never").await.contains("not one of auto, uncut, off"));
     assert!(post("tether-oneoff", "true").await.contains("tether has only"));
-    host.done(json!({"id": 2, "op": "warm", "conversation": "main"})).await;
+    host.done(json!({"id": 2, "op": "warm", "conversation": "Bücher"})).await;
     assert_eq!(machine.upstream.count(), 4);
 }
 

@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use serde_json::json;
+use tether_core::backend::Breakpoints;
 use tether_core::{Message, Request, Route, Tether};
 use tether_http::{Api, MAX_BODY_BYTES};
 use tether_testkit::Answer;
@@ -67,5 +68,26 @@ async fn a_dropped_response_cancels_its_call() {
         // With one call at a time, this runs only once the other has ended.
         let again = tether.complete(Request::new("sonnet", [Message::user("Go.")])).await.unwrap();
         assert_eq!(again.route, Route::Rewind);
+    }
+}
+
+#[tokio::test]
+async fn a_batch_keeps_the_label_and_the_cache_policy_of_its_headers() {
+    for (policy, is_marked) in [("auto", true), ("off", false)] {
+        let (rig, folder) = (Rig::new(), tempfile::tempdir().unwrap());
+        let batches = tether_batch::Batches::new(folder.path());
+        let api = rig.api.clone().batches(batches.clone());
+        let marker = json!({"type": "ephemeral"});
+        let text = json!({"type": "text", "text": "Long. ".repeat(9000), "cache_control": marker});
+        let params = json!({"model": "sonnet", "messages": [{"role": "user", "content": [text]}]});
+        let request = http::Request::post("/v1/messages/batches")
+            .header("tether-cache-policy", policy)
+            .header("tether-label", "Bücher".as_bytes())
+            .body(json!({"requests": [{"custom_id": "a", "params": params}]}).to_string());
+        assert_eq!(api.clone().oneshot(request.unwrap()).await.unwrap().status(), 200);
+        api.leave_batches().await;
+        let Breakpoints { blocks, end, .. } = rig.sent().breakpoints;
+        assert_eq!(!blocks.is_empty() || end.is_some(), is_marked);
+        assert_eq!(batches.list().await.unwrap()[0].label.as_deref(), Some("Bücher"));
     }
 }
