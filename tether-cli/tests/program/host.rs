@@ -52,10 +52,7 @@ impl Machine {
 
     /// The program on the stored login of `subscriber`, with no base URL.
     pub(crate) fn subscribed(&self, subscriber: &Subscriber, arguments: &[&str]) -> Command {
-        let mut command = self.tether(arguments);
-        PASSED.into_iter().chain(["TETHER_PASS_ENV"]).for_each(|name| _ = command.env_remove(name));
-        command.envs(subscriber.env());
-        command
+        on_the_login_of(subscriber, self.tether(arguments))
     }
 
     /// The JSON of a command that must succeed.
@@ -72,6 +69,12 @@ impl Machine {
     pub(crate) fn home(&self) -> PathBuf {
         self.sandbox.data().join("tether")
     }
+}
+
+pub(crate) fn on_the_login_of(subscriber: &Subscriber, mut command: Command) -> Command {
+    PASSED.into_iter().chain(["TETHER_PASS_ENV"]).for_each(|name| _ = command.env_remove(name));
+    command.envs(subscriber.env());
+    command
 }
 
 pub(crate) struct Finished {

@@ -42,6 +42,11 @@ impl Way {
     }
 }
 
+/// A model that runs only on credits has no reset, but the user can still consent.
+fn has_a_way_on(error: &Error) -> bool {
+    error.is_plan_limit() || error.remedy() == Some(&Remedy::AllowOverage)
+}
+
 impl Sidecar {
     /// Answers a call. One that the plan has no room for goes on in the way that the user chooses.
     pub(super) async fn answer(
@@ -57,7 +62,7 @@ impl Sidecar {
         loop {
             let started = Instant::now();
             let limit = match self.provider.answer(call.clone(), outlet).await {
-                Err(error) if error.is_plan_limit() && !call.is_refresh() => error,
+                Err(error) if has_a_way_on(&error) && !call.is_refresh() => error,
                 outcome => return outcome,
             };
             let ways = self.ways(&limit, &call).await?;

@@ -1,14 +1,14 @@
 //! The ways on from a usage limit, and what the status line says of accounts and costs.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tether_core::clock;
-use tether_testkit::upstream::Response;
+use tether_testkit::upstream::{Plan, Response, Subscriber};
 
 use super::driver::{NEWEST, Pi, in_an_hour};
 use crate::accounts::with_failover_to_spare;
-use crate::host::{Machine, finish};
+use crate::host::{Machine, finish, on_the_login_of};
 
 #[tokio::test]
 async fn a_limit_offers_a_ready_account_or_the_wait_and_stops_by_default() {
@@ -38,6 +38,19 @@ async fn a_limit_offers_a_ready_account_or_the_wait_and_stops_by_default() {
     assert_eq!(pi.settled().await["content"][0]["text"], "Later");
     assert!(clock::to_unix(SystemTime::now()) >= reset);
     assert_eq!((upstream.count(), pi.retries), (5, 0));
+}
+
+#[tokio::test]
+async fn a_model_that_runs_only_on_credits_is_asked_about() {
+    let machine = Machine::with_pi().await;
+    let subscriber = machine.upstream.subscribe(&machine.sandbox, Plan::Pro).await.unwrap();
+    subscriber.sign_in(None, Subscriber::EMAIL, Duration::from_hours(8)).unwrap();
+    let mut pi = Pi::start(&mut on_the_login_of(&subscriber, machine.pi(NEWEST, &[])));
+    pi.set_model("tether", "claude-fable-5-1").await;
+    pi.submit("One").await;
+    assert_eq!(pi.choose("Go on, and pay").await.len(), 2);
+    assert_eq!(pi.settled().await["stopReason"], "stop");
+    assert_eq!(machine.upstream.count(), 1);
 }
 
 #[tokio::test]
