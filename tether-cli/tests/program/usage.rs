@@ -50,6 +50,9 @@ async fn calls_probes_and_losses_have_their_list_prices_in_local_time() {
         [&loss["time"], &loss["conversation"], &loss["cause"]],
         ["2026-12-25T21:03:03+09:00", "5f0c9a-1", "the tools have changed"]
     );
+    let mut by_model = machine.tether(&["usage", "--since", "2026-12-25", "--by", "model"]);
+    let text = finish(&mut by_model, "").await.stdout;
+    assert!(text.contains("5f0c9a-1 in app"), "{text}");
     let later = first_period(&machine, &["--since", "2026-12-25T21:03"]).await;
     assert_eq!((&later["calls"]["requests"], &later["probes"]["requests"]), (&json!(1), &json!(0)));
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use jiff::Zoned;
-use tether_ledger::usage::{Breakdown, Group};
+use tether_ledger::usage::{Breakdown, Group, Loss};
 
 use crate::layout::{moment, name};
 
@@ -21,7 +21,17 @@ pub(super) fn of(group: &Group, now: &Zoned) -> String {
     name(&if is_single { format!("{what}, from {}", moment(began, now)) } else { what })
 }
 
-pub(super) fn folder(project: Option<&str>) -> Option<&str> {
+/// Whose `loss` it is, where its group is not at hand. The start of a long key may be a time, so the end is kept.
+pub(super) fn of_loser(loss: &Loss) -> String {
+    const MOST_BYTES: usize = 24;
+    let key = loss.group.as_deref().unwrap_or("a call");
+    let end = &key[key.ceil_char_boundary(key.len().saturating_sub(MOST_BYTES))..];
+    let cut = if end.len() < key.len() { "…" } else { "" };
+    let place = folder(loss.project.as_deref()).map(|it| format!(" in {it}")).unwrap_or_default();
+    name(&format!("{cut}{end}{place}"))
+}
+
+fn folder(project: Option<&str>) -> Option<&str> {
     Path::new(project?).file_name()?.to_str()
 }
 

@@ -142,11 +142,10 @@ impl Page<'_> {
             if breakdown.saved < 0.0 { ("cost", " more than it saved") } else { ("saved", "") };
         let (amount, since) = (dollars(breakdown.saved.abs()), moment(*since, &self.report.now));
         writeln!(f, "{BOLD}The cache has {verb} {amount}{end}{BOLD:#} since {since}")?;
-        let row = |Loss { time, group, project, tokens, cost_usd, cause, .. }: &Loss| {
-            let group = group.as_deref().filter(|_| self.report.by == By::Conversation);
-            let whose = group.and_then(|name| breakdown.group(name)).map(|it| self.label(it));
-            let whose =
-                whose.or_else(|| names::folder(project.as_deref()).map(name)).unwrap_or_default();
+        let row = |loss @ Loss { time, tokens, cost_usd, cause, .. }: &Loss| {
+            let group = loss.group.as_deref().filter(|_| self.report.by == By::Conversation);
+            let group = group.and_then(|name| breakdown.group(name));
+            let whose = group.map_or_else(|| names::of_loser(loss), |it| self.label(it));
             [
                 moment(*time, &self.report.now),
                 whose,
