@@ -10,6 +10,9 @@ use super::FailedRequest;
 const FAILED_REQUEST: &str = "API error (attempt ";
 const FAILED_COUNT: &str = "countTokens API call failed: ";
 
+/// What the CLI removes from a request if the service's refusal names it.
+const CONTENT: [&str; 5] = ["image", "document", "pdf", "media", "advisor"];
+
 /// What the CLI would change in a rejected request, as far as the service's words tell.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Rejection {
@@ -38,12 +41,14 @@ impl Rejection {
         let status = refusal.status.filter(|it| matches!(it, 400 | 404..=407 | 410..=428))?;
         let words = refusal.words.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        // Whole words, since many a refusal points to the "documentation".
+        let mut nouns =
+            words.split(|c: char| !c.is_alphabetic()).map(|it| it.trim_end_matches('s'));
+        let names_content = nouns.any(|noun| CONTENT.contains(&noun));
         let subject = match status {
             404 => "streaming",
             413 => return Some(Self::Content(refusal)),
-            _ if says(&["image", "document", "pdf", "media", "advisor"]) => {
-                return Some(Self::Content(refusal));
-            }
+            _ if names_content => return Some(Self::Content(refusal)),
             _ if says(&["effort"]) => "the effort",
             _ if says(&["system"]) => "the role of its system messages",
             _ if says(&["cache_control"]) => "its cache markers",
@@ -52,7 +57,7 @@ impl Rejection {
             _ if says(&["messages.", "signature", "thinking` block", "thinking block"]) => {
                 return Some(Self::Content(refusal));
             }
-            _ if says(&["thinking"]) => "its mode of thinking",
+            _ if says(&["thinking"]) && !says(&["anthropic-beta"]) => "its mode of thinking",
             _ => "some of its beta features",
         };
         Some(Self::Form { status, subject })
@@ -100,7 +105,13 @@ fn only_a_repair_that_keeps_the_content_may_go_on() {
         (413, "Request exceeds the maximum size", true),
         (400, "messages.1: role 'system' is not supported on this model", false),
         (400, "messages.1.content.0: The block is bound to a different conversation.", false),
-        (400, "Not like this.", false),
+        (400, "Too many images: 101 > 100", true),
+        (
+            400,
+            "Unexpected value(s) `x` for the `anthropic-beta` header. Please consult our documentation",
+            false,
+        ),
+        (400, "The limit applies immediately.", false),
         (404, "No such route", false),
     ] {
         let body =
