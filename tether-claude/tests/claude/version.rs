@@ -124,14 +124,7 @@ async fn npms_placeholder_is_explained() {
 #[tokio::test]
 async fn a_new_variable_in_the_profile_is_another_identity() {
     let home = tempfile::tempdir().unwrap();
-    let program = home.path().join("claude");
-    std::fs::write(
-        &program,
-        format!("#!/bin/sh\necho '{} (Claude Code)'\n", tether_claude::CEILING),
-    )
-    .unwrap();
-    std::fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .unwrap();
+    let program = install(home.path(), &format!("{CEILING} (Claude Code)"));
     let claude = Claude::new(Config::new().claude(program).environment([("HOME", home.path())]));
     let cli = claude.locate().await.unwrap();
     let identity = async |profile: &str| {

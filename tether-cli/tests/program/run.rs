@@ -6,9 +6,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::host::{Host, Machine, finish};
 
-/// Starts Node only once tether listens for signals, which shows in its mask. A shell could not catch a
-/// signal that was ignored when the tests began.
-const WHEN_HEARD: &str = r#"until grep -q '^SigCgt:.*[2367abef]$' /proc/$PPID/status || [ ! -d /proc ]
+/// Starts Node only once tether listens for signals, which shows in its second child. A shell could not
+/// catch a signal that was ignored when the tests began.
+const WHEN_HEARD: &str = r#"until [ ! -d /proc ] || [ "$(grep -ls "^PPid:.$PPID$" /proc/*/status | wc -l)" -ge 2 ]
     do sleep 0.01; done; exec "$0" -e "$1""#;
 
 #[tokio::test]
