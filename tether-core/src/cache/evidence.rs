@@ -94,7 +94,8 @@ impl Evidence {
     pub(super) async fn catch_up(&self) {
         self.with_files(|shared, files| {
             shared.key.get_or_init(|| files.key());
-            let (prefixes, lines) = (files.prefixes.news(), files.lines.news());
+            // A save writes the lines last, so none is seen here without the prefixes of its call.
+            let (lines, prefixes) = (files.lines.news(), files.prefixes.news());
             let mut tables = shared.tables.lock();
             prefixes.into_iter().for_each(|(name, fact)| tables.prefixes.learn(name, fact));
             lines.into_iter().for_each(|(name, fact)| tables.lines.learn(name, fact));

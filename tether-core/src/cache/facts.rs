@@ -72,6 +72,9 @@ impl Table {
     }
 
     pub(super) fn set(&mut self, name: Name, at: Moment, value: [u8; 8]) {
+        // A host reads its own facts back. With equal times, the one that this replaces could return.
+        let is_rival = |it: &Fact| it.at >= at && it.at.since(at) < Duration::from_secs(1);
+        let at = self.get(name).filter(is_rival).map_or(at, |rival| Moment(rival.at.0 + 1));
         self.keep(name, Fact { at, value });
         // The limit holds while a save is stuck.
         if self.unsaved.len() < GENERATION {
@@ -99,5 +102,15 @@ impl Table {
             self.older = std::mem::take(&mut self.recent);
         }
         self.recent.insert(name, fact);
+    }
+}
+
+#[test]
+fn a_fact_that_is_read_back_undoes_no_later_one() {
+    let (mut table, name, now) = (Table::default(), Name([0; 16]), Moment(1000));
+    (1..=3).for_each(|value| table.set(name, now, [value; 8]));
+    for (name, stored) in table.unsaved.clone() {
+        table.learn(name, stored);
+        assert_eq!(table.get_since(name, now), Some([3; 8]));
     }
 }
