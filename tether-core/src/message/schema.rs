@@ -43,6 +43,18 @@ pub fn tighten(schema: &Json) -> Json {
     })
 }
 
+/// `schema` with OpenAPI's `nullable`, which newer models refuse, said in JSON Schema's own words.
+pub fn without_nullable(schema: &Json) -> Json {
+    rewrite(schema, &|node| match node["nullable"].as_bool() {
+        Some(true) => {
+            let kinds = [node.without(&["nullable"]), Json::NULL.with("type", "null")];
+            Json::NULL.with("anyOf", Json::array(kinds))
+        }
+        Some(false) => node.without(&["nullable"]),
+        None => node,
+    })
+}
+
 /// Closed, an object and its alternatives would forbid each other's properties. So each alternative
 /// gets the object's.
 fn share_properties(node: Json) -> Json {

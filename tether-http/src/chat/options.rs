@@ -60,7 +60,7 @@ pub(super) fn translate(body: &Json) -> Result<(Json, Vec<Notice>)> {
         tell("A `stop` of only white space has no effect: Claude takes none.");
     }
     let cap = body.get("max_completion_tokens").or(body.get("max_tokens")).cloned();
-    let tools = tools(body)?;
+    let tools = tools(body, &mut tell)?;
     let choice = tool_choice(body)?.filter(|choice| !tools.is_empty() || is_forced(choice));
     let (thinking, effort) = reasoning(body, cap.as_ref(), choice.as_ref().is_some_and(is_forced))?;
     let output = Json::NULL
@@ -112,7 +112,7 @@ fn refuse_what_would_be_wrong(body: &Json) -> Result<()> {
     Err(Error::invalid(fault))
 }
 
-fn tools(body: &Json) -> Result<Vec<Json>> {
+fn tools(body: &Json, tell: &mut impl FnMut(&str)) -> Result<Vec<Json>> {
     let offered = body
         .get("tools")
         .map(|it| it.as_array().ok_or_else(|| Error::invalid("`tools` must be a list")));
@@ -127,16 +127,26 @@ fn tools(body: &Json) -> Result<Vec<Json>> {
         {
             continue;
         }
+        let is_strict = function["strict"].as_bool() == Some(true);
         // A function with no parameters may say nothing of them.
-        let schema = function["parameters"].clone();
-        let schema =
-            if schema.get("type").is_none() { schema.with("type", "object") } else { schema };
+        let schema = match function["parameters"].clone() {
+            given if given.get("type").is_some() => given,
+            given if is_strict && given.get("properties").is_none() => {
+                given.with("type", "object").with("additionalProperties", false)
+            }
+            given => given.with("type", "object"),
+        };
+        // Core takes `strict` from a tool with a map, and says so.
+        let schema = match is_strict && !schema::has_map(&schema) {
+            true => enforceable(&schema, &format!("`tools[{index}]`"), tell),
+            false => schema,
+        };
         tools.push(
             Json::NULL
                 .with("name", function["name"].clone())
                 .with("description", function["description"].clone())
                 .with("input_schema", schema)
-                .with("strict", function["strict"].as_bool().filter(|is_strict| *is_strict))
+                .with("strict", is_strict.then_some(true))
                 .with("cache_control", tool["cache_control"].clone()),
         );
     }
@@ -225,18 +235,22 @@ fn format(format: &Json, tell: &mut impl FnMut(&str)) -> Result<Option<Json>> {
             let words = [format["json_schema"].str("description"), given.str("description")];
             let words = Vec::from_iter(words.into_iter().flatten()).join("\n");
             let given = &given.with("description", Some(&*words).filter(|it| !it.is_empty()));
-            let fault = schema::unenforceable(given);
-            if let Some(fault) = &fault {
-                tell(&format!(
-                    "The schema of `response_format` was adapted, since {fault}. Its objects are closed, and \
-                     bounds are only described to the model."
-                ));
-            }
-            let schema = if fault.is_some() { schema::tighten(given) } else { given.clone() };
+            let schema = enforceable(given, "`response_format`", tell);
             Ok(Some(Json::NULL.with("type", "json_schema").with("schema", schema)))
         }
         _ => Err(Error::invalid(
             "`response_format` must be of the type `text`, `json_object`, or `json_schema` with a `schema`",
         )),
     }
+}
+
+/// The `given` schema of `owner` as the service can enforce it. OpenAI takes more of JSON Schema.
+fn enforceable(given: &Json, owner: &str, tell: &mut impl FnMut(&str)) -> Json {
+    let standard = schema::without_nullable(given);
+    let Some(fault) = schema::unenforceable(&standard) else { return standard };
+    tell(&format!(
+        "The schema of {owner} was adapted, since {fault}. Its objects are closed, and bounds are only \
+         described to the model."
+    ));
+    schema::tighten(&standard)
 }

@@ -77,6 +77,25 @@ async fn each_option_becomes_its_counterpart() {
 }
 
 #[tokio::test]
+async fn a_strict_function_stays_strict_with_a_schema_that_only_openai_takes() {
+    let of = |field| json!({"type": "object", "properties": {"a": field}, "additionalProperties": false});
+    let or_null = json!({"anyOf": [{"type": "string"}, {"type": "null"}]});
+    let described = json!({"type": "integer", "description": "(minimum: 1)"});
+    for (given, expected, is_told) in [
+        (of(json!({"type": "integer", "minimum": 1})), of(described), true),
+        (of(json!({"type": "string", "nullable": true})), of(or_null), false),
+        (Value::Null, json!({"type": "object", "additionalProperties": false}), false),
+    ] {
+        let rig = Rig::new();
+        let function = json!({"name": "read", "parameters": given, "strict": true});
+        rig.chat(body(json!({"tools": [{"type": "function", "function": function}]}))).await;
+        let sent = json!(rig.sent().setup.tools[0].definition());
+        assert_eq!((&sent["strict"], &sent["input_schema"]), (&json!(true), &expected));
+        assert_eq!(rig.told().contains("`tools[0]` was adapted"), is_told);
+    }
+}
+
+#[tokio::test]
 async fn a_field_with_no_counterpart_gives_a_notice_or_an_error() {
     let format = |schema| json!({"type": "json_schema", "json_schema": {"schema": schema}});
     let object = |field| json!({"type": "object", "properties": {"a": field}});
