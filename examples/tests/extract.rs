@@ -20,7 +20,6 @@ async fn the_reply_becomes_an_invoice() {
     assert_eq!(sent.body["output_config"]["format"]["schema"]["required"][1], "total");
 }
 
-/// The example ends with no shutdown.
 #[tokio::test]
 async fn the_users_account_pays_and_the_ledger_shows_it() {
     let (upstream, sandbox) = (Upstream::start().await.unwrap(), Sandbox::new().unwrap());

@@ -1,5 +1,6 @@
 //! The observer: a bounded queue, and a thread that lives while the queue has rows.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::{io, mem, thread};
 use parking_lot::{Mutex, MutexGuard};
 use tether_core::backend::async_trait;
 use tether_core::{Observer, Record, vigil};
+use tokio::runtime::{self, Handle};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -48,6 +50,8 @@ struct Queue {
     /// One is drawn for each row and each flush.
     last_ticket: u64,
     has_writer: bool,
+    /// Each holds the end of a runtime until the queue is empty.
+    vigils: HashMap<runtime::Id, vigil::Guard>,
     dropped: u64,
     /// The part of `dropped` that the file tells of.
     reported_drops: u64,
@@ -98,15 +102,15 @@ impl Ledger {
     /// Has the queue written, and returns the ticket that says when it is.
     fn wake_writer(&self, queue: &mut Queue) -> u64 {
         queue.last_ticket += 1;
+        // Rows come from several runtimes, and the one that ends with `main` may not be the first.
+        if let Ok(runtime) = Handle::try_current() {
+            queue.vigils.entry(runtime.id()).or_insert_with(|| vigil::keep(EXIT_PATIENCE, || true));
+        }
         if !queue.has_writer {
             let (ledger, writer) = (self.clone(), thread::Builder::new());
-            let vigil = vigil::keep(EXIT_PATIENCE, || true);
-            let drain = move || {
-                ledger.drain();
-                drop(vigil);
-            };
             // Without a thread, the rows wait for the next attempt.
-            queue.has_writer = writer.name("tether-ledger".into()).spawn(drain).is_ok();
+            queue.has_writer =
+                writer.name("tether-ledger".into()).spawn(move || ledger.drain()).is_ok();
         }
         queue.last_ticket
     }
@@ -128,6 +132,7 @@ impl Ledger {
             self.shared.served.send_replace(ticket);
         }
         queue.has_writer = false;
+        queue.vigils.clear();
     }
 
     fn write(&self, rows: &[Row], dropped: u64) -> io::Result<()> {

@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
+pub use tokio_util::sync::DropGuard as Guard;
 
 const POLL: Duration = Duration::from_millis(2);
 
 /// Until the returned guard is dropped, the current runtime's shutdown waits while `is_critical` says
 /// so, for `limit` at most. With no runtime this does nothing.
-pub fn keep(limit: Duration, is_critical: impl Fn() -> bool + Send + 'static) -> DropGuard {
+pub fn keep(limit: Duration, is_critical: impl Fn() -> bool + Send + 'static) -> Guard {
     let ended = CancellationToken::new();
     if let Ok(runtime) = Handle::try_current() {
         let vigil = Vigil { limit, is_critical: Box::new(is_critical), ended: ended.clone() };

@@ -1,11 +1,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
-use tether_core::Observer;
+use tether_core::{Observer, private};
 use tether_ledger::row::Row;
 use tether_ledger::{Ledger, Reader};
+use tokio::runtime::Builder;
 
 use crate::{number, numbered_requests, rows, scratch};
 
@@ -112,4 +114,20 @@ async fn the_target_of_a_link_keeps_its_mode() {
     tether.shutdown().await;
     let file = target.metadata().unwrap();
     assert_eq!((file.permissions().mode() & 0o777, file.len() > 0), (0o640, true));
+}
+
+#[test]
+fn a_runtime_ends_only_after_its_rows_though_another_thread_has_started_the_writer() {
+    let ((_folder, path), runtime) =
+        (scratch(), Builder::new_current_thread().enable_all().build());
+    let (ledger, runtime) = (Ledger::new(&path), runtime.unwrap());
+    let (request, lock) = (runtime.block_on(numbered_requests()), private::lock(&path).unwrap());
+    ledger.observe(&request(0));
+    runtime.block_on(async { ledger.observe(&request(1)) });
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(50));
+        drop(lock);
+    });
+    drop(runtime);
+    assert_eq!(counts(&rows(&path)), [2]);
 }
