@@ -13,6 +13,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! That follows none of the user's set-up, such as their account. `builder_on` in `tether-client` does.
 
 use std::path::Path;
 use std::process::Command;

@@ -14,6 +14,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! That follows none of the user's set-up, such as their account. `builder_on` in `tether-client` does.
 
 mod bridge;
 mod node;

@@ -16,6 +16,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! That follows none of the user's set-up, such as their account. `builder_on` in `tether-client` does.
 
 #![cfg(unix)]
 

@@ -9,7 +9,6 @@ use rig_agent::completion::PromptError;
 use rig_agent::tool::{Tool, ToolContext};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tether_backend_print::PrintBackend;
 use tether_core::Tether;
 
 struct CountLetters;
@@ -53,7 +52,7 @@ pub(crate) async fn converse(tether: &Tether) -> Result<Vec<String>, PromptError
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let tether = Tether::new(PrintBackend::new());
+    let tether = tether::new();
     let answers = converse(&tether).await;
     tether.shutdown().await;
     println!("{}", answers?.join("\n"));

@@ -2,11 +2,9 @@
 //!
 //! ```no_run
 //! use rig_agent::AgentBuilder;
-//! use tether_backend_print::PrintBackend;
-//! use tether_core::Tether;
 //!
 //! # async fn ask() -> Result<(), Box<dyn std::error::Error>> {
-//! let tether = Tether::new(PrintBackend::new());
+//! let tether = tether::new();
 //! let agent = AgentBuilder::new(tether_rig::model(&tether, "sonnet")).preamble("Be brief.").build();
 //! println!("{}", agent.prompt("Name a knot.").await?);
 //! # Ok(())
