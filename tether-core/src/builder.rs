@@ -10,7 +10,7 @@ use crate::cache::evidence::Evidence;
 use crate::engine::pool::Pool;
 use crate::engine::worker::{Launcher, pace};
 use crate::engine::{Engine, Parking};
-use crate::guard::{FileStore, Guard, GuardStore, Policy};
+use crate::guard::{FileStore, Guard, GuardStore, Policy, Threshold};
 use crate::observer::Observers;
 use crate::warming::Warming;
 use crate::{
@@ -151,9 +151,9 @@ impl Builder {
 
     /// Refuses calls while any window of the plan is used to this share, from 0 to 1. Unlike
     /// the overage latch, this can stop before any credit is spent. It outranks the user's
-    /// [stored threshold](Selection::stop_at_utilization).
-    pub fn stop_at_utilization(mut self, share: f64) -> Self {
-        self.policy.stop_at = Some(share);
+    /// [stored threshold](Selection::stop_at_utilization), and with `None` there is no threshold.
+    pub fn stop_at_utilization(mut self, share: impl Into<Option<f64>>) -> Self {
+        self.policy.threshold = Threshold::Own(share.into());
         self
     }
 

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use crate::backend::Digest;
 use crate::engine::call::{ActiveCall, Outlet, unless_cancelled};
 use crate::engine::{Engine, trace};
-use crate::guard::Standing;
+use crate::guard::{Standing, Threshold};
 use crate::observer::Probed;
 use crate::warming::{Lease, Leases, Warming};
 use crate::{
@@ -133,9 +133,9 @@ impl Tether {
         self.0.engine.launcher.guard.policy.lock().allow_overage = allow;
     }
 
-    /// Changes or removes [`Builder::stop_at_utilization`], from the next request on.
+    /// Changes [`Builder::stop_at_utilization`], from the next request on.
     pub fn set_stop_at_utilization(&self, share: Option<f64>) {
-        self.0.engine.launcher.guard.policy.lock().stop_at = share;
+        self.0.engine.launcher.guard.policy.lock().threshold = Threshold::Own(share);
     }
 
     /// Changes [`Builder::warming`], also for the waiting conversations that have a

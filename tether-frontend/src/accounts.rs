@@ -52,7 +52,7 @@ pub enum AccountAction {
     Threshold {
         /// Such as 90% or 0.9, or off
         // The full path keeps clap from taking `None` for an absent argument.
-        #[arg(value_parser = threshold::parse_or_off)]
+        #[arg(value_parser = threshold::parse)]
         share: std::option::Option<f64>,
     },
     /// Remove an account; its profile and login stay, unless you say otherwise

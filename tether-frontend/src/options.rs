@@ -97,9 +97,9 @@ pub struct Spending {
     #[arg(long, env = "TETHER_ALLOW_OVERAGE", value_parser = BoolishValueParser::new())]
     pub allow_overage: bool,
 
-    /// Refuse calls once this much of the plan is used, such as 90% or 0.9 [default: the stored one]
+    /// Refuse calls once this much of the plan is used, such as 90% or 0.9, or off [default: the stored one]
     #[arg(long, env = "TETHER_STOP_AT_UTILIZATION", value_name = "SHARE", value_parser = threshold::parse)]
-    pub stop_at_utilization: Option<f64>,
+    pub stop_at_utilization: Option<threshold::Threshold>,
 
     /// At a usage limit or that share, wait for the reset instead of failing
     #[arg(long, env = "TETHER_WAIT_FOR_RESET", value_parser = BoolishValueParser::new())]

@@ -198,6 +198,11 @@ impl Roster {
         self.list().await
     }
 
+    /// The share that [`set_threshold`](Self::set_threshold) has stored.
+    pub async fn threshold(&self) -> Result<Option<f64>> {
+        Ok(self.settings().await?.stop_at_utilization)
+    }
+
     /// Stores the share of the plan, above 0 and up to 1, at which every host stops that has no
     /// threshold of its own.
     pub async fn set_threshold(&self, share: Option<f64>) -> Result<Overview> {
@@ -261,7 +266,8 @@ impl Accounts for Roster {
         let name = &settings.usable(self.selected(&settings, requested))?.name;
         let fallbacks = settings.fallbacks(name).map(|entry| account(&home, &entry.name));
         let mut selection = Selection::new(account(&home, name), fallbacks);
-        selection.stop_at_utilization = threshold::of_variable()?.or(settings.stop_at_utilization);
+        selection.stop_at_utilization =
+            threshold::of_variable()?.unwrap_or(settings.stop_at_utilization);
         Ok(selection)
     }
 

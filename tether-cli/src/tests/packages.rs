@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use clap::{Arg, ArgAction, Args, Command};
+use tether_claude::accounts::threshold::Threshold;
 use tether_frontend::options::Options;
 
 const BEGIN: &str = "Generated from the program's flags, up to the next comment.\n";
@@ -24,7 +25,7 @@ fn types(option: &Arg) -> [String; 2] {
         }
         _ if is(TypeId::of::<PathBuf>()) => ["str | PathLike[str]", "string"],
         _ if is(TypeId::of::<usize>()) => ["int", "number"],
-        _ if is(TypeId::of::<f64>()) => ["float | str", "number | string"],
+        _ if is(TypeId::of::<Threshold>()) => ["float | str", "number | string"],
         _ => ["str", "string"],
     };
     plain.map(str::to_owned)

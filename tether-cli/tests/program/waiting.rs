@@ -34,8 +34,10 @@ async fn a_slow_reply_does_not_undo_a_newer_report_of_another_host() {
     assert_eq!(machine.report(&["usage"]).await["periods"][0]["window"]["used"], 0.95);
 
     // The host's own threshold outranks the stored one.
-    let mut host = Host::start(&mut machine.tether(&["stdio", "--stop-at-utilization", "99%"]));
-    host.done(turn(1, &[user("More.")])).await;
+    for own in ["99%", "off"] {
+        let mut host = Host::start(&mut machine.tether(&["stdio", "--stop-at-utilization", own]));
+        host.done(turn(1, &[user("More.")])).await;
+    }
 }
 
 #[tokio::test]

@@ -352,8 +352,7 @@ impl<'a> ActiveCall<'a> {
         heeds_the_report: bool,
     ) -> Result<()> {
         let (model, now) = (&self.setup.model, SystemTime::now());
-        let policy = self.policy().or_stop_at(selection.stop_at_utilization);
-        policy.admit(account, model, standing, now)?;
+        self.policy().admit(account, model, standing, selection.stop_at_utilization, now)?;
         match standing.exhausted_for(model, now).filter(|_| heeds_the_report) {
             Some(reset) => {
                 let message = format!("the allowance resets {}", clock::in_words(reset, now));

@@ -30,23 +30,34 @@ pub const SAVE_TIME: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Policy {
     pub(crate) allow_overage: bool,
-    pub(crate) stop_at: Option<f64>,
+    pub(crate) threshold: Threshold,
+}
+
+/// The share of a plan at which calls stop.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) enum Threshold {
+    /// The user's, if they have stored one.
+    #[default]
+    Stored,
+    /// The host's, which may be none.
+    Own(Option<f64>),
 }
 
 impl Policy {
-    /// The policy with the user's `stored` threshold, unless the host has set one.
-    pub(crate) fn or_stop_at(self, stored: Option<f64>) -> Self {
-        Self { stop_at: self.stop_at.or(stored), ..self }
-    }
-
+    /// `stored` is the user's threshold.
     pub(crate) fn admit(
         self,
         account: &str,
         model: &str,
         standing: &Standing,
+        stored: Option<f64>,
         now: SystemTime,
     ) -> Result<()> {
-        if let Some(share) = self.stop_at.filter(|share| !(0.0..=1.0).contains(share)) {
+        let stop_at = match self.threshold {
+            Threshold::Stored => stored,
+            Threshold::Own(share) => share,
+        };
+        if let Some(share) = stop_at.filter(|share| !(0.0..=1.0).contains(share)) {
             let message =
                 format!("the utilization threshold is {share}; give a share from 0 to 1, as 0.9");
             return Err(Error::new(ErrorKind::Config, message));
@@ -66,7 +77,7 @@ impl Policy {
                 .with_reset(until)
                 .with_remedy(Remedy::AllowOverage));
         }
-        let (Some(threshold), Some(allowance)) = (self.stop_at, &standing.allowance) else {
+        let (Some(threshold), Some(allowance)) = (stop_at, &standing.allowance) else {
             return Ok(());
         };
         let past = allowance

@@ -44,7 +44,7 @@ impl Budget {
         let settings = PiSettings::stored(&self.options).await?;
         let Options { spending, processes, .. } = settings.onto(&self.options);
         self.tether.set_allow_overage(spending.allow_overage || self.has_consent());
-        self.tether.set_stop_at_utilization(spending.stop_at_utilization);
+        self.tether.set_stop_at_utilization(spending.stop_at_utilization.flatten());
         self.tether.set_cache_lifetime(spending.cache_lifetime.unwrap_or_default());
         self.tether.set_warming(processes.warming()?);
         Ok(settings)

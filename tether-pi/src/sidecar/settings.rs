@@ -8,7 +8,7 @@ use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tether_claude::SettingsFile;
-use tether_claude::accounts::threshold;
+use tether_claude::accounts::{Roster, threshold};
 use tether_core::warming::WarmingMode;
 use tether_core::{CacheLifetime, Result};
 use tether_frontend::accounts::OnOff;
@@ -35,6 +35,9 @@ pub(super) struct PiSettings {
     cache: CacheLifetime,
     backend: BackendName,
     wait: bool,
+    /// The threshold that is stored for all hosts, which holds unless Pi has its own.
+    #[serde(skip)]
+    shared_threshold: Option<f64>,
     /// What a newer tether has stored.
     #[serde(flatten)]
     unknown: Map<String, Value>,
@@ -48,7 +51,7 @@ pub(crate) enum Change {
     /// Refuse calls once this much of the plan is used
     Threshold {
         /// Such as 90% or 0.9, or off
-        #[arg(value_parser = threshold::parse_or_off)]
+        #[arg(value_parser = threshold::parse)]
         share: std::option::Option<f64>,
     },
     /// At a limit, wait for the reset with no question. Sub-agents do so too
@@ -87,8 +90,10 @@ impl SettingsFile for PiSettings {
 
 impl PiSettings {
     pub(super) async fn stored(options: &Options) -> Result<Self> {
-        let home = options.access.config().home_dir()?;
-        blocking(move || Self::load(&home)).await
+        let config = options.access.config();
+        let home = config.home_dir()?;
+        let shared_threshold = Roster::new(config).threshold().await?;
+        Ok(Self { shared_threshold, ..blocking(move || Self::load(&home)).await? })
     }
 
     pub(super) async fn change(options: &Options, change: Change) -> Result<()> {
@@ -116,7 +121,7 @@ impl PiSettings {
             options.spending.allow_overage = self.overage;
         }
         if !is_set(THRESHOLD) {
-            options.spending.stop_at_utilization = self.threshold;
+            options.spending.stop_at_utilization = Some(self.threshold.or(self.shared_threshold));
         }
         if !is_set(WAIT) {
             options.spending.wait_for_reset = self.wait;
@@ -144,7 +149,10 @@ impl PiSettings {
     /// A line for each setting, as it holds in this window.
     pub(super) fn describe(&self, options: &Options) -> [String; 7] {
         let Options { spending, processes, access, .. } = self.onto(options);
-        let threshold = spending.stop_at_utilization.map(|share| format!("{:.0}%", share * 100.0));
+        let is_shared = self.threshold.is_none() && !is_set(THRESHOLD);
+        let origin = if is_shared { ", as `/claude-accounts threshold` has stored it" } else { "" };
+        let threshold = spending.stop_at_utilization.flatten();
+        let threshold = threshold.map(|share| format!("{:.0}%{origin}", share * 100.0));
         let interval = options.processes.warm_interval.or(self.interval());
         let interval =
             interval.map_or("default".into(), |it| humantime::format_duration(it).to_string());

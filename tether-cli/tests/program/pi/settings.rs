@@ -143,3 +143,18 @@ async fn warming_starts_for_the_waiting_session_and_a_backend_takes_over() {
         "{settings}"
     );
 }
+
+#[tokio::test]
+async fn the_threshold_of_all_hosts_holds_in_pi_and_shows_there() {
+    let machine = Machine::with_pi().await;
+    machine.upstream.push(Response::text("Hi").utilization(0.92, in_an_hour()));
+    let mut pi = Pi::start(&mut machine.pi(NEWEST, &[]));
+    pi.command("/claude-accounts threshold 90%").await;
+    let shown = pi.command("/tether set threshold off").await;
+    assert!(shown.contains("90%, as `/claude-accounts threshold`"), "{shown}");
+    pi.ask("One").await;
+    assert_eq!(finish(&mut machine.pi(NEWEST, &["-p", "Two"]), "").await.code, Some(1));
+    pi.command("/tether set threshold 95%").await;
+    pi.ask("Three").await;
+    assert_eq!(machine.upstream.count(), 2);
+}

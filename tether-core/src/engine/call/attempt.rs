@@ -273,12 +273,8 @@ impl<'a> Attempt<'a> {
     async fn admit(&self, needs_credits: bool) -> Result<Option<Notice>> {
         let (guard, account) = (&self.call.engine.launcher.guard, &self.recipe.account.name);
         let model = &self.call.setup.model;
-        self.call.policy().or_stop_at(self.recipe.stored_threshold).admit(
-            account,
-            model,
-            &guard.standing(account).await?,
-            SystemTime::now(),
-        )?;
+        let (standing, threshold) = (guard.standing(account).await?, self.recipe.stored_threshold);
+        self.call.policy().admit(account, model, &standing, threshold, SystemTime::now())?;
         if !needs_credits {
             return Ok(None);
         }
