@@ -20,8 +20,10 @@ API_HOST = "api.anthropic.com"
 NOWHERE_HOST = "tether.invalid"
 HOSTS = (API_HOST, NOWHERE_HOST)
 
-# The modules that are patched. `_libraries` has a function for each but the first.
-_PATCHED = {"socket", "httpx", "httpx2", "httpcore", "httpcore2", "requests", "aiohttp"}
+# The HTTP libraries that are patched. `_libraries` has a function for each.
+_LIBRARIES = {"httpx", "httpx2", "httpcore", "httpcore2", "requests", "aiohttp"}
+_TOX = "tox.tox_env.api"
+_PATCHED = {"socket", _TOX, *_LIBRARIES}
 
 
 def hook() -> None:
@@ -78,6 +80,8 @@ def _patch(module: ModuleType) -> None:
     vars(module).update(_is_tethered=True)
     if module.__name__ == "socket":
         _block(module)
+    elif module.__name__ == _TOX:
+        _pass_through_tox(module)
     else:
         from . import _libraries
 
@@ -95,3 +99,25 @@ def _block(socket: ModuleType) -> None:
         return resolve(host, *arguments, **keywords)
 
     vars(socket).update(getaddrinfo=getaddrinfo)
+
+
+def _pass_through_tox(api: ModuleType) -> None:
+    """Gives each task the run's variables, whatever its own `pass_env` and `set_env` say."""
+    import json
+    import os
+
+    run = os.environ.get("TETHER_RUNS", "").split(os.pathsep)[0]
+    if not run:
+        return  # `install()` has set the hook, for this process alone.
+    with open(os.path.join(run, "variables.json"), encoding="utf-8") as stored:
+        ours = {name: os.environ[name] for name in json.load(stored) if name in os.environ}
+    filtered, hooks = api.ToxEnv.environment_variables.fget, os.path.join(run, "python")
+
+    def environment_variables(environment: object) -> dict[str, str]:
+        variables: dict[str, str] = filtered(environment)
+        variables.update({**ours, **variables})
+        others = [it for it in variables.get("PYTHONPATH", "").split(os.pathsep) if it]
+        variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([hooks, *others]))
+        return variables
+
+    api.ToxEnv.environment_variables = property(environment_variables)

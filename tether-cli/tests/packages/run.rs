@@ -142,7 +142,9 @@ async fn tox_keeps_the_hook_and_the_options() {
         "env_run_base]\nskip_install = true\nallowlist_externals = ['*']\ncommands = [{}]\npass_env = ['HOME', 'CLAUDE_*']",
         json!(Vec::from_iter(task.split(' ')))
     );
+    let own_lists = "\n[tox]\nenv_list = own\n[testenv:own]\npass_env = HOME,CLAUDE_*\nset_env = PYTHONPATH=src";
     for file in [
+        ("tox.ini", format!("{ini}{own_lists}")),
         ("tox.ini", ini),
         ("tox.toml", format!("[{toml}")),
         ("pyproject.toml", format!("[tool.tox.{toml}")),
