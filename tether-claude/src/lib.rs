@@ -18,7 +18,7 @@
 pub mod cli;
 #[doc(hidden)]
 pub mod import;
-#[cfg(feature = "manage")]
+#[cfg(feature = "roster")]
 mod manage;
 #[doc(hidden)]
 pub mod process;
@@ -30,9 +30,11 @@ pub mod stream;
 pub use cli::claude::Claude;
 pub use cli::config::Config;
 pub use cli::version::{CEILING, Cli, FLOOR};
-#[cfg(feature = "manage")]
+#[cfg(feature = "roster")]
 #[doc(hidden)]
 pub use manage::settings_file::SettingsFile;
+#[cfg(feature = "roster")]
+pub use manage::{accounts, dialog::Dialog, login};
 #[cfg(feature = "manage")]
-pub use manage::{accounts, dialog::Dialog, doctor, install, login, models};
+pub use manage::{doctor, install, models};
 pub use semver::Version;

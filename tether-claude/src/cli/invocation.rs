@@ -45,7 +45,7 @@ pub(crate) enum Printed {
 
 impl Claude {
     /// Starts the CLI on the login of `account`, in a folder that holds no project's settings.
-    #[cfg(feature = "manage")]
+    #[cfg(feature = "roster")]
     pub(crate) async fn invoke(&self, account: &Account, args: &[&str]) -> Result<Invocation> {
         Invocation::start(self.subcommand(account, args).await?, Lock::of(self, account), ())
     }
@@ -164,7 +164,7 @@ impl Invocation {
     }
 
     /// Waits for the exit, and gives it with the standard output.
-    #[cfg(feature = "manage")]
+    #[cfg(feature = "roster")]
     pub(crate) async fn finish(&mut self) -> Result<(ExitStatus, String)> {
         let mut output = String::new();
         loop {
@@ -210,7 +210,7 @@ impl Invocation {
     }
 
     /// Keeps `secret` out of [`Self::explain`].
-    #[cfg(feature = "manage")]
+    #[cfg(feature = "roster")]
     pub(crate) fn conceal(&mut self, secret: &str) {
         self.last_stderr = self.last_stderr.replace(secret, "…");
     }

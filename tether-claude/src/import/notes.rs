@@ -17,7 +17,7 @@ mod keeper;
 mod record;
 mod store;
 mod tracker;
-#[cfg(feature = "manage")]
+#[cfg(feature = "roster")]
 mod upkeep;
 
 use std::sync::Arc;
@@ -29,9 +29,9 @@ pub(crate) use self::archive::{Bookmark, ReplyKey};
 pub use self::keeper::{Keeper, Save};
 pub use self::store::{Found, Store};
 pub use self::tracker::NoteTracker;
-#[cfg(feature = "manage")]
+#[cfg(feature = "roster")]
 pub(crate) use self::upkeep::forget_address;
-#[cfg(feature = "manage")]
+#[cfg(feature = "roster")]
 pub use self::upkeep::{Size, clear, size};
 
 /// The store's folder in tether's home, and the two within it.

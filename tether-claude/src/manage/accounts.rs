@@ -24,6 +24,8 @@
 mod allowances;
 mod removal;
 mod reports;
+#[cfg(feature = "manage")]
+mod tables;
 pub mod threshold;
 
 use std::path::{Path, PathBuf};

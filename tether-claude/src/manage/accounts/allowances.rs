@@ -1,16 +1,14 @@
 //! What the overage guard knows of each account.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::SystemTime;
 
 use serde::Serialize;
 use tether_core::guard::Standing;
-use tether_core::{Allowance, AllowanceStatus, Error, Result, Window, clock};
+use tether_core::{Allowance, Error, Result, clock};
 
 use super::Roster;
 use crate::cli::claude::unblock;
-use crate::manage::table::{self, UNKNOWN, cell, percent};
 
 /// The last report on each account.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -94,74 +92,4 @@ impl AccountAllowance {
             .filter_map(describe)
             .collect()
     }
-
-    fn rows(&self, now: SystemTime) -> Vec<[String; 6]> {
-        let Some(allowance) = &self.allowance else {
-            return vec![
-                [&self.name, "no report yet", UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN].map(Into::into),
-            ];
-        };
-        // The service's status is that of the window which it names, or of a window that it leaves unnamed.
-        let decides =
-            |window: &Window| allowance.window.as_ref().is_none_or(|it| *it == window.name);
-        let status = |window: &Window| match allowance.status {
-            _ if window.resets_at.is_some_and(|reset| reset <= now) => "has reset since",
-            _ if !decides(window) && window.utilization >= Some(1.0) => "used up",
-            _ if !decides(window) => "within plan",
-            _ if self.overage_until.is_some() => "in overage",
-            _ if !self.family_overage_until.is_empty() => "partly in overage",
-            AllowanceStatus::Allowed => "within plan",
-            AllowanceStatus::Warning => "nearly used up",
-            AllowanceStatus::Rejected => "used up",
-            other => other.as_str(),
-        };
-        let age = cell(self.age_seconds.map(|seconds| match seconds / 60 {
-            0 => "just now".to_owned(),
-            minutes @ ..120 => format!("{minutes} min ago"),
-            minutes => format!("{} h ago", minutes / 60),
-        }));
-        let mut windows: Vec<_> = allowance.all_windows().collect();
-        if windows.is_empty() {
-            windows.push(Window::new(UNKNOWN, allowance.utilization, allowance.resets_at));
-        }
-        let row = |window: Window| {
-            let (status, Window { name, utilization, resets_at, .. }) = (status(&window), window);
-            let in_words = |at| if at <= now { "passed".into() } else { clock::in_words(at, now) };
-            let reset = cell(resets_at.map(in_words));
-            [self.name.clone(), status.into(), name, percent(utilization), reset, age.clone()]
-        };
-        windows.into_iter().map(row).collect()
-    }
-}
-
-impl fmt::Display for Allowances {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let now = SystemTime::now();
-        let rows = self.accounts.iter().flat_map(|account| account.rows(now));
-        table::write(f, ["ACCOUNT", "STATUS", "WINDOW", "USED", "RESET", "REPORTED"], rows)?;
-        f.write_str("\n\nThe service reports only with a reply, so use elsewhere may be missing.")?;
-        let mut latches = self.accounts.iter().flat_map(AccountAllowance::latches);
-        latches.try_for_each(|latch| write!(f, "\nUnless overage is allowed, {latch}."))
-    }
-}
-
-#[test]
-fn only_the_full_window_is_used_up() {
-    let now = SystemTime::now();
-    let reset = Some(now + std::time::Duration::from_secs(600));
-    let mut allowance = Allowance::new(AllowanceStatus::Rejected);
-    allowance.window = Some("five_hour".into());
-    allowance.windows = vec![
-        Window::new("five_hour", Some(1.0), reset),
-        Window::new("seven_day", Some(0.1), reset),
-    ];
-    let account = AccountAllowance {
-        name: "work".into(),
-        allowance: Some(allowance),
-        age_seconds: None,
-        overage_until: None,
-        family_overage_until: BTreeMap::new(),
-    };
-    let statuses = Vec::from_iter(account.rows(now).into_iter().map(|[_, status, ..]| status));
-    assert_eq!(statuses, ["used up", "within plan"]);
 }

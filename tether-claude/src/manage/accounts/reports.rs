@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::login::{Login, Method, Payer};
 use crate::manage::settings::{Settings, StoredAccount};
-use crate::manage::table::{self, cell};
 
 /// The accounts as they are stored.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -81,34 +80,6 @@ impl Overview {
     }
 }
 
-impl fmt::Display for Overview {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { selected, default_account, failover, fallbacks, stop_at_utilization, accounts } =
-            self;
-        let row = |Listed { name, state, payer, profile, .. }: &Listed| {
-            let mark = if name == selected { "*" } else { "" };
-            let profile = profile.as_deref().unwrap_or(Path::new("Claude Code's own")).display();
-            [mark.into(), name.clone(), state.to_string(), cell(*payer), profile.to_string()]
-        };
-        table::write(f, ["", "ACCOUNT", "STATE", "PAYS", "PROFILE"], accounts.iter().map(row))?;
-        write!(f, "\n\nCalls use {selected:?}")?;
-        if accounts.iter().all(|account| account.name != *selected) {
-            f.write_str(", which does not exist")?;
-        }
-        if selected != default_account {
-            write!(f, ", in place of the stored default {default_account:?}")?;
-        }
-        match (failover, fallbacks.as_slice()) {
-            (false, _) => f.write_str(". Failover is off."),
-            (true, []) => f.write_str(". Failover is on, but no other subscription is ready."),
-            (true, names) => write!(f, ". At a limit they move to: {}.", names.join(", ")),
-        }?;
-        stop_at_utilization.iter().try_for_each(|share| {
-            write!(f, " Calls stop at {} of a plan.", table::percent(Some(*share)))
-        })
-    }
-}
-
 /// A new account, which is pending.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -155,15 +126,5 @@ pub struct Statuses {
 impl From<Status> for Statuses {
     fn from(status: Status) -> Self {
         Self { accounts: vec![status] }
-    }
-}
-
-impl fmt::Display for Statuses {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = |Status { name, login }: &Status| match login {
-            Some(login) => [name.clone(), login.to_string()],
-            None => [name.clone(), "none".into()],
-        };
-        table::write(f, ["ACCOUNT", "LOGIN"], self.accounts.iter().map(row))
     }
 }
