@@ -59,12 +59,14 @@ async fn a_command_that_ends_by_itself_waits() {
 async fn a_signal_waits() {
     let request = json!({"model": "sonnet", "messages": [user("Hi.")]});
     let count = format!("{}\n", json!({"id": 1, "op": "count_tokens", "request": request}));
+    let item = format!("{}\n", json!({"custom_id": "a", "params": request}));
     for signal in [Signal::INT, Signal::TERM] {
         join_all([
             keeps_the_login(&["models"], "", Some(signal)),
             keeps_the_login(&["doctor"], "", Some(signal)),
             keeps_the_login(&["chat", "Hi."], "", Some(signal)),
             keeps_the_login(&["stdio", "--wait"], &count, Some(signal)),
+            keeps_the_login(&["batch", "-"], &item, Some(signal)),
         ])
         .await;
     }
