@@ -8,9 +8,9 @@ pub(crate) mod cpu;
 pub(crate) mod crowd;
 pub(crate) mod interfaces;
 pub(crate) mod launch;
+pub(crate) mod memory;
 pub(crate) mod micro;
 pub(crate) mod reuse;
-pub(crate) mod stored_batch;
 pub(crate) mod warm;
 
 use std::time::Duration;

@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::contender::{Contender, Name, Programs};
 use crate::measure::{
-    Scale, agent, batch, cost, cpu, crowd, interfaces, launch, micro, reuse, stored_batch, warm,
+    Scale, agent, batch, cost, cpu, crowd, interfaces, launch, memory, micro, reuse, warm,
 };
 use crate::report::Report;
 use crate::{Result, system};
@@ -38,9 +38,9 @@ struct Arguments {
     #[arg(long, hide = true, value_name = "JSON")]
     crowd_host: Option<String>,
 
-    /// The same for a stored batch of so many items
-    #[arg(long, hide = true, value_name = "N")]
-    batch_host: Option<usize>,
+    /// The same for a job of the part `memory`
+    #[arg(long, hide = true, value_name = "JSON")]
+    memory_host: Option<String>,
 }
 
 /// Those whose times are compared closely come first, while the machine is known to be quiet.
@@ -64,8 +64,8 @@ enum Part {
     Pi,
     /// 200 one-off calls, and a parent with eight sub-agents
     Batch,
-    /// The memory of a stored batch of 1,000 and of 10,000 items
-    StoredBatch,
+    /// The memory of a stored batch of 1,000 and of 10,000 items, and of a large body in the service
+    Memory,
     /// 200 conversations on a pool of 4
     Crowd,
     /// The prompt cache over a disturbed agent run
@@ -80,8 +80,8 @@ pub(crate) async fn main() -> Result {
     if let Some(order) = &arguments.crowd_host {
         return crowd::host(serde_json::from_str(order)?).await;
     }
-    if let Some(items) = arguments.batch_host {
-        return stored_batch::host(items).await;
+    if let Some(job) = &arguments.memory_host {
+        return memory::host(serde_json::from_str(job)?).await;
     }
     let scale = if arguments.smoke { Scale::SMOKE } else { Scale::FULL };
     let mut contenders = Vec::new();
@@ -105,7 +105,7 @@ pub(crate) async fn main() -> Result {
             Part::Interfaces => interfaces::run(&arguments.programs, scale).await?,
             Part::Batch => batch::run(&alone, &arguments.programs, scale).await?,
             Part::Pi => warm::in_pi(&in_pi, scale).await?,
-            Part::StoredBatch => stored_batch::run(scale)?,
+            Part::Memory => memory::run(scale)?,
             Part::Crowd => crowd::run(scale).await?,
             Part::Cost => cost::run(&contenders, &arguments.programs, scale).await?,
             Part::Agent => agent::run(&contenders, scale).await?,

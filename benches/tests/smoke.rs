@@ -28,5 +28,6 @@ fn every_part_runs_and_is_reported() {
     assert!(median("Questions on a document, marked", "tether print") < 1.7);
     assert!(median("A document and a question in one string", "tether print") < 1.1);
     assert!(median("After 2 messages", "the service on Chat Completions") > 0.0);
+    assert!(median("A body of 20 MB", "the service") > median("A body of 2 MB", "the service"));
     assert!(median("Tokens re-cached", "labelled text") > 0.0, "the measure can see a loss");
 }

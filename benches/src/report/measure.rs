@@ -35,6 +35,8 @@ pub(crate) enum Measure {
     FanOut,
     /// In a stored batch.
     Items(usize),
+    /// Of so many megabytes.
+    Body(usize),
     FollowUp,
     /// Each of these two with the host's markers, or with none.
     List(Workload, bool),
@@ -92,6 +94,7 @@ impl fmt::Display for Measure {
             Self::Batch => write!(f, "Seconds for the batch"),
             Self::FanOut => write!(f, "Launches for the sub-agents"),
             Self::Items(items) => write!(f, "{} items", grouped(items as u64)),
+            Self::Body(megabytes) => write!(f, "A body of {megabytes} MB"),
             Self::FollowUp => write!(f, "Follow-up"),
             Self::List(workload, is_marked) | Self::OnPlan(workload, is_marked) => {
                 write!(f, "{}{}", workload.label(), if is_marked { ", marked" } else { "" })

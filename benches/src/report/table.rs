@@ -42,6 +42,7 @@ impl Table {
     pub(crate) const INTERFACES: &str = "A warm turn through each interface";
     pub(crate) const CROWD: &str = "The crowd";
     pub(crate) const STORED_BATCH: &str = "Peak memory of a host that runs a stored batch";
+    pub(crate) const SERVICE_MEMORY: &str = "What a body adds to the peak memory of a host";
     /// The contender where no backend of the CLI's takes part.
     pub(crate) const HOST: &str = "tether";
     pub(crate) const MICRO: &str = "Micro-benchmarks";

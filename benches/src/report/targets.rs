@@ -8,6 +8,7 @@ use crate::contender::{Name, Programs};
 use crate::measure::Scale;
 use crate::measure::cost::Workload;
 use crate::measure::interfaces::{Interface, SHORT_HISTORY};
+use crate::measure::memory::BODY_MEGABYTES;
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
@@ -105,6 +106,10 @@ pub(super) fn judge(tables: &[Table], scale: Scale) -> Vec<Verdict> {
     let memory = |items| of(Items(items), Table::HOST);
     let growth = over(memory(scale.batch_items), memory(scale.batch_items / 10));
     hold_print("Stored batch: memory for ten times the items", 1.5, growth);
+    for format in [Interface::Messages, Interface::ChatCompletions].map(Interface::label) {
+        let [small, large] = BODY_MEGABYTES.map(|megabytes| of(Body(megabytes), format));
+        hold_print(&format!("Memory for ten times the body: {format}"), 10.0, over(large, small));
+    }
     let print = |row| of(row, Name::Print.label());
     let both = |row: fn(bool) -> Measure| print(row(false)).zip(print(row(true)));
     let failed = both(|is_long| Failed { is_long });
