@@ -50,6 +50,11 @@ async fn inspect_ai() {
 }
 
 #[tokio::test]
+async fn lm_eval() {
+    scenario("lm_eval", 6).await;
+}
+
+#[tokio::test]
 async fn llm() {
     assert_eq!(run("llm/bin/llm", &["-m", "claude-haiku-4.5", "Hi"], 1).await, "Echo Hi\n");
 }

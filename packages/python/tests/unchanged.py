@@ -98,5 +98,33 @@ def inspect_ai():
     assert asyncio.run(get_model(f"anthropic/{MODEL}").count_tokens("word " * 400)) > 400
 
 
+def lm_eval():
+    from datasets import Dataset
+    from lm_eval import simple_evaluate
+    from lm_eval.tasks import TaskManager
+
+    words = Dataset.from_list([{"word": word} for word in ("one", "two", "three")])
+    task = {
+        "task": "echo",
+        "custom_dataset": lambda **_: {"test": words},
+        "test_split": "test",
+        "output_type": "generate_until",
+        "doc_to_text": "{{word}}",
+        "doc_to_target": "Echo {{word}}",
+        "generation_kwargs": {"until": ["END"]},
+        "metric_list": [{"metric": "exact_match"}],
+    }
+    # One call at a time goes through requests, and several through aiohttp.
+    for at_once in (1, 2):
+        report = simple_evaluate(
+            "anthropic-chat-completions",
+            {"model": "claude-haiku-4-5", "num_concurrent": at_once},
+            tasks=[dict(task)],
+            task_manager=TaskManager(include_defaults=False),
+            apply_chat_template=True,
+        )
+        assert report["results"]["echo"]["exact_match,none"] == 1
+
+
 if running := globals()[sys.argv[1]]():
     asyncio.run(running)
