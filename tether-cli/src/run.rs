@@ -58,11 +58,11 @@ pub(crate) fn run(Args { command, options, .. }: Args, matches: &ArgMatches) -> 
     options.processes.warming()?;
     let home = options.config()?.home_dir()?;
     let program = command.split_first().map(|(name, arguments)| Program::new(name, arguments));
-    let hooks =
-        Hooks::write(&home, variables::settings(matches, program.as_ref().map(Program::label))?)?;
+    let label = program.as_ref().map(Program::label);
+    let hooks = Hooks::write(&home, variables::settings(matches, &home, label)?)?;
     let mut changes = hooks.changes.clone();
     changes.extend(variables::passed_address(matches));
-    changes.extend(variables::keeping(changes.keys()));
+    changes.extend(variables::keeping(changes.keys().chain(variables::passed(matches))));
     let Some(program) = program else {
         terminal::written(writeln!(io::stdout(), "{}", variables::as_json(&changes)?))?;
         return Ok(ExitCode::SUCCESS);

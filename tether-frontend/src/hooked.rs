@@ -4,8 +4,14 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 
+use tether_core::{Error, ErrorKind, Result};
+
 /// Before a variable's name, this holds the value that it had outside, and is empty for none.
 pub const OUTER: &str = "TETHER_OUTER_";
+
+/// Lists those names of `--pass-env` that had a value when the run began. The values may be credentials,
+/// so they are not stored, and only the environment can carry them.
+pub const CARRIED: &str = "TETHER_CARRIED";
 
 /// No name under `.invalid` resolves, and with TLS not even a proxy sees what is sent there.
 pub const NOWHERE: &str = "https://tether.invalid";
@@ -31,4 +37,32 @@ pub fn unhooked() -> Option<BTreeMap<OsString, OsString>> {
         };
     }
     Some(variables)
+}
+
+/// Those of the `passed` names that have a value, or have had one in a run that this process is under.
+pub fn carried<'a>(passed: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    let names = passed.into_iter().map(String::as_str);
+    names.filter(|name| has_value(name) || was_carried(name)).collect()
+}
+
+/// Fails if one of the `passed` variables was lost on the way. Without it, another party could pay or
+/// get the conversation.
+pub(crate) fn check_carried(passed: &[String]) -> Result<()> {
+    let Some(name) = passed.iter().find(|name| was_carried(name) && !has_value(name)) else {
+        return Ok(());
+    };
+    let carrier = if name == BASE_URL { format!("{OUTER}{name}") } else { name.clone() };
+    let message = format!(
+        "--pass-env names {name}, but a launcher has filtered it out of the environment; have that keep {carrier}"
+    );
+    Err(Error::new(ErrorKind::Config, message))
+}
+
+fn was_carried(name: &str) -> bool {
+    env::var(CARRIED).is_ok_and(|names| names.split_terminator(',').any(|it| it == name))
+}
+
+fn has_value(name: &str) -> bool {
+    let value = unhooked().map_or_else(|| env::var_os(name), |mut it| it.remove(OsStr::new(name)));
+    value.is_some_and(|it| !it.is_empty())
 }

@@ -110,7 +110,8 @@ def _pass_through_tox(api: ModuleType) -> None:
     if not run:
         return  # `install()` has set the hook, for this process alone.
     with open(os.path.join(run, "variables.json"), encoding="utf-8") as stored:
-        ours = {name: os.environ[name] for name in json.load(stored) if name in os.environ}
+        names = {*json.load(stored), *os.environ.get("TETHER_CARRIED", "").split(",")}
+    ours = {key: it for key, it in os.environ.items() if key in names or key.startswith("TETHER_")}
     filtered, hooks = api.ToxEnv.environment_variables.fget, os.path.join(run, "python")
 
     def environment_variables(environment: object) -> dict[str, str]:

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use serde_json::Value;
 use tether_core::{Error, ErrorKind, Result};
-use tether_frontend::hooked::{BASE_URL, KEY, NOWHERE, OUTER, PLACEHOLDER};
+use tether_frontend::hooked::{BASE_URL, CARRIED, KEY, NOWHERE, OUTER, PLACEHOLDER, carried};
 use tether_frontend::options::Options;
 
 use super::hooks;
@@ -20,6 +20,8 @@ pub(super) type Changes = BTreeMap<String, Option<OsString>>;
 /// Lists the folder of each `tether run` that a program runs under, from the innermost.
 pub(super) const RUNS: &str = "TETHER_RUNS";
 const LABEL: &str = "TETHER_LABEL";
+const HOME: &str = "TETHER_HOME";
+const PROFILE: &str = "CLAUDE_CONFIG_DIR";
 const API_HOSTS: &str = "api.anthropic.com,tether.invalid";
 /// Where Anthropic serves Chat Completions.
 const OPENAI_ADDRESS: &str = "https://api.anthropic.com/v1/";
@@ -29,7 +31,11 @@ const ADDRESSES: [&str; 3] = [BASE_URL, "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL
 
 /// What passes the options in `matches` on to a program's tether, and keeps its clients from any key.
 /// `label` names its calls unless the user has.
-pub(super) fn settings(matches: &ArgMatches, label: Option<String>) -> Result<Changes> {
+pub(super) fn settings(
+    matches: &ArgMatches,
+    home: &Path,
+    label: Option<String>,
+) -> Result<Changes> {
     let mut changes = options(matches)?;
     if let Some(label) = label {
         changes.entry(LABEL.into()).or_insert(Some(label.into()));
@@ -37,9 +43,12 @@ pub(super) fn settings(matches: &ArgMatches, label: Option<String>) -> Result<Ch
     let mut set = |name: &str, value: Option<OsString>| _ = changes.insert(name.into(), value);
     let program = env::current_exe().map_err(|error| Error::io("find tether", error))?;
     set("TETHER_PROGRAM", Some(program.into()));
+    // These decide who pays, and a launcher may drop or change what they are found by.
+    set(HOME, Some(home.into()));
+    env::var_os(PROFILE).into_iter().for_each(|profile| set(PROFILE, Some(profile)));
+    set(CARRIED, Some(carried(passed(matches)).join(",").into()));
 
-    let passed: Vec<&String> = matches.get_many("pass_env").into_iter().flatten().collect();
-    let is_passed = |name: &str| passed.iter().any(|it| *it == name);
+    let is_passed = |name: &str| passed(matches).any(|it| it == name);
     if let Some(name) = [KEY, TOKEN].into_iter().find(|name| is_passed(name)) {
         let message = format!(
             "{name} cannot be passed on here, since the program could bill it; run the program without tether"
@@ -72,10 +81,14 @@ pub(super) fn settings(matches: &ArgMatches, label: Option<String>) -> Result<Ch
     Ok(changes)
 }
 
+/// The names that `--pass-env` gives.
+pub(super) fn passed(matches: &ArgMatches) -> impl Iterator<Item = &String> {
+    matches.get_many("pass_env").into_iter().flatten()
+}
+
 /// The address that Claude Code is to get in place of the program's. It can hold a password, so it is not stored.
 pub(super) fn passed_address(matches: &ArgMatches) -> Changes {
-    let is_passed =
-        matches.get_many::<String>("pass_env").into_iter().flatten().any(|it| it == BASE_URL);
+    let is_passed = passed(matches).any(|it| it == BASE_URL);
     is_passed.then(|| (format!("{OUTER}{BASE_URL}"), Some(outer(BASE_URL)))).into_iter().collect()
 }
 

@@ -134,15 +134,15 @@ async fn turbo_keeps_the_hook_and_the_options() {
 #[tokio::test]
 async fn tox_keeps_the_hook_and_the_options() {
     let task = format!("{} {} threshold", tools::find(MOCKS_PYTHON).display(), python_clients());
-    // The last line keeps the stand-in's own variables.
     let ini = format!(
-        "[testenv]\nskip_install = true\nallowlist_externals = *\ncommands = {task}\npass_env = HOME,CLAUDE_*"
+        "[testenv]\nskip_install = true\nallowlist_externals = *\ncommands = {task}\npass_env = HOME"
     );
     let toml = format!(
-        "env_run_base]\nskip_install = true\nallowlist_externals = ['*']\ncommands = [{}]\npass_env = ['HOME', 'CLAUDE_*']",
+        "env_run_base]\nskip_install = true\nallowlist_externals = ['*']\ncommands = [{}]\npass_env = ['HOME']",
         json!(Vec::from_iter(task.split(' ')))
     );
-    let own_lists = "\n[tox]\nenv_list = own\n[testenv:own]\npass_env = HOME,CLAUDE_*\nset_env = PYTHONPATH=src";
+    let own_lists =
+        "\n[tox]\nenv_list = own\n[testenv:own]\npass_env = HOME\nset_env = PYTHONPATH=src";
     for file in [
         ("tox.ini", format!("{ini}{own_lists}")),
         ("tox.ini", ini),

@@ -1,8 +1,10 @@
 //! What `tether run` does for any command. The packages' tests run the hooks.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
 
 use crate::host::{Host, Machine, finish};
 
@@ -96,4 +98,32 @@ async fn the_program_never_gets_a_key() {
 
     let passed = finish(command.env("TETHER_PASS_ENV", "ANTHROPIC_API_KEY"), "").await;
     assert!(passed.code == Some(1) && passed.stdout.is_empty(), "{}", passed.stderr);
+}
+
+#[tokio::test]
+async fn a_passed_variable_that_a_launcher_drops_stops_the_call() {
+    let machine = Machine::new().await;
+    for name in ["TETHER_OUTER_ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"] {
+        let script = format!(r#"env -u {name} "$TETHER_PROGRAM" stdio"#);
+        let finished = finish(&mut machine.tether(&["run", "sh", "-c", &script]), "").await;
+        let remedy = format!("have that keep {name}");
+        assert!(
+            finished.code == Some(1) && finished.stderr.contains(&remedy),
+            "{}",
+            finished.stderr
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_home_and_the_profile_are_stored_beside_the_hook() {
+    let machine = Machine::new().await;
+    let (data, profile) = (machine.sandbox.work().join("data"), machine.sandbox.work().join("own"));
+    let mut command = machine.tether(&["run", "sh", "-c", r#"cat "$TETHER_RUNS/variables.json""#]);
+    command.env_remove("TETHER_HOME").env("HOME", &data).env("CLAUDE_CONFIG_DIR", &profile);
+    let stored = finish(&mut command, "").await.stdout;
+    assert!(!stored.contains(machine.upstream.url()), "an address can hold a password");
+    let stored: Value = stored.parse().unwrap();
+    assert!(Path::new(stored["TETHER_HOME"].as_str().unwrap()).starts_with(data), "{stored}");
+    assert_eq!(stored["CLAUDE_CONFIG_DIR"].as_str(), profile.to_str());
 }

@@ -14,7 +14,7 @@ use tether_core::warming::Warming;
 use tether_core::{Backend, Builder, Error, ErrorKind, Json, Request, Result, Tether};
 
 use super::{Access, BackendName, Installation, Options, Processes, set};
-use crate::hooked::unhooked;
+use crate::hooked::{check_carried, unhooked};
 
 impl Installation {
     /// How Claude Code is found, as far as these flags say.
@@ -76,6 +76,7 @@ impl Options {
 
     /// How Claude Code is found and launched.
     pub fn config(&self) -> Result<Config> {
+        check_carried(&self.access.pass_env)?;
         let config = self.access.config().working_dir(self.working_dir()?);
         let config = config.claude_notes(self.behaviour.claude_notes);
         let settings = self.behaviour.claude_settings.as_deref().map(read_settings).transpose()?;
