@@ -51,9 +51,8 @@ pub enum AccountAction {
     /// Refuse calls once this much of a plan is used, in every host that sets no threshold itself
     Threshold {
         /// Such as 90% or 0.9, or off
-        // The full path keeps clap from taking `None` for an absent argument.
         #[arg(value_parser = threshold::parse)]
-        share: std::option::Option<f64>,
+        share: threshold::Threshold,
     },
     /// Remove an account; its profile and login stay, unless you say otherwise
     Remove {

@@ -52,7 +52,7 @@ pub(crate) enum Change {
     Threshold {
         /// Such as 90% or 0.9, or off
         #[arg(value_parser = threshold::parse)]
-        share: std::option::Option<f64>,
+        share: threshold::Threshold,
     },
     /// At a limit, wait for the reset with no question. Sub-agents do so too
     Wait { setting: OnOff },
