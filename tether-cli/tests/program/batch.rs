@@ -170,13 +170,8 @@ async fn a_file_that_is_there_keeps_its_mode() {
 
 /// The status and the body of the response to a request about batches.
 async fn ask(host: &mut Host, method: &str, path: &str, body: Value) -> (Value, Value) {
-    let path = format!("/v1/messages/batches{path}");
-    host.lines.clear();
-    host.done(json!({"id": 1, "op": "http", "method": method, "path": path, "body": body})).await;
-    let frames = Vec::from_iter(host.lines.iter().map(|line| line.parse::<Value>().unwrap()));
-    let status = frames.iter().find_map(|frame| frame["head"].get("status")).unwrap().clone();
-    let body = String::from_iter(frames.iter().filter_map(|frame| frame["chunk"].as_str()));
-    (status, body.parse().unwrap())
+    let (head, body) = host.http(method, &format!("/v1/messages/batches{path}"), body).await;
+    (head["status"].clone(), body.parse().unwrap())
 }
 
 /// A host that has made a batch of `count` items, and the path of that batch.

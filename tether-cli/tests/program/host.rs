@@ -154,6 +154,16 @@ impl Host {
         verdict["done"].take()
     }
 
+    /// Sends an `http` op, and gives the head and the body of its response.
+    pub(crate) async fn http(&mut self, method: &str, path: &str, body: Value) -> (Value, String) {
+        self.lines.clear();
+        self.done(json!({"id": 1, "op": "http", "method": method, "path": path, "body": body}))
+            .await;
+        let frames = Vec::from_iter(self.lines.iter().map(|line| line.parse::<Value>().unwrap()));
+        let head = frames.iter().find_map(|frame| frame.get("head")).unwrap().clone();
+        (head, frames.iter().filter_map(|frame| frame["chunk"].as_str()).collect())
+    }
+
     pub(crate) fn id(&self) -> u32 {
         self.child.id().unwrap()
     }

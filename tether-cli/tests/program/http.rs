@@ -12,11 +12,7 @@ use crate::host::{Host, Machine, user};
 async fn post(host: &mut Host, path: &str, is_streamed: bool) -> (Value, String) {
     let body =
         json!({"model": "claude-sonnet-5-5", "messages": [user("Hi")], "stream": is_streamed});
-    host.lines.clear();
-    host.done(json!({"id": 1, "op": "http", "method": "POST", "path": path, "body": body})).await;
-    let frames: Vec<Value> = host.lines.iter().map(|line| line.parse().unwrap()).collect();
-    let head = frames.iter().find_map(|frame| frame.get("head")).unwrap().clone();
-    (head, frames.iter().filter_map(|frame| frame["chunk"].as_str()).collect())
+    host.http("POST", path, body).await
 }
 
 #[tokio::test]
