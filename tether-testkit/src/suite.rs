@@ -32,6 +32,7 @@
 //! | `TETHER_SOAK` | The number of turns | 30 |
 //! | `TETHER_SEED` | The seed, which a failure prints | 1, or a random one if `TETHER_SOAK` is set |
 
+mod bills;
 mod cases;
 mod chat;
 mod child;

@@ -11,6 +11,7 @@ mod allowance;
 mod bad_input;
 mod basics;
 mod cancel;
+mod cold_prefix;
 mod continuity;
 mod cost;
 mod cuts;
@@ -78,11 +79,12 @@ const CONTENT: &[Part] = &[Part::CliVersion, Part::Session];
 const LIFETIME: &[Part] = &[Part::Transport, Part::Session];
 const EVERY_PART: &[Part] = &[Part::CliVersion, Part::Transport, Part::Session];
 
-const GROUPS: [Group; 27] = [
+const GROUPS: [Group; 28] = [
     ("allowance", EVERY_PART, allowance::cases),
     ("bad_input", CORE_ONLY, bad_input::cases),
     ("basics", EVERY_PART, basics::cases),
     ("cancel", EVERY_PART, cancel::cases),
+    ("cold_prefix", CONTENT, cold_prefix::cases),
     ("continuity", CONTENT, continuity::cases),
     ("cost", CONTENT, cost::cases),
     ("cuts", CONTENT, cuts::cases),
@@ -109,7 +111,7 @@ const GROUPS: [Group; 27] = [
 ];
 
 /// The groups that run again on a stored login, where the CLI adds more notes.
-const AS_A_SUBSCRIBER: [&str; 4] = ["continuity", "cost", "cuts", "thinking"];
+const AS_A_SUBSCRIBER: [&str; 5] = ["cold_prefix", "continuity", "cost", "cuts", "thinking"];
 
 pub(super) fn all() -> Vec<Case> {
     // The longest go first, so that the others run beside them.

@@ -2,19 +2,15 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use serde_json::json;
 use tether_core::CacheLifetime::{self, FiveMinutes, OneHour};
-use tether_core::{
-    Block, CachePolicy, ErrorKind, Message, NoticeKind, Reply, Request, Role, Route, Stop, Turn,
-};
+use tether_core::{Block, CachePolicy, Message, NoticeKind, Role, Route, Stop};
 
 use super::Case;
-use crate::suite::fixtures::{
-    HAIKU, block, filler, has_notice, image, overloaded, pdf, results, two_calls,
-};
-use crate::suite::host::{Host, expect_error};
-use crate::suite::simulator::{Call, Cost, Program};
+use crate::suite::bills::{ADDED, Bills, DOCUMENT, marked, question, tokens};
+use crate::suite::fixtures::{block, filler, has_notice, image, pdf, results, two_calls};
+use crate::suite::host::Host;
+use crate::suite::simulator::Program;
 use crate::upstream::{Gate, Response, Usage, text};
 
 pub(super) fn cases() -> Vec<Case> {
@@ -39,10 +35,6 @@ pub(super) fn cases() -> Vec<Case> {
         a_changing_prompt_is_named,
         a_cap_of_zero_only_writes_the_cache,
         long_turns_and_replies_keep_the_cache,
-        calls_that_start_together_write_once[Rewind],
-        a_failed_writer_releases_the_others[Rewind],
-        calls_wait_for_one_that_ends_in_their_document[Rewind],
-        no_call_waits_for_a_prefix_that_its_model_cannot_cache[Rewind],
         a_short_lifetime_holds_after_a_small_block_for_an_hour,
         a_one_off_and_an_ordinary_call_share_a_document,
         pages_are_soon_written_no_more,
@@ -52,86 +44,6 @@ pub(super) fn cases() -> Vec<Case> {
         a_restart_finds_the_entry_behind_a_long_turn,
         caching_can_be_turned_off,
     ]
-}
-
-const DOCUMENT: usize = 40_000;
-/// The tokens that the CLI may add to a call.
-const ADDED: u64 = 700;
-
-fn marked(text: impl Into<Block>) -> Block {
-    text.into().cached(CacheLifetime::Default)
-}
-
-fn question(host: &Host, document: Block, number: usize) -> Request {
-    host.chat.request_for([Message::user(document).with(format!("Question {number}?"))])
-}
-
-/// The bills of some calls.
-#[derive(Default)]
-struct Bills {
-    through: Vec<Usage>,
-    direct: Vec<Usage>,
-    is_limited: bool,
-}
-
-impl Bills {
-    async fn call(&mut self, host: &mut Host, request: Request) -> Reply {
-        self.answer(host, request, Response::text("ok")).await
-    }
-
-    async fn answer(&mut self, host: &mut Host, request: Request, response: Response) -> Reply {
-        host.upstream.script([response]);
-        host.requests += 1;
-        self.direct.push(host.upstream.bill_directly("", &json!(request)));
-        let reply = host.tether.complete(request).await.expect("a reply");
-        assert!(!host.sent().contains("scope"), "the host's text is cached beyond its account");
-        self.through.push(host.sent().usage);
-        self.is_limited |= has_notice(&reply, NoticeKind::CacheLimited);
-        reply
-    }
-
-    fn leave_unread(&self, tokens: u64) {
-        let unread: u64 = self.through.iter().map(Usage::unread).sum();
-        assert!(
-            unread <= tokens + ADDED * self.through.len() as u64,
-            "{tokens}: {:#?}",
-            self.through
-        );
-    }
-
-    /// The most that the calls may cost, as a share of the API's price: at list prices, and on a plan.
-    fn cost_at_most(&self, host: &Host, (list, plan): (f64, f64)) {
-        let [through, direct] = [&self.through, &self.direct].map(|usages| {
-            let mut sum = Cost::default();
-            usages.iter().for_each(|usage| sum += Cost::of(host.chat.model, *usage));
-            sum
-        });
-        let ratio = through / direct;
-        assert!(ratio.list <= list && ratio.plan <= plan, "{ratio:?}: {:#?}", self.through);
-    }
-
-    /// Makes the calls of a program that says nothing of the cache.
-    async fn of(host: &mut Host, program: Program, count: usize) -> Self {
-        let mut bills = Self::default();
-        for Call { body, reply, is_new_host, .. } in
-            program.calls_of_size(host.chat.model, 1, count, DOCUMENT)
-        {
-            if is_new_host {
-                host.restart().await;
-            }
-            let request = serde_json::from_value(body).expect("a request");
-            bills.answer(host, request, Response::blocks(reply)).await;
-        }
-        bills
-    }
-
-    fn read_as_the_api(&self) {
-        self.leave_unread(self.direct.iter().map(Usage::unread).sum());
-    }
-}
-
-fn tokens(bytes: usize) -> u64 {
-    bytes as u64 / 4
 }
 
 async fn questions_on_a_marked_document(host: &mut Host) {
@@ -422,78 +334,6 @@ async fn long_turns_and_replies_keep_the_cache(host: &mut Host) {
         );
         host.chat.history.push(reply.message);
     }
-}
-
-/// Starts a call that writes a document, and two more that wait for it. The writer asks no question
-/// if it `ends_in_it`.
-async fn start_together(host: &mut Host, first: Response, ends_in_it: bool) -> (Gate, Vec<Turn>) {
-    let gate = Gate::new();
-    host.upstream.script([first.hold(&gate, 0)]);
-    let document = marked(filler("Contract", DOCUMENT));
-    let ask = |number| match number {
-        0 if ends_in_it => {
-            host.tether.stream(host.chat.request_for([Message::user(document.clone())]))
-        }
-        _ => host.tether.stream(question(host, document.clone(), number)),
-    };
-    let mut turns = Vec::from_iter((0..3).map(ask));
-    tokio::select! {
-        () = async { while turns[0].next().await.is_some() {} } => panic!("the reply was not held"),
-        () = host.upstream.wait_for(1) => {}
-    }
-    let others =
-        join_all(turns[1..].iter_mut().map(async |turn| while turn.next().await.is_some() {}));
-    assert!(tokio::time::timeout(Duration::from_secs(3), others).await.is_err());
-    host.requests += 1;
-    host.stays_quiet().await;
-    (gate, turns)
-}
-
-async fn calls_that_start_together_write_once(host: &mut Host) {
-    let (gate, mut turns) = start_together(host, Response::text("ok"), false).await;
-    let cancelled = turns.pop().expect("a call");
-    cancelled.cancel();
-    expect_error(cancelled, ErrorKind::Cancelled).await;
-    gate.open();
-    for turn in turns {
-        turn.finish().await.expect("a reply");
-    }
-    host.requests += 1;
-    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
-}
-
-async fn a_failed_writer_releases_the_others(host: &mut Host) {
-    let (gate, turns) = start_together(host, overloaded(), false).await;
-    gate.open();
-    let verdicts = join_all(turns.into_iter().map(|turn| turn.finish())).await;
-    host.requests += 2;
-    assert_eq!(Vec::from_iter(verdicts.iter().map(Result::is_ok)), [false, true, true]);
-}
-
-async fn calls_wait_for_one_that_ends_in_their_document(host: &mut Host) {
-    let (gate, turns) = start_together(host, Response::text("ok"), true).await;
-    gate.open();
-    for verdict in join_all(turns.into_iter().map(|turn| turn.finish())).await {
-        verdict.expect("a reply");
-    }
-    host.requests += 2;
-    assert!(host.sent().usage.cache_read >= tokens(DOCUMENT));
-}
-
-async fn no_call_waits_for_a_prefix_that_its_model_cannot_cache(host: &mut Host) {
-    host.chat.model = HAIKU;
-    let gate = Gate::new();
-    host.upstream.script([(); 2].map(|()| Response::text("ok").hold(&gate, 0)));
-    let ask = |number| host.tether.complete(question(host, marked(filler("Note", 10_000)), number));
-    let both_sent = async {
-        // The wait for a writer would end by itself, but only after this.
-        let sent = tokio::time::timeout(Duration::from_secs(25), host.upstream.wait_for(2)).await;
-        gate.open();
-        sent
-    };
-    let (first, second, sent) = tokio::join!(ask(0), ask(1), both_sent);
-    host.requests += 2;
-    assert!(first.is_ok() && second.is_ok() && sent.is_ok());
 }
 
 async fn a_short_lifetime_holds_after_a_small_block_for_an_hour(host: &mut Host) {
