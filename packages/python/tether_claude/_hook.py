@@ -108,7 +108,7 @@ def _pass_through_tox(api: ModuleType) -> None:
 
     run = os.environ.get("TETHER_RUNS", "").split(os.pathsep)[0]
     if not run:
-        return  # `install()` has set the hook, for this process alone.
+        return  # The program has cleared its environment, so there is nothing to pass on.
     with open(os.path.join(run, "variables.json"), encoding="utf-8") as stored:
         names = {*json.load(stored), *os.environ.get("TETHER_CARRIED", "").split(",")}
     ours = {key: it for key, it in os.environ.items() if key in names or key.startswith("TETHER_")}

@@ -133,7 +133,7 @@ pub(super) fn loading(hooks: &Path) -> Result<Changes> {
 /// Tells the launchers that filter the environment of their tasks to keep the variables with these `names`.
 pub(super) fn keeping<'a>(names: impl Iterator<Item = &'a String>) -> Changes {
     let names = Vec::from_iter(names.map(String::as_str)).join(",");
-    // The hook does that in tox, but a tox of pipx's that another program starts loads none.
+    // The Python hook does this too, but a tox that starts with `-E`, as pipx's does, may not load it.
     // The section has another name in tox.ini, tox.toml and pyproject.toml.
     let kept = ["testenv", "env_run_base", "tool.tox.env_run_base"]
         .map(|section| format!("{section}.pass_env+={names}").into());
